@@ -1,4 +1,5 @@
 import { choice, duration, flag, integer, list, section, strictObject, text } from "./fields.ts";
+import { openTelemetrySettings } from "./opentelemetry.ts";
 import type { z } from "zod";
 
 const KIB = 1024;
@@ -89,13 +90,7 @@ export const interceptorSettings = strictObject({
   }),
   coldStartHeader: flag(true).describe("Add X-KEDA-HTTP-Cold-Start to the app's answers."),
   accessLog: flag(false).describe("Log one line per request."),
-  tracing: section({
-    enabled: flag(false).describe("Export OpenTelemetry traces."),
-    endpoint: text().describe(
-      "OTLP/HTTP traces URL, such as http://collector:4318/v1/traces. Empty takes OTEL_EXPORTER_OTLP_ENDPOINT.",
-    ),
-    samplePercent: integer(100, { max: 100 }).describe("Share sampled of the traces that start here."),
-  }),
+  ...openTelemetrySettings,
 });
 
 export type InterceptorSettings = z.output<typeof interceptorSettings>;

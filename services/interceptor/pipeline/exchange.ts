@@ -92,7 +92,7 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
   onResponse(head: ResponseHead): void {
     clearTimeout(this.#responseTimer);
     this.#responding = true;
-    this.#record.status = head.status;
+    this.#record.onResponse(head.status);
     const marked = this.#context.settings.coldStartHeader && !this.#fallingBack;
     this.client.respond(marked ? withColdStart(head, this.#hold?.coldSince !== undefined) : head);
   }
@@ -104,6 +104,7 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
 
   onFailure(failure: CallFailure, detail: string): void {
     clearTimeout(this.#responseTimer);
+    this.#record.onAttemptFailed(failure);
     if (failure === "unreachable") return this.dispatch();
     const harmless =
       failure === "declined"

@@ -3,6 +3,7 @@ import type { Fields, RequestHead } from "../http/message.ts";
 import type { Awaited } from "../pipeline/hold.ts";
 import { CLIENT_LEFT, type Refusal } from "../pipeline/refusals.ts";
 import type { Route } from "../routing/route.ts";
+import type { CallFailure } from "../upstream/call.ts";
 import type { Address } from "../upstream/dialer.ts";
 import { RouteTally } from "./tally.ts";
 import type { RequestTrace, Tracing } from "./tracing.ts";
@@ -76,6 +77,16 @@ export class RequestRecord {
     this.#upstream = upstream;
     if (this.#coldSince !== undefined) this.#coldMs = performance.now() - this.#coldSince;
     return this.#trace?.onForward(upstream, fields) ?? fields;
+  }
+
+  /** The app has begun its answer. */
+  onResponse(status: number): void {
+    this.status = status;
+    this.#trace?.onResponse(status);
+  }
+
+  onAttemptFailed(failure: CallFailure): void {
+    this.#trace?.onAttemptFailed(failure);
   }
 
   end(): void {

@@ -101,6 +101,14 @@ export class RequestTrace {
     return traced;
   }
 
+  onResponse(status: number): void {
+    this.#attempt?.setAttribute("http.response.status_code", status);
+  }
+
+  onAttemptFailed(failure: string): void {
+    this.#attempt?.setAttribute("error.type", failure).setStatus({ code: SpanStatusCode.ERROR });
+  }
+
   end(status: number, refusal: string | undefined): void {
     this.#endStep();
     this.#span.setAttributes({ "http.response.status_code": status, "shardgate.refusal": refusal });
