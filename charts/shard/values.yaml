@@ -226,12 +226,17 @@ interceptor:
   # Log one line per request.
   accessLog: false
   tracing:
-    # Export OpenTelemetry traces.
+    # Export OpenTelemetry traces. OTEL_* variables in extraEnv set the rest.
     enabled: false
-    # OTLP/HTTP traces URL, such as http://collector:4318/v1/traces. Empty takes OTEL_EXPORTER_OTLP_ENDPOINT.
+    # OTLP traces URL, such as http://collector:4318/v1/traces. Empty takes OTEL_EXPORTER_OTLP_ENDPOINT.
     endpoint: ""
-    # Share sampled of the traces that start here.
+    # Share sampled of the traces that start here. At 100, OTEL_TRACES_SAMPLER decides.
     samplePercent: 100
+  otlpMetrics:
+    # Push the request metrics by OTLP. Prometheus can still scrape them.
+    enabled: false
+    # OTLP metrics URL, such as http://collector:4318/v1/metrics. Empty takes OTEL_EXPORTER_OTLP_ENDPOINT.
+    endpoint: ""
   # Number of pods.
   replicas: 2
   # The container's requests and limits.

@@ -4,20 +4,25 @@ import {
   COLD_START_BUCKETS,
   type Distribution,
   DURATION_BUCKETS,
+  REQUEST_METRIC_HELP,
   type RouteTally,
+  type TallySource,
 } from "./telemetry/tally.ts";
 
 const ROUTE = ["route_name", "route_namespace"];
 
+/** Reads the engine at each call, so a deleted route's series go with it. */
+export function talliesOf(engine: Engine | undefined): TallySource {
+  const used = ({ requests, open }: RouteTally): boolean => requests !== undefined || open > 0;
+  // An HTTPScaledObject and an InterceptorRoute of one name share a tally.
+  const routed = (): RouteTally[] =>
+    [...new Set(engine?.router.routes.values().map(({ tally }) => tally))].filter(used);
+  return { routed, all: () => (engine ? [...routed(), engine.telemetry.unrouted].filter(used) : []) };
+}
+
 /** The names that begin with `interceptor_` are the add-on's. All are read from the engine at each scrape. */
 export function interceptorMetrics(metrics: Metrics, engine?: Engine): void {
-  const tallies = (): RouteTally[] => {
-    if (engine === undefined) return [];
-    const all = new Set(engine.router.routes.values().map(({ tally }) => tally)).add(
-      engine.telemetry.unrouted,
-    );
-    return [...all].filter(({ requests, open }) => requests !== undefined || open > 0);
-  };
+  const { all: tallies, routed } = talliesOf(engine);
   const requests = (): Sample<Distribution>[] =>
     tallies().flatMap(({ labels, requests }) =>
       Array.from(requests?.values() ?? [], ({ code, method, durations }) => ({
@@ -25,13 +30,12 @@ export function interceptorMetrics(metrics: Metrics, engine?: Engine): void {
         value: durations,
       })),
     );
-  const routed = (): RouteTally[] => tallies().filter((tally) => tally !== engine?.telemetry.unrouted);
 
   metrics.collected(
     "counter",
     {
       name: "interceptor_request_count_total",
-      help: "Finished requests. Code 499: the client left before any answer.",
+      help: REQUEST_METRIC_HELP.count,
       labelNames: ["code", "method", ...ROUTE],
     },
     () => requests().map(({ labels, value }) => ({ labels, value: value.count })),
@@ -39,7 +43,7 @@ export function interceptorMetrics(metrics: Metrics, engine?: Engine): void {
   metrics.collectedHistogram(
     {
       name: "interceptor_request_duration_seconds",
-      help: "Time from a request's arrival to the end of its response.",
+      help: REQUEST_METRIC_HELP.duration,
       labelNames: ["code", "method", ...ROUTE],
       buckets: DURATION_BUCKETS,
     },
@@ -49,7 +53,7 @@ export function interceptorMetrics(metrics: Metrics, engine?: Engine): void {
     "gauge",
     {
       name: "interceptor_request_concurrency",
-      help: "Open requests, held ones included.",
+      help: REQUEST_METRIC_HELP.concurrency,
       labelNames: ROUTE,
     },
     () => routed().map(({ labels, open }) => ({ labels, value: open })),

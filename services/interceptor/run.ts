@@ -10,17 +10,20 @@ import { Directory, watchReferred } from "./directory.ts";
 import { Certificates } from "./downstream/certificates.ts";
 import { Engine } from "./engine.ts";
 import { LoadMeter } from "./load/meter.ts";
-import { interceptorMetrics } from "./metrics.ts";
+import { interceptorMetrics, talliesOf } from "./metrics.ts";
 import { followShard } from "./routing/follow-shard.ts";
+import { startOpenTelemetry } from "./telemetry/start-opentelemetry.ts";
 import { Telemetry } from "./telemetry/telemetry.ts";
-import type { Tracing } from "./telemetry/tracing.ts";
 
 /** Mounted Secrets change by a swap of symbolic links, which file watches miss. */
 const RELOAD_INTERVAL_MS = 2000;
+/** The chart's grace period leaves 5 s after the drain. */
+const LAST_EXPORT_TIMEOUT_MS = 3000;
 
 export async function run(context: ServiceContext): Promise<void> {
   const { config, log, signal: stopping } = context;
   const settings = config.interceptor;
+  const openTelemetry = await startOpenTelemetry(settings, context);
   // Watches, the load stream and the admin port go on until the last request has finished.
   const drained = new AbortController();
   const watching = { ...context, signal: drained.signal };
@@ -28,19 +31,19 @@ export async function run(context: ServiceContext): Promise<void> {
   const shard = watchShard(watching);
   const referred = watchReferred(watching, config.selector.namespaces);
   const meter = new LoadMeter(drained.signal);
-  const tracing = await startTracing(context);
   const certificates = settings.tls.enabled ? new Certificates(settings.tls, log) : undefined;
   const engine = new Engine({
     settings,
     directory: new Directory(referred),
     meter,
-    telemetry: new Telemetry(log, settings.accessLog, tracing),
+    telemetry: new Telemetry(log, settings.accessLog, openTelemetry?.tracing),
     certificates,
     drainPeriod: config.handover.drainPeriod,
     mirrorPort: MIRROR_PORT,
   });
   followShard(engine.router, shard);
   interceptorMetrics(context.metrics, engine);
+  openTelemetry?.metrics?.start(talliesOf(engine));
 
   let whyNotReady: string | undefined = "reading routes and endpoints";
   const admin = { ...probes(() => whyNotReady), ...adminRoutes(engine.router, shard.splits, meter) };
@@ -63,7 +66,7 @@ export async function run(context: ServiceContext): Promise<void> {
     await shutDown(engine, settings.shutdown, log);
   }
   drained.abort();
-  await tracing?.shutdown().catch((err: unknown) => log.warn({ err }, "the last spans were not exported"));
+  await openTelemetry?.shutdown(AbortSignal.timeout(LAST_EXPORT_TIMEOUT_MS));
   // The goodbye to the scalers is written, and has to leave before their connections close.
   await new Promise(setImmediate);
   closed.abort();
@@ -80,13 +83,6 @@ async function shutDown(
   await engine.drain(deadline);
   if (deadline.aborted)
     log.warn("requests were cut off; interceptor.shutdown.drainTimeout gives them longer");
-}
-
-async function startTracing({ config, shard, pod }: ServiceContext): Promise<Tracing | undefined> {
-  const { tracing } = config.interceptor;
-  if (!tracing.enabled) return undefined;
-  const { Tracing } = await import("./telemetry/tracing.ts");
-  return new Tracing(tracing, shard, pod);
 }
 
 /** Files that are unusable at the start stop it. Later, the last good ones stay in use. */

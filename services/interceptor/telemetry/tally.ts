@@ -5,7 +5,25 @@ import type { Refusal } from "../pipeline/refusals.ts";
 export const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10];
 export const COLD_START_BUCKETS = [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300];
 
-const METHODS = ["GET", "POST", "PUT", "DELETE", "HEAD", "PATCH", "OPTIONS", "CONNECT", "TRACE", "_OTHER"];
+/** Describes the add-on's metrics, both to Prometheus and in OTLP. */
+export const REQUEST_METRIC_HELP = {
+  count: "Finished requests. Code 499: the client left before any answer.",
+  duration: "Time from a request's arrival to the end of its response.",
+  concurrency: "Open requests, held ones included.",
+};
+
+export const METHODS = [
+  "GET",
+  "POST",
+  "PUT",
+  "DELETE",
+  "HEAD",
+  "PATCH",
+  "OPTIONS",
+  "CONNECT",
+  "TRACE",
+  "_OTHER",
+];
 
 export class Distribution {
   readonly bounds: readonly number[];
@@ -32,6 +50,13 @@ export interface RequestSeries {
   readonly code: number;
   readonly method: string;
   readonly durations: Distribution;
+}
+
+export interface TallySource {
+  /** The tallies of the routes that exist and have had a request. */
+  readonly routed: () => RouteTally[];
+  /** The same, and the tally of the requests that matched no route. */
+  readonly all: () => RouteTally[];
 }
 
 /** All metric series of one route object. They exist from its first request until it goes. */

@@ -5,8 +5,9 @@ import { CLIENT_LEFT, type Refusal } from "../pipeline/refusals.ts";
 import type { Route } from "../routing/route.ts";
 import type { CallFailure } from "../upstream/call.ts";
 import type { Address } from "../upstream/dialer.ts";
+import type { RequestTrace } from "./otel/request-trace.ts";
+import type { Tracing } from "./otel/tracing.ts";
 import { RouteTally } from "./tally.ts";
-import type { RequestTrace, Tracing } from "./tracing.ts";
 
 const WARNING_INTERVAL_MS = 10_000;
 

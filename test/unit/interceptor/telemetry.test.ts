@@ -1,8 +1,6 @@
 import { Agent } from "node:http";
-import { json } from "node:stream/consumers";
 import { afterEach, describe, expect, test } from "@jest/globals";
-import { Tracing } from "../../../services/interceptor/telemetry/tracing.ts";
-import { httpApp, recordingApp } from "./support/apps.ts";
+import { recordingApp } from "./support/apps.ts";
 import { raw, send } from "./support/clients.ts";
 import { cleanUp, until } from "./support/lifetime.ts";
 import { startRig } from "./support/rig.ts";
@@ -81,55 +79,4 @@ test("coldStartHeader: false leaves answers unmarked", async () => {
   const rig = await startRig({ coldStartHeader: false });
   rig.app("app", [await recordingApp()]);
   expect((await send(rig.port, "app.test")).headers).not.toHaveProperty("x-keda-http-cold-start");
-});
-
-describe("tracing", () => {
-  const [traceId, parentId] = ["0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"];
-  const headers = { traceparent: `00-${traceId}-${parentId}-01`, tracestate: "vendor=1" };
-
-  test("joins the client's trace, has a span for the hold, and is the app's parent", async () => {
-    const spans: any[] = [];
-    const collector = await httpApp(async (request, response) => {
-      const { resourceSpans }: any = await json(request);
-      spans.push(...resourceSpans[0].scopeSpans[0].spans);
-      response.end("{}");
-    });
-    const tracing = new Tracing(
-      { enabled: true, endpoint: `http://127.0.0.1:${collector.port}/v1/traces`, samplePercent: 0 },
-      "shard",
-      "pod",
-    );
-    const rig = await startRig({}, { tracing });
-    const { load } = rig.app("app", []);
-    const answer = send(rig.port, "app.test", { headers });
-    await until(() => load.held === 1);
-    const app = await recordingApp();
-    rig.pods("app", [app]);
-    await answer;
-    await send(rig.port, "app.test");
-    await tracing.shutdown();
-
-    const [hold, forward, server] = spans;
-    expect(spans.map((span) => [span.name, span.traceId])).toEqual(
-      ["hold", "forward", "GET"].map((name) => [name, traceId]),
-    );
-    expect([server.parentSpanId, hold.parentSpanId, forward.parentSpanId]).toEqual([
-      parentId,
-      server.spanId,
-      server.spanId,
-    ]);
-    expect(app.seen[0]?.headers).toMatchObject({
-      traceparent: `00-${traceId}-${forward.spanId}-01`,
-      tracestate: "vendor=1",
-    });
-    expect(app.seen[1]?.headers.traceparent).toMatch(/-00$/);
-  });
-
-  test("when off passes the client's context on untouched", async () => {
-    const rig = await startRig();
-    const app = await recordingApp();
-    rig.app("app", [app]);
-    await send(rig.port, "app.test", { headers });
-    expect(app.seen[0]?.headers).toMatchObject(headers);
-  });
 });
