@@ -55,8 +55,9 @@ test("the pushed metrics have the add-on's names, types, units, attributes and b
 
 test("a deleted route's series are no longer pushed, and start anew if it comes back", async () => {
   const { receiver, ...rig } = await startPushingRig(OFTEN);
-  const latest = () =>
-    receiver.pushes.at(-1)?.filter(({ attributes }) => attributes.route_name === "app") ?? [];
+  // An export that overruns the short interval can arrive after the next one.
+  const newest = () => receiver.pushes.toSorted((a, b) => Number(b[0].time - a[0].time))[0] ?? [];
+  const latest = () => newest().filter(({ attributes }) => attributes.route_name === "app");
   const app = await recordingApp();
   const { object } = rig.app("app", [app]);
   for (const host of ["unknown.test", "app.test", "app.test"]) await send(rig.port, host);
@@ -83,7 +84,7 @@ test("with delta temporality, each request is pushed once", async () => {
   const { tally } = rig.app("app", []);
   tally.countRequest("GET", 200, 0.001);
   tally.countRequest("GET", 200, 0.5);
-  await until(() => receiver.pushes.length >= 2);
+  await until(() => receiver.points(COUNT).length > 0 && receiver.pushes.length >= 2);
   tally.countRequest("GET", 200, 20);
   await rig.shutdown();
 
