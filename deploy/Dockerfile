@@ -1,7 +1,8 @@
 # From the repository's root:
 #   docker build --file deploy/Dockerfile --tag shardgate .
 #   docker build --file deploy/Dockerfile --tag shardgate/echo --target echo .
-ARG BASE_IMAGE=docker.io/library/node:24-slim
+# The proxy uses parts of Node that are no public API, so this is exactly the version that the tests run on.
+ARG BASE_IMAGE=docker.io/library/node:24.16.0-slim
 
 FROM ${BASE_IMAGE} AS build
 WORKDIR /app

@@ -166,8 +166,8 @@ interceptor:
     maxPerNamespace: 2000
     # Held requests per replica.
     maxTotal: 10000
-    # Memory reserved for the first bytes of held requests' bodies. A namespace gets the same share of it as
-    # of maxTotal.
+    # Memory for the first bytes of held requests' bodies. A namespace gets the same share of it as of
+    # maxTotal.
     maxBodyBytes: 134217728
     # Retry-After on a 503 for a request over a cap.
     retryAfter: "5s"
@@ -176,13 +176,16 @@ interceptor:
     maxHeaderBytes: 131072
     # Time to finish a TLS handshake or a request's header section.
     headerTimeout: "60s"
-    # A client connection with no request is closed after this. Keep it above the gateway's own.
-    idleTimeout: "620s"
+    # A client connection with no request is closed after this. Keep it above the gateway's own, which is an
+    # hour for Envoy.
+    idleTimeout: "3700s"
     # Concurrent streams per HTTP/2 connection.
     maxStreams: 1000
   upstream:
     # Send to pod IPs, or to the Service's cluster IP, as service meshes need.
     address: "pod"
+    # The Host that apps get: the client's, or their Service's name and port, which Istio routes by.
+    hostHeader: "original"
     # An unused connection to a pod is closed after this.
     idleTimeout: "30s"
     # Unused connections kept per pod.
@@ -192,6 +195,10 @@ interceptor:
       enabled: false
       # PEM file of authorities to trust besides the public ones. Reloaded on change.
       caFile: ""
+      # PEM file of a client certificate, for apps that ask for one. Reloaded on change.
+      certFile: ""
+      # PEM file of that certificate's key. Reloaded on change.
+      keyFile: ""
       # Accept any certificate from apps.
       insecureSkipVerify: false
   tls:

@@ -5,6 +5,7 @@ import type { Directory } from "./directory.ts";
 import type { Certificates } from "./downstream/certificates.ts";
 import { Listener } from "./downstream/listener.ts";
 import type { LoadMeter } from "./load/meter.ts";
+import { MemoryBudget } from "./memory/budget.ts";
 import { Mirroring } from "./mirroring/mirroring.ts";
 import { AnswerQueue } from "./pipeline/answer-queue.ts";
 import type { ExchangeContext } from "./pipeline/exchange.ts";
@@ -25,10 +26,13 @@ export interface EngineOptions {
   readonly drainPeriod: number;
   /** Where other shards take copies. */
   readonly mirrorPort: number;
+  /** The container's, in bytes. */
+  readonly memoryLimit: number;
 }
 
 /** The whole request path, which knows nothing of the API server: listener, proxy, router, backend. */
 export class Engine {
+  readonly memory: MemoryBudget;
   readonly dialer: Dialer;
   readonly router: Router;
   readonly mirroring: Mirroring;
@@ -43,25 +47,29 @@ export class Engine {
     certificates,
     drainPeriod,
     mirrorPort,
+    memoryLimit,
   }: EngineOptions) {
+    const memory = new MemoryBudget(memoryLimit);
     const context: ExchangeContext = {
       settings,
       telemetry,
+      memory,
       limits: new HoldLimits(settings.holding),
       answers: new AnswerQueue(),
       findConfigMap: (namespace, name) => directory.findConfigMap(namespace, name),
     };
+    this.memory = memory;
     this.telemetry = telemetry;
-    this.dialer = new Dialer(settings);
+    this.dialer = new Dialer(settings, memory);
     const backends = new Backends(directory, this.dialer);
     directory.onServiceChange((service) => backends.refresh(service));
     this.router = new Router(backends, meter, drainPeriod);
     this.mirroring = new Mirroring(context, this.router, this.dialer, mirrorPort);
     const proxy = new Proxy(context, this.router, this.mirroring);
     this.listeners = {
-      http: new Listener(proxy, settings.clients),
-      mirror: new Listener(this.mirroring, settings.clients),
-      ...(certificates && { tls: new Listener(proxy, settings.clients, certificates) }),
+      http: new Listener(proxy, settings.clients, memory),
+      mirror: new Listener(this.mirroring, settings.clients, memory),
+      ...(certificates && { tls: new Listener(proxy, settings.clients, memory, certificates) }),
     };
   }
 

@@ -108,6 +108,27 @@ export function interceptorMetrics(metrics: Metrics, engine?: Engine): void {
   );
   metrics.collected(
     "gauge",
+    {
+      name: "shardgate_memory_budget_bytes",
+      help: "The most memory that connections and requests may take.",
+    },
+    () => [{ labels: {}, value: engine?.memory.limit ?? 0 }],
+  );
+  metrics.collected(
+    "gauge",
+    { name: "shardgate_memory_used_bytes", help: "What connections and requests take of that budget." },
+    () => [{ labels: {}, value: engine?.memory.used ?? 0 }],
+  );
+  metrics.collected(
+    "counter",
+    {
+      name: "shardgate_memory_evictions_total",
+      help: "Connections and streams broken off to stay within that budget.",
+    },
+    () => [{ labels: {}, value: engine?.memory.evictions ?? 0 }],
+  );
+  metrics.collected(
+    "gauge",
     { name: "shardgate_served_routes", help: "Route objects that this interceptor serves." },
     () => [{ labels: {}, value: engine?.router.routes.size ?? 0 }],
   );

@@ -9,7 +9,10 @@ import { adminRoutes } from "./admin.ts";
 import { Directory, watchReferred } from "./directory.ts";
 import { Certificates } from "./downstream/certificates.ts";
 import { Engine } from "./engine.ts";
+import { checkParserBinding } from "./http/llhttp-check.ts";
 import { LoadMeter } from "./load/meter.ts";
+import { DEFAULT_CONTAINER_LIMIT } from "./memory/footprint.ts";
+import { giveMemoryBack } from "./memory/give-back.ts";
 import { interceptorMetrics, talliesOf } from "./metrics.ts";
 import { followShard } from "./routing/follow-shard.ts";
 import { startOpenTelemetry } from "./telemetry/start-opentelemetry.ts";
@@ -23,6 +26,7 @@ const LAST_EXPORT_TIMEOUT_MS = 3000;
 export async function run(context: ServiceContext): Promise<void> {
   const { config, log, signal: stopping } = context;
   const settings = config.interceptor;
+  checkParserBinding();
   const openTelemetry = await startOpenTelemetry(settings, context);
   // Watches, the load stream and the admin port go on until the last request has finished.
   const drained = new AbortController();
@@ -40,7 +44,10 @@ export async function run(context: ServiceContext): Promise<void> {
     certificates,
     drainPeriod: config.handover.drainPeriod,
     mirrorPort: MIRROR_PORT,
+    // The chart has Kubernetes fill this in, in bytes.
+    memoryLimit: Number(process.env.MEMORY_LIMIT) || DEFAULT_CONTAINER_LIMIT,
   });
+  void giveMemoryBack(engine.memory, drained.signal);
   followShard(engine.router, shard);
   interceptorMetrics(context.metrics, engine);
   openTelemetry?.metrics?.start(talliesOf(engine));
@@ -92,11 +99,11 @@ async function keepTlsFilesLoaded(
   log: Logger,
   signal: AbortSignal,
 ): Promise<void> {
-  const { tls, upstream } = dialer.settings;
-  if (certificates === undefined && upstream.tls.caFile === "") return;
+  const { tls } = dialer.settings;
+  if (certificates === undefined && !dialer.credentials.mounted) return;
   const reload = async (): Promise<void> => {
     await certificates?.reload();
-    await dialer.reloadAuthorities();
+    await dialer.credentials.reload();
   };
   await reload();
   if (certificates?.size === 0) {

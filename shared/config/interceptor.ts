@@ -28,7 +28,7 @@ export const interceptorSettings = strictObject({
     maxPerNamespace: integer(2000, { min: 1 }).describe("Held requests per namespace and replica."),
     maxTotal: integer(10_000, { min: 1 }).describe("Held requests per replica."),
     maxBodyBytes: integer(128 * MIB).describe(
-      "Memory reserved for the first bytes of held requests' bodies. A namespace gets the same share of it as of maxTotal.",
+      "Memory for the first bytes of held requests' bodies. A namespace gets the same share of it as of maxTotal.",
     ),
     retryAfter: duration("5s", { min: "1s" }).describe("Retry-After on a 503 for a request over a cap."),
   }),
@@ -39,14 +39,17 @@ export const interceptorSettings = strictObject({
     headerTimeout: duration("60s", { min: "1s" }).describe(
       "Time to finish a TLS handshake or a request's header section.",
     ),
-    idleTimeout: duration("620s", { min: "1s" }).describe(
-      "A client connection with no request is closed after this. Keep it above the gateway's own.",
+    idleTimeout: duration("3700s", { min: "1s" }).describe(
+      "A client connection with no request is closed after this. Keep it above the gateway's own, which is an hour for Envoy.",
     ),
     maxStreams: integer(1000, { min: 1 }).describe("Concurrent streams per HTTP/2 connection."),
   }),
   upstream: section({
     address: choice(["pod", "service"]).describe(
       "Send to pod IPs, or to the Service's cluster IP, as service meshes need.",
+    ),
+    hostHeader: choice(["original", "service"]).describe(
+      "The Host that apps get: the client's, or their Service's name and port, which Istio routes by.",
     ),
     idleTimeout: duration("30s", { min: "1ms" }).describe(
       "An unused connection to a pod is closed after this.",
@@ -59,6 +62,10 @@ export const interceptorSettings = strictObject({
       caFile: text().describe(
         "PEM file of authorities to trust besides the public ones. Reloaded on change.",
       ),
+      certFile: text().describe(
+        "PEM file of a client certificate, for apps that ask for one. Reloaded on change.",
+      ),
+      keyFile: text().describe("PEM file of that certificate's key. Reloaded on change."),
       insecureSkipVerify: flag(false).describe("Accept any certificate from apps."),
     }),
   }),

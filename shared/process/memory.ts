@@ -1,4 +1,5 @@
 import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import type { Component } from "../api/names.ts";
 
 /**
@@ -13,4 +14,10 @@ export function favourSmallMemory(component: Component): void {
   // These two mostly wait for the API server. The top-tier compiler costs them more than it saves.
   setFlagsFromString("--optimize-for-size");
   setFlagsFromString("--no-opt");
+}
+
+/** A full collection that also shrinks the heap. It stops the process for tens of milliseconds. */
+export function collectGarbage(): void {
+  setFlagsFromString("--expose-gc");
+  runInNewContext('gc({ type: "major", execution: "sync", flavor: "last-resort" })');
 }

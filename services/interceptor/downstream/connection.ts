@@ -1,9 +1,11 @@
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
 import type { Client } from "../http/message.ts";
+import type { MemoryBudget } from "../memory/budget.ts";
 
 /** What a listener gives each of its connections. */
 export interface ConnectionContext {
   readonly limits: InterceptorSettings["clients"];
+  readonly memory: MemoryBudget;
   /** True once clients should take their next request elsewhere. */
   readonly leaving: boolean;
   serve(client: Client): void;

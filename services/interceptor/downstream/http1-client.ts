@@ -1,3 +1,4 @@
+import { BodyBuffer } from "../http/body-buffer.ts";
 import { fieldValue, toHttp1 } from "../http/fields.ts";
 import type { Framing, Http1Writer } from "../http/http1-writer.ts";
 import {
@@ -5,21 +6,23 @@ import {
   type Client,
   type ClientObserver,
   type Fields,
+  NO_FIELDS,
   type RequestHead,
   type ResponseHead,
   statusForbidsBody,
 } from "../http/message.ts";
+import type { MemoryAccount } from "../memory/budget.ts";
+import { fieldsBytes, requestBytes } from "../memory/footprint.ts";
 
 /** With this much of a body unread, the rest stays in the socket. */
 const MAX_UNREAD_BYTES = 16 * 1024;
 /** One read may take us past that mark, and a paused socket completes one more. */
 const MAX_READ_AHEAD = MAX_UNREAD_BYTES + 2 * 64 * 1024;
-/** A read full of tiny chunks would take far more memory as separate buffers than its bytes do. */
-const MAX_SEPARATE_CHUNKS = 16;
 
 /** What a request needs of its connection. */
 export interface Http1Transport {
   readonly writer: Http1Writer;
+  readonly account: MemoryAccount;
   readonly leaving: boolean;
   /** Queues a response head. `text` starts after "HTTP/1.1 ". */
   writeHead(text: string, framing: Framing): void;
@@ -40,30 +43,42 @@ export class Http1Client implements Client {
   readonly #transport: Http1Transport;
   #keepAlive: boolean;
   #continued = false;
-  #unread: Buffer[] = [];
-  #unreadBytes = 0;
+  readonly #headBytes: number;
+  readonly #unread = new BodyBuffer();
   #trailers: Fields | undefined;
   #sink: BodySink | undefined;
 
   constructor(transport: Http1Transport, request: RequestHead, keepAlive: boolean) {
     this.#transport = transport;
     this.request = request;
+    this.#headBytes = requestBytes(request);
     // What follows a request to upgrade is not parsed, so it cannot be the next request.
     this.#keepAlive = keepAlive && request.upgrade === undefined;
   }
 
   get readAhead(): number {
-    return this.request.bodyless ? 0 : Math.min(this.request.length ?? Infinity, MAX_READ_AHEAD);
+    const { length, bodyless } = this.request;
+    if (bodyless) return 0;
+    return this.full && length === undefined
+      ? MAX_READ_AHEAD
+      : Math.min(length ?? this.#unread.length, MAX_READ_AHEAD);
+  }
+
+  get account(): MemoryAccount {
+    return this.#transport.account;
+  }
+
+  get memoryBytes(): number {
+    const body = this.#unread.memoryBytes + fieldsBytes(this.#trailers ?? NO_FIELDS);
+    return this.#headBytes + body + (this.observer?.memoryBytes ?? 0);
   }
 
   get full(): boolean {
-    return this.#unreadBytes >= MAX_UNREAD_BYTES && !this.received;
+    return this.#unread.length >= MAX_UNREAD_BYTES && !this.received;
   }
 
   receive(chunk: Buffer): void {
-    if (this.state === "answered") return;
-    this.#unread.push(chunk);
-    this.#unreadBytes += chunk.length;
+    if (this.state !== "answered") this.#unread.push(chunk);
   }
 
   receiveEnd(trailers: Fields): void {
@@ -73,11 +88,13 @@ export class Http1Client implements Client {
 
   /** Passes on what has arrived, if a sink wants it. */
   deliver(): void {
-    if (this.#unread.length > MAX_SEPARATE_CHUNKS) this.#unread = [Buffer.concat(this.#unread)];
     const sink = this.#sink;
-    if (sink === undefined) return;
-    for (const chunk of this.#unread) sink.write(chunk);
-    this.#dropUnread();
+    if (sink === undefined) {
+      if (this.#unread.length > 0) this.observer?.onReadAhead?.();
+      return;
+    }
+    this.#unread.writeTo(sink);
+    this.#unread.clear();
     if (this.#trailers !== undefined) {
       this.#sink = undefined;
       sink.end(this.#trailers);
@@ -123,7 +140,9 @@ export class Http1Client implements Client {
   }
 
   flush(): boolean {
-    return this.#transport.writer.flush();
+    const hasRoom = this.#transport.writer.flush();
+    if (!hasRoom) this.account.update();
+    return hasRoom;
   }
 
   end(trailers: Fields): void {
@@ -147,13 +166,7 @@ export class Http1Client implements Client {
     this.state = "answered";
     this.observer = undefined;
     this.#sink = undefined;
-    this.#dropUnread();
-  }
-
-  #dropUnread(): void {
-    if (this.#unreadBytes === 0) return;
-    this.#unread = [];
-    this.#unreadBytes = 0;
+    this.#unread.clear();
   }
 
   #framing({ status, length, bodyless, upgrade }: ResponseHead): Framing {

@@ -5,17 +5,22 @@ import { type ParsedHead, type ParseError, Parser, type ParserHandler } from "..
 import { type Fields, NO_FIELDS, type Peer } from "../http/message.ts";
 import { fromHttp1, Malformed } from "../http/request-head.ts";
 import { textResponse } from "../http/responses.ts";
+import { type MemoryAccount, type MemoryUser, NO_NAMESPACE } from "../memory/budget.ts";
+import { socketBytes } from "../memory/footprint.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
 import { DepartureProbe } from "./departure-probe.ts";
 import { Http1Client, type Http1Transport } from "./http1-client.ts";
 
 /** Closing with input unread sends a reset, which can wipe out the response. So read on for a moment. */
 const LINGER_MS = 2000;
+/** A paused socket completes one more read. */
+const READ_BYTES = 64 * 1024;
 const TOO_SLOW = new Malformed(408, "The request's header section took too long to arrive.");
 
 /** A client's HTTP/1.x connection. Each read is parsed whole before anything acts on it. */
-export class Http1Connection implements Connection, Http1Transport, ParserHandler {
+export class Http1Connection implements Connection, Http1Transport, MemoryUser, ParserHandler {
   readonly writer: Http1Writer;
+  readonly account: MemoryAccount;
   readonly #socket: Socket;
   readonly #peer: Peer;
   readonly #context: ConnectionContext;
@@ -28,7 +33,10 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
   #receiving: Http1Client | undefined;
   /** The answer that ends the connection once the requests before it are answered. */
   #refusal: Malformed | undefined;
-  #idle = true;
+  /** True if it answers a request that was routed, and so is counted for its route. */
+  #refusalCounted = false;
+  /** The memory of the requests behind the first, as of the last read. */
+  #pipelinedBytes = 0;
   #paused = false;
   #closing = false;
   #advancing = false;
@@ -40,6 +48,7 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
     this.#context = context;
     this.writer = new Http1Writer(socket);
     this.#parser = new Parser("REQUEST", context.limits.maxHeaderBytes, this);
+    this.account = context.memory.open(this);
     socket.on("data", (chunk: Buffer) => this.#read(chunk));
     socket.on("drain", () => {
       this.#queue[0]?.observer?.onClientDrain();
@@ -47,14 +56,30 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
     });
     socket.on("end", () => this.#onHangUp());
     socket.on("close", () => {
-      this.#parser.close();
       this.#stopServing();
+      this.account.close();
     });
     this.#read(first);
   }
 
   get leaving(): boolean {
     return this.#context.leaving && this.#queue.length === 1;
+  }
+
+  get memoryBytes(): number {
+    // The rest of a body may still be arriving after its request was answered.
+    const request = (this.#queue[0] ?? this.#receiving)?.memoryBytes ?? 0;
+    const input = this.#parser.memoryBytes + (this.#paused ? READ_BYTES : 0);
+    return socketBytes(this.#peer.secure) + input + request + this.#pipelinedBytes + this.writer.memoryBytes;
+  }
+
+  evict(): void {
+    this.#queue[0]?.observer?.onRefused?.("memory_full", 503);
+    this.destroy();
+  }
+
+  onBegin(): void {
+    if (this.#queue.length === 0) this.#waiting.reset();
   }
 
   onHead(parsed: ParsedHead): boolean {
@@ -77,7 +102,6 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
     if (this.#receiving?.request.upgrade !== undefined) return;
     this.#receiving?.receiveEnd(endToEndTrailers(trailers));
     this.#receiving = undefined;
-    this.#idle = true;
   }
 
   writeHead(text: string, framing: Framing): void {
@@ -94,6 +118,8 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
 
   onResponseEnd(reusable: boolean): void {
     this.#queue.shift();
+    if (this.#queue.length <= 1) this.#pipelinedBytes = 0;
+    this.account.moveTo(NO_NAMESPACE);
     this.#waiting.reset();
     if (reusable) this.#advance();
     else this.#close();
@@ -113,7 +139,7 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
     } else if (current?.state === "serving" || current?.state === "responding") {
       if (this.#paused) this.#probe.probe(this.#socket, now, current.state === "serving");
       else if (this.#socket.readableEnded && this.#waiting.elapsed(now) >= headerTimeout) this.destroy();
-    } else if (this.#idle && current === undefined) {
+    } else if (current === undefined && !this.#parser.inMessage) {
       if (this.#waiting.elapsed(now) >= idleTimeout) this.#close();
     } else if (this.#waiting.elapsed(now) >= headerTimeout) {
       if (this.#receiving === undefined && current === undefined) this.#refuse(TOO_SLOW);
@@ -123,8 +149,6 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
 
   #read(chunk: Buffer): void {
     if (this.#closing) return;
-    if (this.#idle) this.#waiting.reset();
-    this.#idle = false;
     for (let rest = chunk; this.#refusal === undefined;) {
       if (this.#receiving?.request.upgrade !== undefined) {
         this.#receiving.receive(rest);
@@ -135,6 +159,8 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
       else if (taken < rest.length) rest = rest.subarray(taken);
       else break;
     }
+    this.#pipelinedBytes = 0;
+    for (let i = 1; i < this.#queue.length; i++) this.#pipelinedBytes += this.#queue[i]!.memoryBytes;
     this.#advance();
   }
 
@@ -146,7 +172,9 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
     const broken = this.#receiving;
     if (broken === undefined) return;
     this.#receiving = undefined;
+    broken.observer?.onRefused?.("malformed", this.#refusal.status);
     if (broken.state === "responding" || broken.state === "answered") return this.#close();
+    this.#refusalCounted = broken.state === "serving";
     this.#queue.pop();
     broken.abandon();
   }
@@ -170,6 +198,7 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
     this.#advancing = false;
     const current = this.#queue[0];
     this.#pause(current !== undefined && (current.full || this.#queue.length > 1));
+    this.account.update();
   }
 
   #pause(paused: boolean): void {
@@ -189,7 +218,7 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
   }
 
   #refuse({ status, text }: Malformed): void {
-    this.#context.onMalformed(status);
+    if (!this.#refusalCounted) this.#context.onMalformed(status);
     const { head, body } = textResponse(status, text, ["Connection", "close"]);
     this.writeHead(`${status} ${head.reason}\r\n${toHttp1(head.fields)}\r\n`, body.length);
     this.writer.write(body);
@@ -206,6 +235,10 @@ export class Http1Connection implements Connection, Http1Transport, ParserHandle
   #stopServing(): void {
     this.#closing = true;
     this.#waiting.reset();
+    this.#parser.close();
+    this.#receiving = undefined;
+    this.#pipelinedBytes = 0;
     for (const client of this.#queue.splice(0)) client.abandon();
+    this.account.update();
   }
 }

@@ -1,62 +1,97 @@
 import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import { toHttp2 } from "../http/fields.ts";
-import { Http2Writer, onBodyEnd, sendOrReset, STREAM_WINDOW } from "../http/http2.ts";
-import type { BodySink, Client, ClientObserver, Fields, RequestHead, ResponseHead } from "../http/message.ts";
+import { Http2Writer, sendOrReset, STREAM_WINDOW } from "../http/http2.ts";
+import { Http2Reader } from "../http/http2-reader.ts";
+import { withAnyStatus } from "../http/http2-workarounds.ts";
+import {
+  type BodySink,
+  type Client,
+  type ClientObserver,
+  type Fields,
+  NO_FIELDS,
+  type RequestHead,
+  type ResponseHead,
+} from "../http/message.ts";
+import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
+import { fieldsBytes, HTTP2_STREAM_BYTES, requestBytes } from "../memory/footprint.ts";
+import type { SessionAccount } from "../memory/session-account.ts";
 
 /** One request on an HTTP/2 connection. Flow control keeps an unread body at the client. */
-export class Http2Client implements Client {
-  readonly request: RequestHead;
+export class Http2Client implements Client, MemoryUser {
+  request: RequestHead;
+  readonly account: MemoryAccount;
   observer: ClientObserver | undefined;
   readonly #stream: ServerHttp2Stream;
+  readonly #session: SessionAccount;
+  readonly #reader: Http2Reader | undefined;
   #writer: Http2Writer | undefined;
-  #sink: BodySink | undefined;
-  #reading = false;
-  #trailers: Fields | undefined;
+  #requestBytes: number;
+  /** The stream keeps each head that it has sent. */
+  #responseBytes = 0;
 
-  constructor(stream: ServerHttp2Stream, request: RequestHead) {
+  constructor(stream: ServerHttp2Stream, request: RequestHead, session: SessionAccount) {
     this.#stream = stream;
+    this.#session = session;
     this.request = request;
-    stream.on("drain", () => this.observer?.onClientDrain());
+    this.#requestBytes = requestBytes(request);
+    this.account = session.budget.open(this);
+    stream.on("drain", () => {
+      this.observer?.onClientDrain();
+      this.account.update();
+    });
     // A stream with an unread body is reset long before it closes.
     stream.on("aborted", () => this.#onGone());
-    stream.on("close", () => this.#onGone());
-    if (request.bodyless) return;
-    onBodyEnd(stream, (trailers) => {
-      this.#trailers = trailers;
-      this.#sink?.end(trailers);
+    stream.on("close", () => {
+      this.#onGone();
+      this.account.close();
     });
+    if (!request.bodyless) this.#reader = new Http2Reader(stream, () => this.#onInput());
+    this.account.update();
   }
 
   get readAhead(): number {
-    return this.request.bodyless ? 0 : Math.min(this.request.length ?? Infinity, STREAM_WINDOW);
+    if (this.#reader === undefined) return 0;
+    return Math.min(this.request.length ?? this.#reader.unreadLength, STREAM_WINDOW);
+  }
+
+  get memoryBytes(): number {
+    const bodies = (this.#reader?.memoryBytes ?? 0) + (this.#writer?.memoryBytes ?? 0);
+    return (
+      HTTP2_STREAM_BYTES +
+      this.#requestBytes +
+      this.#responseBytes +
+      bodies +
+      (this.observer?.memoryBytes ?? 0)
+    );
+  }
+
+  evict(): void {
+    this.observer?.onRefused?.("memory_full", 503);
+    this.#stream.close(constants.NGHTTP2_ENHANCE_YOUR_CALM);
+    this.#onGone();
+    this.#session.keepUntilClosed(this.#stream, this.memoryBytes);
   }
 
   readBody(sink: BodySink | undefined): void {
-    this.#sink = sink;
-    if (sink === undefined) return void this.#stream.pause();
-    if (this.#trailers !== undefined) return sink.end(this.#trailers);
-    if (!this.#reading) {
-      this.#reading = true;
-      this.#stream.on("data", (chunk: Buffer) => {
-        this.#sink?.write(chunk);
-        if (this.#sink?.flush() === false) this.#stream.pause();
-      });
-    }
-    if (sink.flush()) this.#stream.resume();
-    else this.#stream.pause();
+    this.#reader?.read(sink);
   }
 
   inform({ status, fields }: ResponseHead): void {
     sendOrReset(this.#stream, () => this.#stream.additionalHeaders(headersOf(status, fields)));
+    this.#onHeadSent(fields);
   }
 
   respond({ status, fields, bodyless }: ResponseHead): void {
     // gRPC reads its status from the head only if that same frame ends the stream.
     const endStream = bodyless || status === 205 || this.request.method === "HEAD";
     sendOrReset(this.#stream, () => {
-      this.#stream.respond(headersOf(status, fields), { endStream, waitForTrailers: !endStream });
+      this.#stream.respond(withAnyStatus(headersOf(status, fields)), {
+        endStream,
+        waitForTrailers: !endStream,
+      });
       if (!endStream) this.#writer = new Http2Writer(this.#stream);
     });
+    this.#onHeadSent(fields);
   }
 
   write(chunk: Buffer): void {
@@ -64,14 +99,14 @@ export class Http2Client implements Client {
   }
 
   flush(): boolean {
+    this.account.update();
     return this.#writer?.flush() ?? true;
   }
 
   end(trailers: Fields): void {
     this.#finish();
     this.#writer?.end(trailers);
-    // The stream closes only once the rest of the request's body is out of the way.
-    if (!this.request.bodyless) this.#stream.resume();
+    this.account.update();
   }
 
   abort(): void {
@@ -79,16 +114,30 @@ export class Http2Client implements Client {
     this.#stream.close(constants.NGHTTP2_INTERNAL_ERROR);
   }
 
+  #onInput(): void {
+    if (this.#reader!.unreadLength > 0) this.observer?.onReadAhead?.();
+    this.account.update();
+  }
+
+  /** nghttp2 has a second copy until the client reads it. */
+  #onHeadSent(fields: Fields): void {
+    this.#responseBytes += 2 * fieldsBytes(fields);
+    this.account.update();
+  }
+
   #onGone(): void {
     const { observer } = this;
     this.#finish();
-    this.#stream.resume();
     observer?.onClientGone();
   }
 
   #finish(): void {
     this.observer = undefined;
-    this.#sink = undefined;
+    // The stream lives on for a turn at least, and one read can bring a thousand large heads.
+    this.request = { ...this.request, target: "", fields: NO_FIELDS };
+    this.#requestBytes = 0;
+    // The stream closes only once the rest of the request's body is out of the way.
+    this.#reader?.discard();
   }
 }
 

@@ -1,9 +1,12 @@
 import { performServerHandshake, type ServerHttp2Session, type ServerHttp2Stream } from "node:http2";
 import type { Socket } from "node:net";
 import { SESSION_WINDOW, sessionOptions } from "../http/http2.ts";
+import { Http2Reader } from "../http/http2-reader.ts";
 import { superviseSession } from "../http/http2-watchdog.ts";
 import { type Fields, type Peer } from "../http/message.ts";
 import { fromHttp2, Malformed } from "../http/request-head.ts";
+import { fieldsBytes, HTTP2_STREAM_BYTES, http2SessionBytes } from "../memory/footprint.ts";
+import { SessionAccount } from "../memory/session-account.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
 import { Http2Client } from "./http2-client.ts";
 
@@ -13,13 +16,17 @@ const GOODBYE_MS = 2000;
 /** A client's HTTP/2 connection, over TLS or by prior knowledge. */
 export class Http2Connection implements Connection {
   readonly #socket: Socket;
+  readonly #peer: Peer;
+  readonly #context: ConnectionContext;
   readonly #session: ServerHttp2Session;
+  readonly #account: SessionAccount;
   readonly #quiet = new Stopwatch();
-  #streams = 0;
 
   constructor(socket: Socket, peer: Peer, context: ConnectionContext) {
     const { maxHeaderBytes, maxStreams } = context.limits;
     this.#socket = socket;
+    this.#peer = peer;
+    this.#context = context;
     this.#session = performServerHandshake(socket, {
       ...sessionOptions(maxHeaderBytes),
       settings: { maxConcurrentStreams: maxStreams, maxHeaderListSize: maxHeaderBytes },
@@ -28,29 +35,18 @@ export class Http2Connection implements Connection {
     superviseSession(this.#session, socket);
     // A failed session closes its streams, and each of those reports for itself.
     this.#session.on("error", () => {});
-    this.#session.on(
-      "stream",
-      (stream: ServerHttp2Stream, _headers: unknown, _flags: number, raw: Fields) => {
-        stream.on("error", () => {});
-        // It was reset in the very read that opened it.
-        if (stream.destroyed || stream.closed) return;
-        this.#streams++;
-        this.#quiet.reset();
-        stream.on("close", () => this.#streams--);
-        const request = fromHttp2(raw, stream.endAfterHeaders, peer);
-        if (request instanceof Malformed) {
-          context.onMalformed(request.status);
-          stream.respond({ ":status": request.status, "content-type": "text/plain; charset=utf-8" });
-          if (stream.writable) stream.end(`${request.text}\n`);
-        } else {
-          context.serve(new Http2Client(stream, request));
-        }
-      },
+    this.#session.on("stream", (stream: ServerHttp2Stream, _headers: unknown, _flags: number, raw: Fields) =>
+      this.#onStream(stream, raw),
+    );
+    this.#account = new SessionAccount(
+      context.memory,
+      socket,
+      http2SessionBytes(peer.secure, maxHeaderBytes),
     );
   }
 
   sweep(now: number, idleTimeout: number): void {
-    if (this.#streams > 0) return;
+    if (this.#account.streams > 0) return;
     const quiet = this.#quiet.elapsed(now);
     if (quiet >= idleTimeout + GOODBYE_MS) this.#socket.destroy();
     else if (quiet >= idleTimeout) this.drain();
@@ -58,5 +54,32 @@ export class Http2Connection implements Connection {
 
   drain(): void {
     this.#session.close();
+  }
+
+  #onStream(stream: ServerHttp2Stream, raw: Fields): void {
+    const context = this.#context;
+    stream.on("error", () => {});
+    // It was reset in the very read that opened it.
+    if (stream.destroyed || stream.closed) return;
+    // One read can open a thousand streams, and one turn of the event loop can have a thousand reads.
+    if (context.memory.overrun) return this.#session.destroy();
+    this.#account.streams++;
+    this.#quiet.reset();
+    stream.on("close", () => this.#account.streams--);
+    const request = fromHttp2(raw, stream.endAfterHeaders, this.#peer);
+    if (request instanceof Malformed) this.#refuse(stream, request, fieldsBytes(raw));
+    else context.serve(new Http2Client(stream, request, this.#account));
+  }
+
+  #refuse(stream: ServerHttp2Stream, { status, text }: Malformed, headBytes: number): void {
+    this.#context.onMalformed(status);
+    stream.respond({ ":status": status, "content-type": "text/plain; charset=utf-8" });
+    if (stream.writable) stream.end(`${text}\n`);
+    // The stream lives until its client reads that answer.
+    const memoryBytes = HTTP2_STREAM_BYTES + headBytes;
+    const account = this.#context.memory.open({ memoryBytes, evict: () => stream.destroy() });
+    account.update();
+    stream.once("close", () => account.close());
+    new Http2Reader(stream, () => {}).discard();
   }
 }

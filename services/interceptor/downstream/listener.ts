@@ -2,7 +2,10 @@ import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { createServer as createTlsServer, type TLSSocket } from "node:tls";
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
+import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
 import type { Client, Peer } from "../http/message.ts";
+import type { MemoryAccount, MemoryBudget } from "../memory/budget.ts";
+import { socketBytes } from "../memory/footprint.ts";
 import type { Certificates } from "./certificates.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
 import { Http1Connection } from "./http1-connection.ts";
@@ -16,7 +19,7 @@ const SOCKET_OPTIONS = {
   noDelay: true,
   keepAlive: true,
   keepAliveInitialDelay: 30_000,
-  highWaterMark: 16 * 1024,
+  highWaterMark: HIGH_WATER_MARK,
 };
 
 export interface RequestHandler {
@@ -27,6 +30,7 @@ export interface RequestHandler {
 /** One port that speaks HTTP/1.x and HTTP/2, with TLS if given certificates. */
 export class Listener implements ConnectionContext {
   readonly limits: InterceptorSettings["clients"];
+  readonly memory: MemoryBudget;
   leaving = false;
   /** When the last request came, of those since `leaving` was set. */
   lastLateRequest = -Infinity;
@@ -35,18 +39,35 @@ export class Listener implements ConnectionContext {
   /** Every accepted socket, also those in a TLS handshake. */
   readonly #sockets = new Set<Socket>();
   readonly #connections = new Map<Socket, Connection>();
+  /** The accounts of sockets whose protocol is not known yet, by the addresses of their ends. */
+  readonly #opening = new Map<string, MemoryAccount>();
   #sweeper: NodeJS.Timeout | undefined;
 
-  constructor(handler: RequestHandler, limits: InterceptorSettings["clients"], certificates?: Certificates) {
+  constructor(
+    handler: RequestHandler,
+    limits: InterceptorSettings["clients"],
+    memory: MemoryBudget,
+    certificates?: Certificates,
+  ) {
     this.#handler = handler;
     this.limits = limits;
+    this.memory = memory;
     this.#server =
       certificates === undefined
         ? createServer(SOCKET_OPTIONS, (socket) => this.#accept(socket, false))
         : this.#createTlsServer(certificates);
     this.#server.on("connection", (socket: Socket) => {
       this.#sockets.add(socket);
-      socket.on("close", () => this.#sockets.delete(socket));
+      const ends = endsOf(socket);
+      const memoryBytes = socketBytes(certificates !== undefined);
+      const account = memory.open({ memoryBytes, evict: () => socket.destroy() });
+      account.update();
+      this.#opening.set(ends, account);
+      socket.on("close", () => {
+        this.#sockets.delete(socket);
+        account.close();
+        if (this.#opening.get(ends) === account) this.#opening.delete(ends);
+      });
       this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_INTERVAL_MS).unref();
     });
   }
@@ -137,14 +158,22 @@ export class Listener implements ConnectionContext {
         socket.pause().unshift(first);
         this.#serveHttp2(socket, peer);
       } else {
-        this.#connections.set(socket, new Http1Connection(socket, peer, this, first));
+        this.#adopt(socket, () => new Http1Connection(socket, peer, this, first));
       }
     };
     socket.on("data", onData);
   }
 
   #serveHttp2(socket: Socket, peer: Peer): void {
-    this.#connections.set(socket, new Http2Connection(socket, peer, this));
+    this.#adopt(socket, () => new Http2Connection(socket, peer, this));
+  }
+
+  /** From here on the connection accounts for its socket. */
+  #adopt(socket: Socket, create: () => Connection): void {
+    const ends = endsOf(socket);
+    this.#opening.get(ends)?.close();
+    this.#opening.delete(ends);
+    this.#connections.set(socket, create());
   }
 
   #sweep(): void {
@@ -155,4 +184,9 @@ export class Listener implements ConnectionContext {
     clearInterval(this.#sweeper);
     this.#sweeper = undefined;
   }
+}
+
+/** The same for a TCP socket and for the TLS socket on top of it. */
+function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
+  return `${remoteAddress} ${remotePort} ${localAddress}`;
 }

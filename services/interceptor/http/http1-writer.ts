@@ -5,6 +5,12 @@ import type { Fields } from "./message.ts";
 /** Up to here, copying a chunk next to the head is cheaper than a second buffer in the system call. */
 const MAX_INLINE_BYTES = 8 * 1024;
 
+/**
+ * The high-water mark of every socket: it queues one write, and when paused takes one more read. With a higher mark,
+ * a peer that sends a byte at a time would have thousands of each wait in memory.
+ */
+export const HIGH_WATER_MARK = 1;
+
 /** A byte count, chunks, everything until the connection closes, or no body whatever is written. */
 export type Framing = number | "chunked" | "raw" | "none";
 
@@ -17,6 +23,11 @@ export class Http1Writer {
 
   constructor(socket: Socket) {
     this.#socket = socket;
+  }
+
+  /** Output that the kernel has not taken. Text is there twice: as a string, and as the bytes being sent. */
+  get memoryBytes(): number {
+    return 2 * this.#socket.writableLength;
   }
 
   head(text: string, framing: Framing): void {

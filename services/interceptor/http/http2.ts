@@ -1,6 +1,7 @@
 /** What both sides need of node:http2. */
 import type { Http2Stream, SessionOptions } from "node:http2";
-import { endToEndTrailers, toHttp2 } from "./fields.ts";
+import { CHUNK_BYTES, fieldsBytes } from "../memory/footprint.ts";
+import { toHttp2 } from "./fields.ts";
 import { type Fields, NO_FIELDS } from "./message.ts";
 
 /** HTTP/2's initial window: what a peer may send on a stream that nobody reads. */
@@ -27,6 +28,8 @@ export function sessionOptions(
 export class Http2Writer {
   readonly #stream: Http2Stream;
   #trailers: Fields | undefined;
+  #queuedWrites = 0;
+  readonly #onWritten = (): void => void this.#queuedWrites--;
 
   constructor(stream: Http2Stream) {
     this.#stream = stream;
@@ -37,8 +40,19 @@ export class Http2Writer {
     });
   }
 
+  get memoryBytes(): number {
+    return (
+      this.#stream.writableLength +
+      this.#queuedWrites * CHUNK_BYTES +
+      fieldsBytes(this.#trailers ?? NO_FIELDS)
+    );
+  }
+
   write(chunk: Buffer): void {
-    if (this.#stream.writable) this.#stream.write(chunk);
+    // Node completes an empty write while it builds a frame, and aborts the process if the stream ends meanwhile.
+    if (chunk.length === 0 || !this.#stream.writable) return;
+    this.#queuedWrites++;
+    this.#stream.write(chunk, this.#onWritten);
   }
 
   flush(): boolean {
@@ -49,18 +63,6 @@ export class Http2Writer {
     this.#trailers = trailers;
     this.#stream.end();
   }
-}
-
-/** Calls back with the trailers once the stream's body has been read to its end. */
-export function onBodyEnd(stream: Http2Stream, callback: (trailers: Fields) => void): void {
-  let trailers = NO_FIELDS;
-  stream.on("trailers", (_headers: unknown, _flags: number, raw: Fields) => {
-    trailers = endToEndTrailers(raw);
-  });
-  stream.on("end", () => {
-    // Node ends the readable side of a stream that was reset, too.
-    if (!stream.rstCode) callback(trailers);
-  });
 }
 
 /** node:http2 throws at a header section that it dislikes. One message must not end the process for all. */

@@ -1,10 +1,11 @@
 /**
  * Node's own llhttp, without the two stream objects per message that node:http builds on it and that cost
  * more than all the rest of proxying. The binding is undocumented, so this file alone touches it, and
- * test/unit/interceptor/llhttp.test.ts pins what we rely on.
+ * llhttp-check.ts tries it before the interceptor serves.
  */
 import { METHODS } from "node:http";
 import { createRequire } from "node:module";
+import { FIELD_BYTES } from "../memory/footprint.ts";
 import { type Fields, NO_FIELDS } from "./message.ts";
 
 export interface ParsedHead {
@@ -44,8 +45,10 @@ interface NativeParser {
 }
 
 type Callback = "MessageBegin" | "Headers" | "HeadersComplete" | "Body" | "MessageComplete";
+type Leniency = "None" | "SpacesAfterChunkSize";
+type MessageType = "REQUEST" | "RESPONSE";
 type Binding = (new () => NativeParser) &
-  Record<"REQUEST" | "RESPONSE" | "kLenientNone" | `kOn${Callback}`, number>;
+  Record<MessageType | `kLenient${Leniency}` | `kOn${Callback}`, number>;
 
 const { HTTPParser } = createRequire(import.meta.url)("_http_common") as { HTTPParser: Binding };
 
@@ -67,16 +70,88 @@ function learnMethods(): string[] {
 
 const METHOD_NAMES = learnMethods();
 
+/** Requests are strict. An app may pad a chunk's size with spaces, which leaves no doubt about the size. */
+const LENIENCY: Record<MessageType, number> = {
+  REQUEST: HTTPParser.kLenientNone,
+  RESPONSE: HTTPParser.kLenientSpacesAfterChunkSize,
+};
+
+const HIDDEN_ERROR: ParseError = { code: "HPE_INVALID_BODY", reason: "Invalid chunk or trailer" };
+const CLOSED: ParseError = { code: "HPE_CLOSED_CONNECTION", reason: "Data after the end" };
+
 export class Parser {
+  readonly #type: MessageType;
+  readonly #maxHeaderBytes: number;
+  readonly #handler: ParserHandler;
   #native: NativeParser | undefined;
+  #inMessage = false;
+  /** From the head of a message with `upgrade` on, the binding returns a byte count in place of any error. */
+  #hidesErrors = false;
   // The binding hands over long header sections, and all trailers, in instalments.
   #fields: string[] | undefined;
   #target = "";
+  /** Input since the last head or piece of body, which may be part of a header or trailer section. */
+  #pendingBytes = 0;
+  /** The binding copies a section that spans reads, and keeps that copy after the message has ended. */
+  #retainedBytes = 0;
+  #bodyBytesInRead = 0;
 
-  constructor(type: "REQUEST" | "RESPONSE", maxHeaderBytes: number, handler: ParserHandler) {
+  constructor(type: MessageType, maxHeaderBytes: number, handler: ParserHandler) {
+    this.#type = type;
+    this.#maxHeaderBytes = maxHeaderBytes;
+    this.#handler = handler;
+    this.reset();
+  }
+
+  /** Whether a message has begun and not ended. */
+  get inMessage(): boolean {
+    return this.#inMessage;
+  }
+
+  get memoryBytes(): number {
+    // The fields that were handed over are in the binding's copy too.
+    const fields =
+      this.#fields === undefined ? 0 : this.#pendingBytes + (this.#fields.length / 2) * FIELD_BYTES;
+    return this.#pendingBytes + this.#retainedBytes + fields;
+  }
+
+  /**
+   * Returns the number of bytes taken: all of them, unless a message with `upgrade` ended sooner, and never none
+   * of some. An error closes the parser.
+   */
+  feed(chunk: Buffer): number | ParseError {
+    const native = this.#native;
+    if (native === undefined) return CLOSED;
+    this.#bodyBytesInRead = 0;
+    let result = native.execute(chunk);
+    if (this.#hidesErrors && this.#inMessage) {
+      // The count is the error's offset. If that is the end of the chunk, only asking again tells.
+      if (result !== chunk.length || native.execute(chunk.subarray(0, 0)) !== 0) result = HIDDEN_ERROR;
+    }
+    if (typeof result !== "number") {
+      this.close();
+    } else if (this.#inMessage) {
+      this.#pendingBytes += chunk.length - this.#bodyBytesInRead;
+    } else if (this.#hidesErrors || this.#retainedBytes > 0) {
+      this.reset();
+    }
+    return result;
+  }
+
+  /** Reports the end of input, which completes a response that has no other framing. */
+  finish(): void {
+    this.#native?.finish();
+  }
+
+  /** Forgets all input, also after an error. */
+  reset(): void {
+    this.close();
     const native = new HTTPParser();
-    native.initialize(HTTPParser[type], {}, maxHeaderBytes, HTTPParser.kLenientNone);
-    if (handler.onBegin) native[HTTPParser.kOnMessageBegin] = () => handler.onBegin?.();
+    native.initialize(HTTPParser[this.#type], {}, this.#maxHeaderBytes, LENIENCY[this.#type]);
+    native[HTTPParser.kOnMessageBegin] = () => {
+      this.#inMessage = true;
+      this.#handler.onBegin?.();
+    };
     native[HTTPParser.kOnHeaders] = (fields: Fields, target: string) => {
       (this.#fields ??= []).push(...fields);
       this.#target += target;
@@ -92,7 +167,9 @@ export class Parser {
       upgrade: boolean,
       keepAlive: boolean,
     ) => {
-      const skipBody = handler.onHead({
+      this.#hidesErrors = upgrade;
+      this.#endSection();
+      const skipBody = this.#handler.onHead({
         major,
         minor,
         target: target ?? this.#target,
@@ -105,25 +182,31 @@ export class Parser {
       });
       return skipBody ? 1 : 0;
     };
-    native[HTTPParser.kOnBody] = (chunk: Buffer) => handler.onBody(chunk);
-    native[HTTPParser.kOnMessageComplete] = () => handler.onEnd(this.#takeFields());
+    native[HTTPParser.kOnBody] = (chunk: Buffer) => {
+      this.#pendingBytes = 0;
+      this.#bodyBytesInRead += chunk.length;
+      this.#handler.onBody(chunk);
+    };
+    native[HTTPParser.kOnMessageComplete] = () => {
+      this.#inMessage = false;
+      this.#endSection();
+      this.#handler.onEnd(this.#takeFields());
+    };
     this.#native = native;
-  }
-
-  /** Returns the number of bytes taken: all of them, unless a message with `upgrade` ended sooner. */
-  feed(chunk: Buffer): number | ParseError {
-    return this.#native?.execute(chunk) ?? chunk.length;
-  }
-
-  /** Reports the end of input, which completes a response that has no other framing. */
-  finish(): void {
-    this.#native?.finish();
   }
 
   /** Frees the native parser, which garbage collection does not. */
   close(): void {
     this.#native?.close();
     this.#native = undefined;
+    this.#inMessage = this.#hidesErrors = false;
+    this.#pendingBytes = this.#retainedBytes = 0;
+    this.#takeFields();
+  }
+
+  #endSection(): void {
+    this.#retainedBytes += this.#pendingBytes;
+    this.#pendingBytes = 0;
   }
 
   #takeFields(): Fields {

@@ -1,4 +1,5 @@
 /** What the request pipeline knows of HTTP. HTTP/1.1 and HTTP/2 are adapted to it on both sides. */
+import type { MemoryAccount } from "../memory/budget.ts";
 
 /** Names and values in turn, in the order and letter case in which they came. One character is one byte. */
 export type Fields = readonly string[];
@@ -48,8 +49,13 @@ export interface BodySink {
 /** The client's side of one request. As a sink, it takes the response's body. */
 export interface Client extends BodySink {
   readonly request: RequestHead;
-  /** The most memory that the request's body can take while nobody reads it. */
+  /**
+   * What the request's body takes of memory while nobody reads it: the most that it can if its length is known,
+   * and otherwise what has arrived.
+   */
   readonly readAhead: number;
+  /** Undefined if the request's memory is counted elsewhere. */
+  readonly account: MemoryAccount | undefined;
   observer: ClientObserver | undefined;
   /**
    * Sends the rest of the request's body to `sink`, or after a 101 response whatever the client sends.
@@ -64,6 +70,12 @@ export interface Client extends BodySink {
 }
 
 export interface ClientObserver {
+  /** What the observer keeps in memory for this request. */
+  readonly memoryBytes?: number;
+  /** More of the body has arrived, and nobody is reading it. */
+  onReadAhead?(): void;
+  /** The connection is about to end the request for this reason. `onClientGone` follows. */
+  onRefused?(reason: "malformed" | "memory_full", status: number): void;
   onClientDrain(): void;
   /** The client left or broke the protocol before the response ended. Nothing more may be sent. */
   onClientGone(): void;

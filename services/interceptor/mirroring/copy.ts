@@ -13,6 +13,8 @@ const EXPECT = new Set(["expect"]);
 export class Copy implements Client {
   readonly request: RequestHead;
   readonly readAhead = 0;
+  /** Copies have a budget of their own. */
+  readonly account = undefined;
   observer: ClientObserver | undefined;
   readonly #whole: WholeRequest;
   readonly #timer: NodeJS.Timeout;

@@ -3,6 +3,7 @@ import { fieldValue } from "../http/fields.ts";
 import { type Client, NO_FIELDS, type RequestHead } from "../http/message.ts";
 import { withHost } from "../http/request-head.ts";
 import { CONTINUE, textResponse } from "../http/responses.ts";
+import { fieldsBytes, requestBytes } from "../memory/footprint.ts";
 import { answer, refusalResponse } from "../pipeline/answer.ts";
 import { Exchange, type ExchangeContext } from "../pipeline/exchange.ts";
 import type { BodyTap } from "../pipeline/request-body.ts";
@@ -16,7 +17,7 @@ import { Copy, type WholeRequest } from "./copy.ts";
 import { ByteBudget, Recording } from "./recording.ts";
 import { Relay } from "./relay.ts";
 
-/** What a copy costs beyond its body: its head, its objects and its connection. */
+/** What a copy costs beyond its head and body: its objects and its connection. */
 const COPY_OVERHEAD = 16 * 1024;
 /** Envoy marks a mirrored request by this ending of its host. */
 const SHADOW_SUFFIX = /-shadow(?=(:\d*)?$)/;
@@ -96,7 +97,7 @@ export class Mirroring implements RequestHandler {
   #send(whole: WholeRequest, location: Location, mirror: Mirror): void {
     const { maxPerMirror, timeout } = this.#context.settings.mirroring;
     const unfinished = this.#unfinished.get(mirror) ?? 0;
-    const bytes = whole.body.length + COPY_OVERHEAD;
+    const bytes = requestBytes(whole.head) + whole.body.length + fieldsBytes(whole.trailers) + COPY_OVERHEAD;
     if (unfinished >= maxPerMirror || !this.#budget.take(bytes)) {
       this.copies.dropped++;
       return;

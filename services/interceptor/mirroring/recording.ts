@@ -1,9 +1,7 @@
 import type { Fields, RequestHead } from "../http/message.ts";
+import { CHUNK_BYTES } from "../memory/footprint.ts";
 import type { BodyTap } from "../pipeline/request-body.ts";
 import type { WholeRequest } from "./copy.ts";
-
-/** What a buffer costs beyond its bytes, so that a body sent a byte at a time is charged fairly. */
-const CHUNK_OVERHEAD = 256;
 
 /** The memory that all copies share. */
 export class ByteBudget {
@@ -48,7 +46,7 @@ export class Recording implements BodyTap {
   write(chunk: Buffer): void {
     if (this.#onDone === undefined) return;
     const tooLarge = (this.#head.length ?? this.#bytes + chunk.length) > this.#maxBytes;
-    if (tooLarge || !this.#budget.take(chunk.length + CHUNK_OVERHEAD)) return this.close();
+    if (tooLarge || !this.#budget.take(chunk.length + CHUNK_BYTES)) return this.close();
     this.#chunks.push(chunk);
     this.#bytes += chunk.length;
   }
@@ -64,7 +62,7 @@ export class Recording implements BodyTap {
   #finish(whole: WholeRequest | undefined): void {
     const onDone = this.#onDone;
     this.#onDone = undefined;
-    this.#budget.giveBack(this.#bytes + this.#chunks.length * CHUNK_OVERHEAD);
+    this.#budget.giveBack(this.#bytes + this.#chunks.length * CHUNK_BYTES);
     this.#chunks = [];
     this.#bytes = 0;
     onDone?.(whole);

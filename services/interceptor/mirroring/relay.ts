@@ -1,11 +1,13 @@
 import type { Client, ClientObserver, Fields, ResponseHead } from "../http/message.ts";
 import { forwardedFields } from "../http/request-head.ts";
+import { NO_NAMESPACE } from "../memory/budget.ts";
 import { Attempt, type AttemptOwner } from "../pipeline/attempt.ts";
 import { RequestBody } from "../pipeline/request-body.ts";
 import type { Endpoint } from "../upstream/endpoint.ts";
 
 /** Takes a copy to another shard's mirror port, in one attempt. */
 export class Relay implements AttemptOwner, ClientObserver {
+  readonly namespace = NO_NAMESPACE;
   readonly client: Client;
   readonly body: RequestBody | undefined;
   readonly #attempt: Attempt;

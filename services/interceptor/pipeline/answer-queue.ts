@@ -15,9 +15,10 @@ export class AnswerQueue {
   #scheduled = false;
 
   add(client: Client, response: WholeResponse): void {
-    let gone = false;
-    client.observer = { onClientDrain: () => {}, onClientGone: () => (gone = true) };
-    this.#waiting.push(() => gone || answer(client, response));
+    // A client that has gone is let go at once, since its request can be large.
+    let waiting: Client | undefined = client;
+    client.observer = { onClientDrain: () => {}, onClientGone: () => (waiting = undefined) };
+    this.#waiting.push(() => waiting && answer(waiting, response));
     this.#schedule();
   }
 

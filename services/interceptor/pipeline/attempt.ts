@@ -1,10 +1,15 @@
-import { fieldValue } from "../http/fields.ts";
 import { type Client, type Fields, NO_FIELDS, type RequestHead, type ResponseHead } from "../http/message.ts";
+import { isGrpc } from "../http/trailers.ts";
 import type { Call, CallFailure, CallObserver } from "../upstream/call.ts";
 import type { Endpoint } from "../upstream/endpoint.ts";
 import type { RequestBody } from "./request-body.ts";
 
+/** More 1xx responses than any app has a use for. Further ones would only fill our memory. */
+const MAX_INFORMATIONAL = 32;
+
 export interface AttemptOwner {
+  /** Whose memory the attempt takes. */
+  readonly namespace: string;
   readonly client: Client;
   /** Undefined if the request has none. */
   readonly body: RequestBody | undefined;
@@ -20,25 +25,30 @@ export interface AttemptOwner {
 /** One try at one endpoint: joins the client to a call, with back-pressure both ways. */
 export class Attempt implements CallObserver {
   readonly request: RequestHead;
+  readonly namespace: string;
   readonly fields: Fields;
   readonly endpoint: Endpoint;
   wanted = true;
   readonly #owner: AttemptOwner;
   readonly #client: Client;
   #call: Call | undefined;
+  #informational = 0;
   #state: "asking" | "answering" | "tunnelling" = "asking";
 
   constructor(owner: AttemptOwner, endpoint: Endpoint, fields: Fields) {
     this.#owner = owner;
     this.#client = owner.client;
     this.request = owner.client.request;
+    this.namespace = owner.namespace;
     this.fields = fields;
     this.endpoint = endpoint;
   }
 
   start(appSpeaksHttp2: boolean, reuse: boolean): void {
     this.endpoint.busy++;
-    const http2 = this.request.upgrade === undefined && (appSpeaksHttp2 || isGrpc(this.request));
+    const { upgrade, version, fields } = this.request;
+    // gRPC exists only over HTTP/2, so it needs no hint on the Service.
+    const http2 = upgrade === undefined && (appSpeaksHttp2 || (version === "2" && isGrpc(fields)));
     this.endpoint.open(this, http2, reuse);
   }
 
@@ -69,8 +79,7 @@ export class Attempt implements CallObserver {
   }
 
   onInformation(head: ResponseHead): void {
-    // Nothing else would stop an app from filling our memory with them.
-    if (this.#client.flush()) this.#client.inform(head);
+    if (this.#informational++ < MAX_INFORMATIONAL) this.#client.inform(head);
   }
 
   onResponse(head: ResponseHead): void {
@@ -107,9 +116,4 @@ export class Attempt implements CallObserver {
     this.endpoint.busy--;
     this.#owner.body?.detach();
   }
-}
-
-/** gRPC exists only over HTTP/2, so it needs no hint on the Service. gRPC-Web is another matter. */
-function isGrpc({ version, fields }: RequestHead): boolean {
-  return version === "2" && /^application\/grpc($|[+;])/i.test(fieldValue(fields, "content-type") ?? "");
 }

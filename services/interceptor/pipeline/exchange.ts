@@ -2,18 +2,21 @@ import type { StaticResponse, StaticRoute } from "../../../shared/api/route-obje
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
 import { fieldValue, withoutFields } from "../http/fields.ts";
 import type { Client, ClientObserver, Fields, ResponseHead } from "../http/message.ts";
-import { forwardedFields } from "../http/request-head.ts";
+import { forwardedFields, withHost } from "../http/request-head.ts";
 import type { WholeResponse } from "../http/responses.ts";
 import type { Location } from "../../../shared/routing/location.ts";
+import type { MemoryBudget } from "../memory/budget.ts";
+import { EXCHANGE_BYTES } from "../memory/footprint.ts";
 import type { HeldRequest, Route } from "../routing/route.ts";
 import type { RequestRecord, Telemetry } from "../telemetry/telemetry.ts";
 import type { Backend } from "../upstream/backend.ts";
 import { type CallFailure, isRepeatable } from "../upstream/call.ts";
 import type { Endpoint } from "../upstream/endpoint.ts";
 import type { AnswerQueue } from "./answer-queue.ts";
-import { refusalResponse } from "./answer.ts";
+import { answer, refusalResponse } from "./answer.ts";
 import { Attempt, type AttemptOwner } from "./attempt.ts";
 import { startDeadline } from "./deadline.ts";
+import { spendGrpcTimeout } from "./grpc-timeout.ts";
 import type { HoldLimits } from "./hold-limits.ts";
 import { type Awaited, Hold } from "./hold.ts";
 import type { Refusal } from "./refusals.ts";
@@ -29,6 +32,7 @@ export interface ExchangeContext {
   readonly settings: InterceptorSettings;
   /** Undefined for copies, which have bounds of their own and must not use up real requests' room. */
   readonly limits: HoldLimits | undefined;
+  readonly memory: MemoryBudget;
   readonly answers: AnswerQueue;
   readonly telemetry: Telemetry;
   findConfigMap(namespace: string, name: string): ConfigMap | undefined;
@@ -38,6 +42,7 @@ export interface ExchangeContext {
 export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
   readonly client: Client;
   readonly body: RequestBody | undefined;
+  readonly namespace: string;
   readonly #context: ExchangeContext;
   readonly #route: Route;
   readonly #path: string;
@@ -46,6 +51,7 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
   /** A request for a static route is not counted, so it neither wakes the app nor keeps it awake. */
   readonly #staticRoute: StaticRoute | undefined;
   readonly #requestTimer: NodeJS.Timeout | undefined;
+  readonly #arrivedAt = performance.now();
   #responseTimer: NodeJS.Timeout | undefined;
   #hold: Hold | undefined;
   #attempt: Attempt | undefined;
@@ -57,6 +63,7 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
     this.#context = context;
     this.client = client;
     this.#route = route;
+    this.namespace = route.object.namespace;
     this.#path = location.path;
     this.#tap = tap;
     this.body = client.request.bodyless ? undefined : new RequestBody(client, tap);
@@ -66,12 +73,19 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
     const timeout = route.object.timeouts.request ?? context.settings.timeouts.request;
     this.#requestTimer = startDeadline(timeout, () => this.#refuse("request_timeout"));
     client.observer = this;
+    client.account?.moveTo(this.namespace);
+  }
+
+  get memoryBytes(): number {
+    return EXCHANGE_BYTES + (this.body?.memoryBytes ?? 0);
   }
 
   /** Answers, forwards or holds the request. Runs again whenever a held request's prospects change. */
   dispatch(): void {
     const route = this.#route;
     if (route.removed) return this.#refuse("no_route");
+    const isNew = this.#hold === undefined && this.#attempt === undefined;
+    if (isNew && !this.#context.memory.admits(this.namespace)) return this.#refuse("memory_full");
     const backend = (this.#fallingBack ? route.fallback : undefined) ?? route.primary;
     if (this.#staticRoute !== undefined && (this.#staticRoute.mode === "Always" || !backend.ready)) {
       return this.#answerStatic(this.#staticRoute.response);
@@ -106,12 +120,23 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
     clearTimeout(this.#responseTimer);
     this.#record.onAttemptFailed(failure);
     if (failure === "unreachable") return this.dispatch();
+    if (failure === "evicted") return this.#refuse("memory_full", detail);
     const harmless =
       failure === "declined"
         ? this.body?.intact !== false
         : failure !== "broken" && isRepeatable(this.client.request);
     if (harmless && this.#repeats++ < MAX_REPEATS) this.dispatch();
     else this.#refuse("app_failed", detail);
+  }
+
+  onReadAhead(): void {
+    const exceeded = this.#hold?.grow(this.client.readAhead);
+    if (exceeded !== undefined) this.#overflow(exceeded);
+  }
+
+  onRefused(reason: Refusal, status: number): void {
+    this.#record.refusal = reason;
+    if (!this.#responding) this.#record.status = status;
   }
 
   onClientDrain(): void {
@@ -124,8 +149,13 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
 
   #forward(backend: Backend, endpoint: Endpoint): void {
     this.#hold?.release();
-    const fields = this.#record.onForward(endpoint.address, forwardedFields(this.client.request));
-    this.#attempt = new Attempt(this, endpoint, fields);
+    let fields = forwardedFields(this.client.request);
+    if (backend.host !== undefined) fields = withHost(fields, backend.host);
+    const waited = this.#hold !== undefined || this.#attempt !== undefined;
+    if (waited && !spendGrpcTimeout(fields, performance.now() - this.#arrivedAt)) {
+      return this.#refuse("request_timeout", "the call's grpc-timeout passed while it waited");
+    }
+    this.#attempt = new Attempt(this, endpoint, this.#record.onForward(endpoint.address, fields));
     // Where one idle connection was dead, the others are likely to be.
     this.#attempt.start(backend.http2, this.#repeats === 0);
   }
@@ -140,17 +170,20 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
       const { limits } = this.#context;
       const bytes = this.client.readAhead;
       const exceeded = limits?.exceeded(route, bytes);
-      if (exceeded !== undefined) {
-        if (!placeholder || overflow === "Reject") return this.#refuse(exceeded);
-        this.#record.refusal = exceeded;
-        return this.#answerStatic(placeholder);
-      }
+      if (exceeded !== undefined) return this.#overflow(exceeded);
       const counted = this.#staticRoute === undefined;
       const onTimeout = (expired: Awaited): void => this.#onWaitTimeout(expired);
       this.#hold = new Hold({ request: this, route, counted, limits, bytes, onTimeout });
     }
     this.#record.onHold(awaited);
     this.#hold.wait(awaited, this.#waitLimit(awaited));
+  }
+
+  #overflow(exceeded: Refusal): void {
+    const { placeholder, overflow } = this.#route.object.coldStart;
+    if (!placeholder || overflow === "Reject") return this.#refuse(exceeded);
+    this.#record.refusal = exceeded;
+    this.#answerStatic(placeholder);
   }
 
   #waitLimit(awaited: Awaited): number {
@@ -188,7 +221,9 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
   #answer(response: WholeResponse): void {
     this.#record.status = response.head.status;
     this.#finish();
-    this.#context.answers.add(this.client, response);
+    // Waiting its turn would keep the request in memory.
+    if (this.#record.refusal === "memory_full") answer(this.client, response);
+    else this.#context.answers.add(this.client, response);
   }
 
   /** Runs exactly once: it silences everything that could call back. */

@@ -21,12 +21,16 @@ export class HoldLimits {
 
   /** The cap that one more held request would break. */
   exceeded({ object, held }: Route, bytes: number): Refusal | undefined {
-    const { maxPerRoute, maxPerNamespace, maxTotal, maxBodyBytes } = this.#settings;
+    const { maxPerRoute } = this.#settings;
     if (held.size >= (object.coldStart.maxPendingRequests ?? maxPerRoute)) return "route_full";
-    const over = (usage: Usage, requests: number): boolean =>
-      usage.requests >= requests || (bytes > 0 && usage.bytes + bytes > (maxBodyBytes * requests) / maxTotal);
-    if (over(this.#namespaces.get(object.namespace) ?? UNUSED, maxPerNamespace)) return "namespace_full";
-    return over(this.#total, maxTotal) ? "interceptor_full" : undefined;
+    return this.#exceeded(object.namespace, 1, bytes);
+  }
+
+  /** Gives a held request's body more memory, or returns the cap that this would break. */
+  grow(namespace: string, bytes: number): Refusal | undefined {
+    const exceeded = this.#exceeded(namespace, 0, bytes);
+    if (exceeded === undefined) this.#add(namespace, 0, bytes);
+    return exceeded;
   }
 
   take(namespace: string, bytes: number): void {
@@ -35,6 +39,15 @@ export class HoldLimits {
 
   giveBack(namespace: string, bytes: number): void {
     this.#add(namespace, -1, -bytes);
+  }
+
+  #exceeded(namespace: string, requests: number, bytes: number): Refusal | undefined {
+    const { maxPerNamespace, maxTotal, maxBodyBytes } = this.#settings;
+    const over = (usage: Usage, maxRequests: number): boolean =>
+      usage.requests + requests > maxRequests ||
+      (bytes > 0 && usage.bytes + bytes > (maxBodyBytes * maxRequests) / maxTotal);
+    if (over(this.#namespaces.get(namespace) ?? UNUSED, maxPerNamespace)) return "namespace_full";
+    return over(this.#total, maxTotal) ? "interceptor_full" : undefined;
   }
 
   #add(namespace: string, requests: number, bytes: number): void {

@@ -1,6 +1,7 @@
 import type { HeldRequest, Route } from "../routing/route.ts";
 import { startDeadline } from "./deadline.ts";
 import type { HoldLimits } from "./hold-limits.ts";
+import type { Refusal } from "./refusals.ts";
 
 /** A pod to become ready, or a ready one to accept connections. */
 export type Awaited = "readiness" | "connect";
@@ -12,6 +13,7 @@ export interface HoldOptions {
   readonly counted: boolean;
   /** Undefined for a request that no cap applies to. */
   readonly limits: HoldLimits | undefined;
+  /** What the request's body takes of memory so far. */
   readonly bytes: number;
   readonly onTimeout: (awaited: Awaited) => void;
 }
@@ -20,11 +22,13 @@ export interface HoldOptions {
 export class Hold {
   readonly #options: HoldOptions;
   readonly #since: Partial<Record<Awaited, number>> = {};
+  #bytes: number;
   #awaited: Awaited | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(options: HoldOptions) {
     this.#options = options;
+    this.#bytes = options.bytes;
   }
 
   /** When the request first found no ready pod, if it ever did. */
@@ -44,22 +48,31 @@ export class Hold {
     this.#timer = startDeadline(left, () => this.#options.onTimeout(awaited));
   }
 
+  /** The request's body now takes `bytes`. Returns the cap that this breaks, if it does. */
+  grow(bytes: number): Refusal | undefined {
+    if (this.#awaited === undefined || bytes <= this.#bytes) return undefined;
+    const { route, limits } = this.#options;
+    const exceeded = limits?.grow(route.object.namespace, bytes - this.#bytes);
+    if (exceeded === undefined) this.#bytes = bytes;
+    return exceeded;
+  }
+
   release(): void {
     if (this.#awaited === undefined) return;
     this.#awaited = undefined;
     clearTimeout(this.#timer);
-    const { request, route, counted, limits, bytes } = this.#options;
+    const { request, route, counted, limits } = this.#options;
     route.held.delete(request);
     route.tally.held--;
-    limits?.giveBack(route.object.namespace, bytes);
+    limits?.giveBack(route.object.namespace, this.#bytes);
     if (counted) route.load.release();
   }
 
   #enter(): void {
-    const { request, route, counted, limits, bytes } = this.#options;
+    const { request, route, counted, limits } = this.#options;
     route.held.add(request);
     route.tally.held++;
-    limits?.take(route.object.namespace, bytes);
+    limits?.take(route.object.namespace, this.#bytes);
     if (counted) route.load.hold();
   }
 }

@@ -1,3 +1,4 @@
+import { BodyBuffer } from "../http/body-buffer.ts";
 import type { BodySink, Client, Fields } from "../http/message.ts";
 
 /** Enough for the API calls and form posts that make up nearly all requests with a body. */
@@ -14,8 +15,7 @@ export class RequestBody implements BodySink {
   readonly #client: Client;
   readonly #tap: BodyTap | undefined;
   #sink: BodySink | undefined;
-  #kept: Buffer[] | undefined = [];
-  #keptBytes = 0;
+  #kept: BodyBuffer | undefined = new BodyBuffer();
   #trailers: Fields | undefined;
 
   constructor(client: Client, tap: BodyTap | undefined) {
@@ -28,9 +28,13 @@ export class RequestBody implements BodySink {
     return this.#kept !== undefined;
   }
 
+  get memoryBytes(): number {
+    return this.#kept?.memoryBytes ?? 0;
+  }
+
   attach(sink: BodySink): void {
     this.#sink = sink;
-    for (const chunk of this.#kept ?? []) sink.write(chunk);
+    this.#kept?.writeTo(sink);
     if (this.#trailers === undefined) this.#client.readBody(this);
     else sink.end(this.#trailers);
   }
@@ -50,8 +54,7 @@ export class RequestBody implements BodySink {
   }
 
   write(chunk: Buffer): void {
-    this.#keptBytes += chunk.length;
-    if (this.#keptBytes > MAX_KEPT_BYTES) this.#kept = undefined;
+    if ((this.#kept?.length ?? 0) + chunk.length > MAX_KEPT_BYTES) this.#kept = undefined;
     this.#kept?.push(chunk);
     this.#sink?.write(chunk);
     this.#tap?.write(chunk);

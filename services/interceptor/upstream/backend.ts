@@ -12,6 +12,8 @@ export interface BackendOwner {
 export class Backend implements EndpointOwner {
   readonly target: BackendTarget;
   http2 = false;
+  /** The Host that the app gets, if not the client's. */
+  host: string | undefined;
   problem: string | undefined;
   readonly #dialer: Dialer;
   readonly #owner: BackendOwner;
@@ -49,7 +51,7 @@ export class Backend implements EndpointOwner {
   }
 
   /** Endpoints that stay keep their connections. */
-  update({ addresses, http2, problem }: Resolution): void {
+  update({ addresses, http2, host, problem }: Resolution): void {
     const previous = this.#endpoints;
     this.#endpoints = new Map();
     for (const address of addresses) {
@@ -60,6 +62,7 @@ export class Backend implements EndpointOwner {
     }
     for (const gone of previous.values()) gone.close();
     this.http2 = http2;
+    this.host = host;
     this.problem = problem;
     this.#sort();
   }

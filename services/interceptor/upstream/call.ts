@@ -18,11 +18,15 @@ export type CallFailure =
   /** A new connection ended without an answer. The app may have seen the request. */
   | "reset"
   /** The TLS handshake failed, or the answer was invalid or cut short. */
-  | "broken";
+  | "broken"
+  /** We broke the call off to free memory. */
+  | "evicted";
 
 /** As a sink, it takes the response's body. After `end` or `onFailure` it hears no more. */
 export interface CallObserver extends BodySink {
   readonly request: RequestHead;
+  /** Whose memory the call takes. */
+  readonly namespace: string;
   /** The fields to send, in place of the request's own. */
   readonly fields: Fields;
   /** False once a connection that is still being made would come too late. */

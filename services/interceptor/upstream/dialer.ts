@@ -1,7 +1,9 @@
-import { readFile } from "node:fs/promises";
 import { connect, type OnReadOpts, type Socket } from "node:net";
-import { connect as connectTls, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
+import { connect as connectTls } from "node:tls";
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
+import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
+import type { MemoryBudget } from "../memory/budget.ts";
+import { TlsCredentials } from "./tls-credentials.ts";
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 
@@ -22,31 +24,24 @@ export interface DialRequest {
 /** Makes connections to apps. */
 export class Dialer {
   readonly settings: InterceptorSettings;
-  #authorities = "";
-  #secureContext: SecureContext | undefined;
+  readonly memory: MemoryBudget;
+  readonly credentials: TlsCredentials;
 
-  constructor(settings: InterceptorSettings) {
+  constructor(settings: InterceptorSettings, memory: MemoryBudget) {
     this.settings = settings;
-  }
-
-  /** Rejects, and keeps the authorities that it had, if the file cannot be read. */
-  async reloadAuthorities(): Promise<void> {
-    const { caFile } = this.settings.upstream.tls;
-    if (caFile === "") return;
-    const authorities = await readFile(caFile, "utf8").catch(() => "");
-    if (!authorities.includes("-----BEGIN CERTIFICATE-----")) {
-      throw new Error(
-        `interceptor.upstream.tls.caFile: cannot read a PEM certificate from ${caFile}; mount one there`,
-      );
-    }
-    if (authorities === this.#authorities) return;
-    this.#secureContext = createSecureContext({ ca: [...rootCertificates, authorities] });
-    this.#authorities = authorities;
+    this.memory = memory;
+    this.credentials = new TlsCredentials(settings.upstream.tls);
   }
 
   /** Calls back exactly once, never before returning. */
   dial({ host, port, serverName }: Address, { protocol, onread, onConnect, onFailure }: DialRequest): Socket {
-    const options = { host, port, onread, allowHalfOpen: protocol === "http/1.1" };
+    const options = {
+      host,
+      port,
+      onread,
+      allowHalfOpen: protocol === "http/1.1",
+      highWaterMark: HIGH_WATER_MARK,
+    };
     const socket =
       serverName === undefined
         ? connect(options)
@@ -54,7 +49,7 @@ export class Dialer {
             ...options,
             servername: serverName,
             ALPNProtocols: [protocol],
-            secureContext: (this.#secureContext ??= createSecureContext()),
+            secureContext: this.credentials.context,
             rejectUnauthorized: !this.settings.upstream.tls.insecureSkipVerify,
           });
     let phase: "unreachable" | "broken" | "connected" = "unreachable";

@@ -1,11 +1,17 @@
 import type { Socket } from "node:net";
+import { copyOf } from "../http/body-buffer.ts";
 import { endToEndTrailers, sortFields, toHttp1 } from "../http/fields.ts";
 import { Http1Writer } from "../http/http1-writer.ts";
 import { type ParsedHead, Parser, type ParserHandler } from "../http/llhttp.ts";
 import { type Fields, NO_FIELDS, type ResponseHead, statusForbidsBody } from "../http/message.ts";
+import { HeadScanner, repairHead } from "../http/response-head.ts";
 import { receivedHead } from "../http/responses.ts";
+import { expectsTrailers, withoutLength } from "../http/trailers.ts";
+import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
+import { socketBytes } from "../memory/footprint.ts";
 import { type Call, type CallFailure, type CallObserver, isRepeatable } from "./call.ts";
 import type { Address, Dialer } from "./dialer.ts";
+import { readOnAfterWriteError } from "./write-errors.ts";
 
 /** Every connection reads into this. Nothing keeps a reference to it past the read. */
 const READ_BUFFER = Buffer.allocUnsafeSlow(64 * 1024);
@@ -20,13 +26,17 @@ export interface ConnectionOwner {
 }
 
 /** An HTTP/1.1 connection to an app: one call at a time. Each read is parsed whole before anything acts on it. */
-export class AppConnection implements Call, ParserHandler {
+export class AppConnection implements Call, MemoryUser, ParserHandler {
   /** When the pool took it back. */
   idleSince = 0;
   readonly #owner: ConnectionOwner;
   readonly #socket: Socket;
   readonly #writer: Http1Writer;
+  readonly #scanner = new HeadScanner();
   readonly #parser: Parser;
+  readonly #account: MemoryAccount;
+  readonly #secure: boolean;
+  readonly #maxHeaderBytes: number;
   #observer: CallObserver | undefined;
   #reused = false;
   #reusable = true;
@@ -35,6 +45,8 @@ export class AppConnection implements Call, ParserHandler {
   #answering = false;
   #tunnel = false;
   #paused = false;
+  #writeError: NodeJS.ErrnoException | undefined;
+  #awaitingReset = false;
   // What the current read held.
   #heads: ResponseHead[] = [];
   #chunks: Buffer[] = [];
@@ -44,6 +56,8 @@ export class AppConnection implements Call, ParserHandler {
 
   constructor(owner: ConnectionOwner, dialer: Dialer, address: Address, first: CallObserver) {
     this.#owner = owner;
+    this.#secure = address.serverName !== undefined;
+    this.#maxHeaderBytes = dialer.settings.clients.maxHeaderBytes;
     let waiting: CallObserver | undefined = first;
     this.#socket = dialer.dial(address, {
       protocol: "http/1.1",
@@ -57,8 +71,14 @@ export class AppConnection implements Call, ParserHandler {
       onFailure: (failure, detail) => waiting?.onFailure(failure, detail),
     });
     this.#writer = new Http1Writer(this.#socket);
-    this.#parser = new Parser("RESPONSE", dialer.settings.clients.maxHeaderBytes, this);
-    this.#socket.on("drain", () => this.#observer?.onCallDrain());
+    this.#parser = new Parser("RESPONSE", this.#maxHeaderBytes, this);
+    this.#account = dialer.memory.open(this, first.namespace);
+    this.#account.update();
+    readOnAfterWriteError(this.#socket, (error) => this.#onWriteError(error));
+    this.#socket.on("drain", () => {
+      this.#account.update();
+      this.#observer?.onCallDrain();
+    });
     this.#socket.on("end", () => this.#onHangUp());
     this.#socket.on("error", (error) => this.#onLost(error.message));
     this.#socket.on("close", () => {
@@ -67,11 +87,23 @@ export class AppConnection implements Call, ParserHandler {
     });
   }
 
+  get memoryBytes(): number {
+    const input = this.#scanner.memoryBytes + this.#parser.memoryBytes;
+    return socketBytes(this.#secure) + input + this.#writer.memoryBytes;
+  }
+
+  evict(): void {
+    this.#fail("evicted", "the connection to the app was closed to free memory");
+  }
+
   start(observer: CallObserver): void {
     this.#observer = observer;
     this.#requestEnded = this.#answering = this.#final = false;
-    const { method, target, length, bodyless, upgrade, version } = observer.request;
-    let head = `${method} ${target} HTTP/1.1\r\n${toHttp1(observer.fields)}`;
+    const { method, target, bodyless, upgrade, version } = observer.request;
+    const sent = { fields: observer.fields, length: observer.request.length };
+    const hasTrailers = version === "2" && !bodyless && expectsTrailers(sent.fields);
+    const { fields, length } = hasTrailers ? withoutLength(sent) : sent;
+    let head = `${method} ${target} HTTP/1.1\r\n${toHttp1(fields)}`;
     if (upgrade !== undefined) head += `Connection: Upgrade\r\nUpgrade: ${upgrade}\r\n`;
     if (length === undefined) {
       if (!bodyless) head += "Transfer-Encoding: chunked\r\n";
@@ -86,11 +118,14 @@ export class AppConnection implements Call, ParserHandler {
   }
 
   flush(): boolean {
-    return this.#writer.flush();
+    const hasRoom = this.#writer.flush();
+    if (!hasRoom) this.#account.update();
+    return hasRoom;
   }
 
   end(trailers: Fields): void {
     this.#requestEnded = this.#writer.end(trailers);
+    this.#account.update();
     if (!this.#requestEnded) this.#socket.end();
   }
 
@@ -103,11 +138,11 @@ export class AppConnection implements Call, ParserHandler {
   cancel(): void {
     this.#observer = undefined;
     this.#socket.destroy();
+    this.#account.close();
     this.#owner.onClose(this);
   }
 
   onBegin(): void {
-    this.#answering = true;
     // Whatever follows a complete response answers no request of ours.
     if (this.#trailers !== undefined) this.#reusable = false;
   }
@@ -117,7 +152,7 @@ export class AppConnection implements Call, ParserHandler {
     if (request === undefined || this.#final) return false;
     const sorted = sortFields(fields);
     const { transferEncoding, length } = sorted;
-    if (major !== 1 || status < 100 || status > 599) {
+    if (major !== 1 || status < 100) {
       this.#invalid = "its status line is invalid";
     } else if (transferEncoding !== undefined && (transferEncoding !== "chunked" || length !== undefined)) {
       this.#invalid = "its framing is ambiguous";
@@ -148,16 +183,47 @@ export class AppConnection implements Call, ParserHandler {
       this.cancel();
       return false;
     }
-    const taken = this.#tunnel ? 0 : this.#parser.feed(data);
-    if (typeof taken !== "number") {
-      this.#reusable = false;
-      if (this.#trailers === undefined) this.#invalid ??= taken.reason;
-    } else if (this.#tunnel) {
-      this.#chunks.push(Buffer.from(data.subarray(taken)));
-    }
+    const rest = this.#readHeads(data);
+    if (this.#invalid === undefined && rest.length > 0) this.#readBody(rest);
     if (this.#invalid === undefined) this.#deliver();
     else this.#fail("broken", `the response is not valid HTTP/1.1: ${this.#invalid}`);
+    this.#account.update();
     return !this.#paused;
+  }
+
+  /** Parses heads up to the final one, and returns what follows that. */
+  #readHeads(data: Buffer): Buffer {
+    let rest = data;
+    while (!this.#final && this.#invalid === undefined && rest.length > 0) {
+      const end = this.#scanner.scan(rest);
+      const head = this.#scanner.takeHead();
+      this.#answering ||= head !== undefined || this.#scanner.length > 0;
+      if (end < 0) this.#invalid = "it does not start with HTTP/";
+      else if ((head ?? this.#scanner).length > this.#maxHeaderBytes)
+        this.#invalid = "its header section is too large";
+      else if (head !== undefined) this.#parseHead(head);
+      rest = rest.subarray(end);
+    }
+    return rest;
+  }
+
+  #parseHead(head: Buffer): void {
+    const parsed = this.#heads.length;
+    let result = this.#parser.feed(head);
+    if (this.#heads.length === parsed) {
+      this.#parser.reset();
+      result = this.#parser.feed(repairHead(head));
+    }
+    if (typeof result !== "number") this.#invalid ??= result.reason;
+    else if (this.#heads.length === parsed) this.#invalid ??= "its header section has no end";
+  }
+
+  #readBody(data: Buffer): void {
+    if (this.#tunnel) return void this.#chunks.push(copyOf(data));
+    const result = this.#parser.feed(data);
+    if (result === data.length) return;
+    this.#reusable = false;
+    if (this.#trailers === undefined && typeof result !== "number") this.#invalid = result.reason;
   }
 
   #deliver(): void {
@@ -192,6 +258,9 @@ export class AppConnection implements Call, ParserHandler {
     const observer = this.#observer;
     this.#reusable = false;
     if (observer === undefined) return this.cancel();
+    // A write took the news of a reset, so this is no orderly end. EPIPE means that a FIN came before the reset.
+    const failed = this.#writeError;
+    if (failed && (!this.#answering || failed.code !== "EPIPE")) return this.#onLost(failed.message);
     if (!this.#answering && !isRepeatable(observer.request)) return this.#awaitReset();
     if (this.#tunnel) this.#trailers = NO_FIELDS;
     else this.#parser.finish();
@@ -209,11 +278,16 @@ export class AppConnection implements Call, ParserHandler {
     if (!this.#reused || !sentWhole) return this.#onLost("the app closed the connection");
     setTimeout(() => {
       if (this.#observer !== observer) return;
-      this.#socket.write("", (error) => {
-        if (error) this.#fail("declined", "the app had closed the connection");
-        else this.#onLost("the app closed the connection");
-      });
+      this.#awaitingReset = true;
+      this.#socket.write("", () => this.#onLost("the app closed the connection"));
     }, RESET_WAIT_MS);
+  }
+
+  /** Reading goes on: it finds the app's answer, or the end of the connection. */
+  #onWriteError(error: NodeJS.ErrnoException): void {
+    this.#writeError = error;
+    this.#reusable = false;
+    if (this.#awaitingReset) this.#fail("declined", "the app had closed the connection");
   }
 
   #onLost(detail: string): void {

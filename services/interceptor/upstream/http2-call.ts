@@ -1,38 +1,68 @@
 import { STATUS_CODES } from "node:http";
 import { type ClientHttp2Session, type ClientHttp2Stream, constants } from "node:http2";
 import { fieldValue, sortFields, toHttp2 } from "../http/fields.ts";
-import { Http2Writer, onBodyEnd } from "../http/http2.ts";
-import type { Fields, ResponseHead } from "../http/message.ts";
+import { Http2Writer, STREAM_WINDOW } from "../http/http2.ts";
+import { Http2Reader } from "../http/http2-reader.ts";
+import { type BodySink, type Fields, type ResponseHead, statusForbidsBody } from "../http/message.ts";
 import { receivedHead } from "../http/responses.ts";
+import { expectsTrailers, withoutLength } from "../http/trailers.ts";
+import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
+import { fieldsBytes, HTTP2_STREAM_BYTES } from "../memory/footprint.ts";
+import type { SessionAccount } from "../memory/session-account.ts";
 import type { Call, CallFailure, CallObserver } from "./call.ts";
 
+/** How long a small response's head waits to see whether trailers follow its body. */
+const TRAILER_WAIT_MS = 100;
+
+export interface CallOptions {
+  readonly secure: boolean;
+  /** Whether the session has carried a call before. */
+  readonly reused: boolean;
+  readonly account: SessionAccount;
+  readonly onClose: () => void;
+}
+
 /** One stream to an app. */
-export class Http2Call implements Call {
+export class Http2Call implements Call, MemoryUser {
   readonly #stream: ClientHttp2Stream;
+  readonly #session: SessionAccount;
+  readonly #reader: Http2Reader;
   readonly #writer: Http2Writer | undefined;
+  readonly #account: MemoryAccount;
+  #headBytes: number;
   #observer: CallObserver | undefined;
   /** What losing the stream would mean at this point. */
   #loss: CallFailure;
+  /** A head that waits for the end of its body. */
+  #withheld: { head: ResponseHead; timer: NodeJS.Timeout } | undefined;
+  readonly #body: BodySink = {
+    write: (chunk) => this.#observer?.write(chunk),
+    flush: () => this.#observer?.flush() ?? true,
+    end: (trailers) => this.#leave()?.end(trailers),
+  };
 
-  constructor(
-    session: ClientHttp2Session,
-    observer: CallObserver,
-    { secure, reused }: { secure: boolean; reused: boolean },
-    onClose: () => void,
-  ) {
-    const { method, target, authority, bodyless } = observer.request;
-    const { host: _host, ...fields } = toHttp2(observer.fields);
-    const scheme = secure ? "https" : "http";
+  constructor(session: ClientHttp2Session, observer: CallObserver, options: CallOptions) {
+    const { method, target, bodyless } = observer.request;
+    const { host, ...fields } = toHttp2(observer.fields);
+    const scheme = options.secure ? "https" : "http";
     const stream = session.request(
-      { ":method": method, ":scheme": scheme, ":authority": authority || "-", ":path": target, ...fields },
+      { ":method": method, ":scheme": scheme, ":authority": host || "-", ":path": target, ...fields },
       { endStream: bodyless, waitForTrailers: !bodyless },
     );
     this.#stream = stream;
+    this.#session = options.account;
+    this.#reader = new Http2Reader(stream, () => this.#onInput());
     this.#writer = bodyless ? undefined : new Http2Writer(stream);
     this.#observer = observer;
-    this.#loss = reused ? "stale" : "reset";
+    this.#loss = options.reused ? "stale" : "reset";
+    this.#headBytes = target.length + fieldsBytes(observer.fields);
+    this.#account = options.account.budget.open(this, observer.namespace);
+    this.#account.update();
 
-    stream.on("drain", () => this.#observer?.onCallDrain());
+    stream.on("drain", () => {
+      this.#account.update();
+      this.#observer?.onCallDrain();
+    });
     stream.on("headers", (_headers: unknown, _flags: number, raw: Fields) => {
       const head = headOf(raw, true);
       if (head.status >= 100) this.#observer?.onInformation(head);
@@ -41,21 +71,23 @@ export class Http2Call implements Call {
     stream.on("response", (_headers: unknown, flags: number, raw: Fields) => {
       this.#onResponse(headOf(raw, (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0));
     });
-    stream.on("data", (chunk: Buffer) => {
-      this.#observer?.write(chunk);
-      if (this.#observer?.flush() === false) stream.pause();
-    });
-    onBodyEnd(stream, (trailers) => {
-      if (this.#loss === "broken") this.#leave()?.end(trailers);
-      else this.#leave()?.onFailure(this.#loss, "the app closed the stream");
-    });
     let detail = "the app closed the stream";
     stream.on("error", (error) => (detail = error.message));
     stream.on("close", () => {
-      onClose();
+      options.onClose();
+      // A whole response outlives its stream, until a slow client has taken it.
+      if (this.#loss === "broken" && this.#reader.trailers !== undefined) return;
       const declined = stream.rstCode === constants.NGHTTP2_REFUSED_STREAM && this.#loss !== "broken";
-      this.#leave()?.onFailure(declined ? "declined" : this.#loss, detail);
+      this.#fail(declined ? "declined" : this.#loss, detail);
     });
+  }
+
+  get memoryBytes(): number {
+    return HTTP2_STREAM_BYTES + this.#headBytes + this.#reader.memoryBytes + (this.#writer?.memoryBytes ?? 0);
+  }
+
+  evict(): void {
+    this.#fail("evicted", "the stream to the app was closed to free memory");
   }
 
   write(chunk: Buffer): void {
@@ -63,40 +95,74 @@ export class Http2Call implements Call {
   }
 
   flush(): boolean {
+    this.#account.update();
     return this.#writer?.flush() ?? true;
   }
 
   end(trailers: Fields): void {
     this.#writer?.end(trailers);
+    this.#account.update();
   }
 
   resume(): void {
-    this.#stream.resume();
+    if (this.#loss === "broken" && this.#withheld === undefined) this.#reader.read(this.#body);
+    this.#account.update();
   }
 
   cancel(): void {
-    this.#observer = undefined;
-    this.#stream.close(constants.NGHTTP2_CANCEL);
-    this.#stream.resume();
+    this.#leave();
   }
 
   #onResponse(head: ResponseHead): void {
     this.#loss = "broken";
-    if (head.status < 200 || head.status > 599) {
-      const observer = this.#observer;
-      this.cancel();
-      observer?.onFailure("broken", "the response's status is invalid");
-      return;
+    if (head.status < 200) return this.#fail("broken", "the response's status is invalid");
+    const request = this.#observer?.request;
+    if (request === undefined) return;
+    // HTTP/2 can carry both a length and trailers. An HTTP/1.1 client gets one or the other.
+    const hasBody = !head.bodyless && request.method !== "HEAD" && !statusForbidsBody(head.status);
+    if (request.version !== "1.1" || !hasBody || head.length === undefined) return this.#respond(head);
+    if (expectsTrailers(head.fields) || fieldValue(request.fields, "te") !== undefined) {
+      return this.#respond(withoutLength(head));
     }
-    this.#observer?.onResponse(head);
-    this.#observer?.flush();
+    if (head.length >= STREAM_WINDOW) return this.#respond(head);
+    this.#headBytes += fieldsBytes(head.fields);
+    this.#withheld = { head, timer: setTimeout(() => this.#respond(head), TRAILER_WAIT_MS) };
+    this.#account.update();
   }
 
+  #onInput(): void {
+    const { trailers } = this.#reader;
+    const head = this.#withheld?.head;
+    if (head !== undefined && trailers !== undefined)
+      this.#respond(trailers.length > 0 ? withoutLength(head) : head);
+    this.#account.update();
+  }
+
+  #respond(head: ResponseHead): void {
+    clearTimeout(this.#withheld?.timer);
+    this.#withheld = undefined;
+    this.#observer?.onResponse(head);
+    this.resume();
+  }
+
+  #fail(failure: CallFailure, detail: string): void {
+    this.#leave()?.onFailure(failure, detail);
+  }
+
+  /** Ends our interest in the stream, and returns the observer unless it has left before. */
   #leave(): CallObserver | undefined {
     const observer = this.#observer;
+    if (observer === undefined) return undefined;
     this.#observer = undefined;
-    // The app has answered, so the rest of the request has no reader.
-    if (!this.#stream.closed && !this.#stream.state.localClose) this.cancel();
+    clearTimeout(this.#withheld?.timer);
+    this.#withheld = undefined;
+    this.#account.close();
+    const stream = this.#stream;
+    // Even where the app has answered, the rest of the request has no reader.
+    const unfinished = !stream.closed && (this.#reader.trailers === undefined || !stream.state.localClose);
+    if (unfinished) stream.close(constants.NGHTTP2_CANCEL);
+    this.#reader.discard();
+    if (unfinished) this.#session.keepUntilClosed(stream, this.memoryBytes);
     return observer;
   }
 }

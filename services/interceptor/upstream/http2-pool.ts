@@ -2,6 +2,9 @@ import { type ClientHttp2Session, connect } from "node:http2";
 import { messageOf } from "../../../shared/process/log.ts";
 import { SESSION_WINDOW, sessionOptions } from "../http/http2.ts";
 import { superviseSession } from "../http/http2-watchdog.ts";
+import { surviveGoAway } from "../http/http2-workarounds.ts";
+import { http2SessionBytes } from "../memory/footprint.ts";
+import { SessionAccount } from "../memory/session-account.ts";
 import type { CallObserver } from "./call.ts";
 import type { Address, Dialer } from "./dialer.ts";
 import { Http2Call } from "./http2-call.ts";
@@ -11,7 +14,7 @@ const MAX_CALLS = 2 ** 29;
 
 interface Session {
   readonly http2: ClientHttp2Session;
-  open: number;
+  readonly account: SessionAccount;
   calls: number;
 }
 
@@ -32,33 +35,39 @@ export class Http2Pool {
   open(observer: CallObserver): void {
     const session = this.#sessions.values().find(hasRoom);
     if (session !== undefined) return this.#start(session, observer);
-    if (this.#waiting === undefined) this.#connect((this.#waiting = []));
+    if (this.#waiting === undefined) this.#connect((this.#waiting = []), observer.namespace);
     this.#waiting.push(observer);
   }
 
   /** Calls under way finish. */
   close(): void {
     this.#closed = true;
-    for (const session of this.#sessions) if (session.open === 0) session.http2.close();
+    for (const session of this.#sessions) if (session.account.streams === 0) session.http2.close();
   }
 
   #start(session: Session, observer: CallObserver): void {
     const secure = this.#address.serverName !== undefined;
     const onClose = (): void => {
-      session.open--;
-      if (session.open === 0 && (this.#closed || session.calls >= MAX_CALLS)) session.http2.close();
+      session.account.streams--;
+      if (session.account.streams === 0 && (this.#closed || session.calls >= MAX_CALLS))
+        session.http2.close();
     };
     let call: Http2Call;
     try {
-      call = new Http2Call(session.http2, observer, { secure, reused: session.calls++ > 0 }, onClose);
+      call = new Http2Call(session.http2, observer, {
+        secure,
+        reused: session.calls++ > 0,
+        account: session.account,
+        onClose,
+      });
     } catch (error) {
       return observer.onFailure("broken", `the request cannot be sent over HTTP/2: ${messageOf(error)}`);
     }
-    session.open++;
+    session.account.streams++;
     observer.onOpen(call);
   }
 
-  #connect(waiting: CallObserver[]): void {
+  #connect(waiting: CallObserver[], namespace: string): void {
     const { clients, upstream } = this.#dialer.settings;
     const take = (): CallObserver[] => {
       if (this.#waiting === waiting) this.#waiting = undefined;
@@ -74,14 +83,19 @@ export class Http2Pool {
           createConnection: () => socket,
         });
         superviseSession(http2, socket);
-        const session: Session = { http2, open: 0, calls: 0 };
+        surviveGoAway(http2);
+        // Node only half-closes a session that has ended, and an app may never close its side.
+        socket.once("finish", () => socket.destroy());
+        const bytes = http2SessionBytes(this.#address.serverName !== undefined, clients.maxHeaderBytes);
+        const account = new SessionAccount(this.#dialer.memory, socket, bytes, namespace);
+        const session: Session = { http2, account, calls: 0 };
         let detail = "the app closed the connection";
         http2.on("error", (error: Error) => (detail = error.message));
         http2.on("close", () => {
           this.#sessions.delete(session);
           for (const observer of take()) observer.onFailure("broken", `HTTP/2 did not start: ${detail}`);
         });
-        http2.on("timeout", () => session.open === 0 && http2.destroy());
+        http2.on("timeout", () => session.account.streams === 0 && http2.destroy());
         http2.setTimeout(upstream.idleTimeout);
         // Only the app's settings say that it speaks HTTP/2, and how many streams it takes.
         http2.once("remoteSettings", () => {
@@ -97,7 +111,7 @@ export class Http2Pool {
   }
 }
 
-function hasRoom({ http2, open, calls }: Session): boolean {
+function hasRoom({ http2, account, calls }: Session): boolean {
   if (http2.closed || http2.destroyed || calls >= MAX_CALLS) return false;
-  return open < (http2.remoteSettings.maxConcurrentStreams ?? Infinity);
+  return account.streams < (http2.remoteSettings.maxConcurrentStreams ?? Infinity);
 }

@@ -13,6 +13,8 @@ export interface Resolution {
   /** Where requests can go now. Empty while no pod is ready. */
   readonly addresses: readonly Address[];
   readonly http2: boolean;
+  /** The Host that the app gets, if not the client's. */
+  readonly host?: string | undefined;
   /** Why waiting for a pod would not help. */
   readonly problem?: string;
 }
@@ -43,17 +45,20 @@ export function resolveBackend(
   const http2 = HTTP2_PROTOCOLS.has(protocol);
   const secure = settings.tls.enabled || TLS_PROTOCOLS.has(protocol);
   const serverName = secure ? (external ?? `${target.service}.${target.namespace}`) : undefined;
-  if (external !== undefined) return { http2, addresses: [{ host: external, port: port.port, serverName }] };
+  const serviceHost = `${external ?? `${target.service}.${target.namespace}.svc`}:${port.port}`;
+  const host = settings.hostHeader === "service" ? serviceHost : undefined;
+  if (external !== undefined)
+    return { http2, host, addresses: [{ host: external, port: port.port, serverName }] };
 
   const pods: Address[] = [];
   for (const slice of slices) {
     const podPort = slice.ports?.find(({ name = "" }) => name === (port.name ?? ""))?.port;
     if (podPort === undefined || slice.addressType === "FQDN") continue;
     for (const endpoint of slice.endpoints ?? []) {
-      const [host] = endpoint.addresses;
-      if (host !== undefined && isReady(endpoint)) pods.push({ host, port: podPort, serverName });
+      const [ip] = endpoint.addresses;
+      if (ip !== undefined && isReady(endpoint)) pods.push({ host: ip, port: podPort, serverName });
     }
   }
   const viaService = settings.address === "service" && clusterIP !== "None" && pods.length > 0;
-  return { http2, addresses: viaService ? [{ host: clusterIP, port: port.port, serverName }] : pods };
+  return { http2, host, addresses: viaService ? [{ host: clusterIP, port: port.port, serverName }] : pods };
 }

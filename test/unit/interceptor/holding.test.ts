@@ -1,9 +1,10 @@
+import { once } from "node:events";
 import { Agent } from "node:http";
 import { text } from "node:stream/consumers";
 import { afterEach, describe, expect, jest, test } from "@jest/globals";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { httpApp, recordingApp } from "./support/apps.ts";
-import { http2Session, raw, send, sendHttp2 } from "./support/clients.ts";
+import { http2Session, open, raw, send, sendHttp2 } from "./support/clients.ts";
 import { stopClock } from "./support/clock.ts";
 import { cleanUp, until } from "./support/lifetime.ts";
 import { startRig } from "./support/rig.ts";
@@ -220,6 +221,53 @@ describe("caps", () => {
     await until(() => one.load.held === 2 && two.load.held === 1);
     expect(await rig.metric("shardgate_refusals_total")).toBe(1);
   });
+
+  test.each(["1.1", "2"])(
+    "500 small bodies of unknown length are all held, over HTTP/%s",
+    async (version) => {
+      const rig = await startRig();
+      const [app, neighbour] = [rig.app("app", []), rig.app("neighbour", [])];
+      const session = http2Session(rig.port);
+      // Every head comes before any body, when nothing is known of their sizes.
+      const uploads = Array.from({ length: 500 }, () => {
+        if (version === "2") return session.request({ ":authority": "app.test", ":method": "POST" });
+        const request = open(rig.port, "app.test", { method: "POST" });
+        request.flushHeaders();
+        return request;
+      });
+      const answers = Promise.all(uploads.map((upload) => once(upload, "response")));
+      await until(() => app.load.held === 500);
+      for (const upload of uploads) upload.end("7 bytes");
+      const other = send(rig.port, "neighbour.test", { method: "POST", body: "7 bytes" });
+      await until(() => neighbour.load.held === 1);
+      const pod = await recordingApp();
+      rig.pods("app", [pod]);
+      rig.pods("neighbour", [pod]);
+      await Promise.all([answers, other]);
+      expect(pod.seen.map(({ body }) => body)).toEqual(Array(501).fill("7 bytes"));
+    },
+  );
+
+  test.each(["1.1", "2"])(
+    "a body of unknown length gets 503 once it outgrows the cap, over HTTP/%s",
+    async (version) => {
+      const rig = await startRig({ holding: { maxBodyBytes: 5 * 10_000 } });
+      const { load } = rig.app("app", []);
+      const start = () =>
+        version === "2"
+          ? http2Session(rig.port).request({ ":authority": "app.test", ":method": "POST" })
+          : open(rig.port, "app.test", { method: "POST" });
+      for (let round = 1; round <= 2; round++) {
+        const upload = start().on("error", () => {});
+        upload.write("x".repeat(9000));
+        await until(() => load.held === 1);
+        upload.write("x".repeat(2000));
+        const [answer] = await once(upload, "response");
+        expect(answer[":status"] ?? answer.statusCode).toBe(503);
+        expect(await rig.metric("shardgate_refusals_total", { reason: "namespace_full" })).toBe(round);
+      }
+    },
+  );
 
   test("of 20,000 requests to an app that never gets ready 1,000 are held, and another tenant is served", async () => {
     const rig = await startRig();

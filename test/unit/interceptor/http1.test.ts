@@ -163,6 +163,35 @@ describe("transparency", () => {
       ["/", "", undefined],
     ]);
   });
+
+  const OFFER = [
+    "Host: app.test",
+    "Connection: Upgrade, HTTP2-Settings",
+    "Upgrade: h2c",
+    "HTTP2-Settings: AA",
+  ];
+
+  test("a bad request after an ignored offer to upgrade gets 400", async () => {
+    const { port } = await proxyTo(await recordingApp());
+    const client = raw(port, lines("GET / HTTP/1.1", ...OFFER));
+    await client.sees("app");
+    client.write(lines("BAN / HTTP/1.1"));
+    expect((await client.closed).match(/HTTP\/1.1 \d+/g)).toEqual(["HTTP/1.1 200", "HTTP/1.1 400"]);
+  });
+
+  test("a bad chunk in the body of such an offer gets 400, and counts once", async () => {
+    const app = await recordingApp();
+    const rig = await proxyTo(app);
+    const client = raw(
+      rig.port,
+      `${lines("POST / HTTP/1.1", ...OFFER, "Transfer-Encoding: chunked")}1\r\na\r\n`,
+    );
+    await until(() => app.connections === 1);
+    client.write("z");
+    expect(await client.closed).toMatch(/^HTTP\/1.1 400/);
+    expect(await rig.metric("interceptor_request_count_total")).toBe(1);
+    expect(await rig.metric("shardgate_refusals_total", { reason: "malformed", route_name: "app" })).toBe(1);
+  });
 });
 
 describe("streaming", () => {
@@ -298,6 +327,19 @@ describe("malformed responses", () => {
       `${lines("HTTP/1.1 200 OK", "Content-Length: 5", "Transfer-Encoding: chunked")}0\r\n\r\n`,
     ],
     ["another coding", `${lines("HTTP/1.1 200 OK", "Transfer-Encoding: gzip, chunked")}0\r\n\r\n`],
+    ["two lengths that differ", `${lines("HTTP/1.1 200 OK", "Content-Length: 1", "Content-Length: 2")}ab`],
+    ["a list of lengths that differ", `${lines("HTTP/1.1 200 OK", "Content-Length: 1, 2")}ab`],
+    ["a folded length", `${lines("HTTP/1.1 200 OK", "Content-Length: 1", " 0")}0123456789`],
+    ["a fold before any field", lines("HTTP/1.1 200 OK", " Content-Length: 0")],
+    ["a bare carriage return", lines("HTTP/1.1 200 OK", "X: a\rContent-Length: 0")],
+    ["a NUL", lines("HTTP/1.1 200 OK", "X: \0")],
+    ["a line that is no field", lines("HTTP/1.1 200 OK", "oops")],
+    [
+      "a bare line feed after a chunk's size",
+      `${lines("HTTP/1.1 200 OK", "Transfer-Encoding: chunked")}0\n\n`,
+    ],
+    ["a header section over the limit", lines("HTTP/1.1 200 OK", `X: ${"x".repeat(129 * 1024)}`)],
+    ["a status of 1000", lines("HTTP/1.1 1000 High")],
     ["a status of 099", lines("HTTP/1.1 099 Low")],
     ["a switch of protocols unasked", lines("HTTP/1.1 101 Go", "Connection: Upgrade", "Upgrade: websocket")],
     ["half a head", "HTTP/1.1 200 OK\r\nX: "],

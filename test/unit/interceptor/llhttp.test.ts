@@ -1,7 +1,13 @@
 /** Pins what we rely on in Node's undocumented parser binding. If a new Node fails here, start here. */
+import { readFileSync } from "node:fs";
 import { METHODS } from "node:http";
-import { expect, test } from "@jest/globals";
+import { createRequire } from "node:module";
+import { expect, jest, test } from "@jest/globals";
 import { Parser } from "../../../services/interceptor/http/llhttp.ts";
+import { checkParserBinding, TESTED_NODE } from "../../../services/interceptor/http/llhttp-check.ts";
+
+const CHUNKED_OFFER =
+  "PUT / HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: h2c\r\nTransfer-Encoding: chunked\r\n\r\n";
 
 function parse(type: "REQUEST" | "RESPONSE", reads: string[], { skipBody = false } = {}) {
   const events: unknown[] = [];
@@ -79,5 +85,68 @@ test("a response's body can be skipped, and the end of input completes only an u
     { keepAlive: false },
     "all",
     [],
+  ]);
+});
+
+test.each([
+  [
+    "a request after an offer",
+    "GET / HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\nBAN / HTTP/1.1\r\n\r\n",
+    1,
+  ],
+  ["a chunk of an offer", `${CHUNKED_OFFER}1\r\na\r\nz\r\n`, 0],
+  ["a trailer of an offer", `${CHUNKED_OFFER}0\r\nT\0`, 0],
+])("an error in %s is reported wherever the reads are cut", (_, text, whole) => {
+  for (let first = 1; first < text.length; first++) {
+    for (let second = first; second < text.length; second++) {
+      let [ends, failed] = [0, false];
+      const parser = new Parser("REQUEST", 1024, {
+        onHead: () => false,
+        onBody() {},
+        onEnd: () => void ends++,
+      });
+      const reads = [text.slice(0, first), text.slice(first, second), text.slice(second)].filter(Boolean);
+      for (let read = reads.shift(); read !== undefined && !failed; read = reads.shift()) {
+        const taken = parser.feed(Buffer.from(read));
+        if (typeof taken !== "number") failed = true;
+        else if (taken < 1) throw new Error(`no progress with cuts at ${first} and ${second}`);
+        else if (taken < read.length) reads.unshift(read.slice(taken));
+      }
+      parser.close();
+      if (!failed || ends !== whole) expect({ first, second, failed, ends }).toBeUndefined();
+    }
+  }
+});
+
+test("a head that spans reads is counted while the binding keeps it, and no longer", () => {
+  const parser = new Parser("REQUEST", 1 << 20, { onHead: () => false, onBody() {}, onEnd() {} });
+  const after = (text: string) => (parser.feed(Buffer.from(text)), parser.memoryBytes);
+  expect(after(`POST / HTTP/1.1\r\nContent-Length: 2\r\nCookie: ${"c".repeat(50_000)}`)).toBeGreaterThan(
+    50_000,
+  );
+  expect(after("\r\n\r\na")).toBeGreaterThan(50_000);
+  expect(after("b")).toBe(0);
+});
+
+test("the check at the start passes on this Node, and names the remedy where the binding differs", () => {
+  expect(checkParserBinding).not.toThrow();
+  const { prototype } = createRequire(import.meta.url)("_http_common").HTTPParser;
+  const { execute } = prototype;
+  const changed = jest.spyOn(prototype, "execute").mockImplementation(function (this: unknown, chunk: any) {
+    const result = execute.call(this, chunk);
+    return typeof result === "number" ? result : chunk.length;
+  });
+  try {
+    expect(checkParserBinding).toThrow(`run the interceptor on Node ${TESTED_NODE}`);
+  } finally {
+    changed.mockRestore();
+  }
+});
+
+test("the image has the Node that these tests run on", () => {
+  const dockerfile = readFileSync(new URL("../../../deploy/Dockerfile", import.meta.url), "utf8");
+  expect([/^ARG BASE_IMAGE=.*node:(.*)-slim$/m.exec(dockerfile)?.[1], process.versions.node]).toEqual([
+    TESTED_NODE,
+    TESTED_NODE,
   ]);
 });

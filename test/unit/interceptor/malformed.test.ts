@@ -5,6 +5,7 @@ import { afterEach, beforeEach, expect, test } from "@jest/globals";
 import * as fc from "fast-check";
 import { http2App, httpApp, listen } from "./support/apps.ts";
 import { http2Session, raw, send, sendHttp2 } from "./support/clients.ts";
+import { damaged, oddity } from "./support/damage.ts";
 import { END_HEADERS, END_STREAM, FRAME, frame, headerBlock, PREFACE } from "./support/http2-frames.ts";
 import { cleanUp, until } from "./support/lifetime.ts";
 import { type Rig, startRig } from "./support/rig.ts";
@@ -17,43 +18,6 @@ const search = {
 const TIMEOUT = 30_000 + search.numRuns * 200;
 /** The frame header, less the length, of a request without a body on stream 1. */
 const FIRST_REQUEST = frame(FRAME.headers, END_HEADERS | END_STREAM, 1).slice(3);
-
-const oddity = fc.constantFrom(
-  ..."\r\n\0 \t:;,@/\\%?#*\x7f\x80\xff-+09".split(""),
-  "\r\n",
-  "\r\n\r\n",
-  "\r\n ",
-  "0\r\n\r\n",
-  "ffffffffffffffffff",
-  "Host: two.test\r\n",
-  "Content-Length: 4\r\n",
-  "Content-Length: 0\r\n",
-  "Transfer-Encoding: chunked\r\n",
-  "Transfer-Encoding: identity\r\n",
-  "Connection: host, content-length, transfer-encoding\r\n",
-  "Connection: upgrade\r\nUpgrade: websocket\r\n",
-  "Expect: 100-continue\r\n",
-  "TE: gzip, trailers\r\n",
-  "Trailer: host\r\n",
-  "__proto__: x\r\n",
-);
-
-/** Up to three edits, half of them at the start of a line, where an inserted field is read as one. */
-function damaged(valid: fc.Arbitrary<string>) {
-  const edit = fc.record({
-    at: fc.noBias(fc.nat()),
-    lineStart: fc.boolean(),
-    cut: fc.constantFrom(0, 0, 0, 1, 2, 9),
-    insert: fc.oneof(oddity, oddity, fc.constant("")),
-  });
-  return fc.tuple(valid, fc.array(edit, { maxLength: 3 })).map(([bytes, edits]) =>
-    edits.reduce((text, { at, lineStart, cut, insert }) => {
-      const anywhere = at % (text.length + 1);
-      const start = lineStart ? text.lastIndexOf("\n", anywhere) + 1 : anywhere;
-      return text.slice(0, start) + insert + text.slice(start + cut);
-    }, bytes),
-  );
-}
 
 let rig: Rig;
 /** Each request that an app read, as `app host`, and each time that an app could not parse what it was sent. */

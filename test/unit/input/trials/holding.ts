@@ -28,7 +28,8 @@ let session: ClientHttp2Session;
 /** Sends a sleeping app `count` requests and one more, and gives the answer to that one. */
 async function hold(qualified: string, count: number, body?: Buffer): Promise<string> {
   const app = rig.app(qualified, []);
-  const headers = { ":authority": `${app.object.name}.test`, ":method": body ? "POST" : "GET" };
+  const upload = body && { ":method": "POST", "content-length": 2 * body.length };
+  const headers = { ":authority": `${app.object.name}.test`, ...upload };
   const open = () => {
     const own = (session = http2Session(rig.port, { maxSessionMemory: 100 }));
     return () => {

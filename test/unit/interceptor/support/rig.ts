@@ -45,7 +45,10 @@ export function routeObject(qualified: string, spec: object = {}) {
   return route;
 }
 
-export async function startRig(values: object = {}, { mirrorPort = 0, tracing }: any = {}) {
+export async function startRig(
+  values: object = {},
+  { mirrorPort = 0, memoryLimit = 2 ** 30, tracing }: any = {},
+) {
   const settings = interceptorSettings.parse(values);
   const logs: any[] = [];
   const log = pino({}, { write: (line) => void logs.push(JSON.parse(line)) });
@@ -61,8 +64,9 @@ export async function startRig(values: object = {}, { mirrorPort = 0, tracing }:
     certificates,
     drainPeriod: DRAIN_PERIOD,
     mirrorPort,
+    memoryLimit,
   });
-  await engine.dialer.reloadAuthorities();
+  await engine.dialer.credentials.reload();
   const metrics = new Metrics("test");
   interceptorMetrics(metrics, engine);
   onCleanup(async () => {

@@ -1,0 +1,94 @@
+import type { Http2Stream } from "node:http2";
+import { fieldsBytes } from "../memory/footprint.ts";
+import { BodyBuffer, copyOf } from "./body-buffer.ts";
+import { endToEndTrailers } from "./fields.ts";
+import { type BodySink, type Fields, NO_FIELDS } from "./message.ts";
+
+const DISCARD: BodySink = { write: () => {}, flush: () => true, end: () => {} };
+
+/**
+ * Reads a stream's body and trailers. It takes them where Node pushes them into the stream, because the stream's
+ * own buffer hides two things: whether the body ended or was reset with NO_ERROR, and that each chunk keeps a whole
+ * read of the socket alive. While there is no sink, flow control stops the peer after one window.
+ */
+export class Http2Reader {
+  /** Set once the peer has ended the body. A body that was cut short never has them. */
+  trailers: Fields | undefined;
+  readonly #stream: Http2Stream;
+  readonly #unread = new BodyBuffer();
+  readonly #onInput: () => void;
+  #sink: BodySink | undefined;
+
+  /** `onInput` is called after each chunk and after the end, whether or not a sink has taken them. */
+  constructor(stream: Http2Stream, onInput: () => void) {
+    this.#stream = stream;
+    this.#onInput = onInput;
+    let trailers = NO_FIELDS;
+    stream.on("trailers", (_headers: unknown, _flags: number, raw: Fields) => {
+      trailers = endToEndTrailers(raw);
+    });
+    // Node has queued the event for the trailers by now, so wait behind it.
+    const onEnd = (): void =>
+      process.nextTick(() => {
+        this.trailers = trailers;
+        this.#deliver();
+        onInput();
+      });
+
+    // What came in a connection's first read is in the stream before we hear of the stream.
+    while (stream.readableLength > 0) this.#unread.push(copyOf(stream.read() as Buffer));
+    if (stream.state.remoteClose === 1) onEnd();
+
+    const push = stream.push.bind(stream);
+    let ended = false;
+    stream.push = (chunk: Buffer | null): boolean => {
+      if (chunk !== null) return this.#receive(chunk);
+      // END_STREAM ends the body and then closes the stream. A reset does it the other way round.
+      if (!ended && !stream.closed) onEnd();
+      ended = true;
+      return push(null);
+    };
+  }
+
+  get unreadLength(): number {
+    return this.#unread.length;
+  }
+
+  get memoryBytes(): number {
+    return this.#unread.memoryBytes + fieldsBytes(this.trailers ?? NO_FIELDS);
+  }
+
+  /** Sends the rest to `sink`, until its `flush` returns false. `undefined` stops. */
+  read(sink: BodySink | undefined): void {
+    this.#sink = sink;
+    this.#deliver();
+    if (this.#sink !== undefined) this.#stream._read(0);
+  }
+
+  /** Drops what has come and what will, so that the stream can close. */
+  discard(): void {
+    this.read(DISCARD);
+  }
+
+  /** Returns whether the peer may send more. */
+  #receive(chunk: Buffer): boolean {
+    if (this.#sink === DISCARD) return true;
+    this.#unread.push(copyOf(chunk));
+    this.#deliver();
+    this.#onInput();
+    return this.#sink !== undefined;
+  }
+
+  #deliver(): void {
+    const sink = this.#sink;
+    if (sink === undefined) return;
+    this.#unread.writeTo(sink);
+    this.#unread.clear();
+    if (this.trailers !== undefined) {
+      this.#sink = undefined;
+      sink.end(this.trailers);
+    } else if (!sink.flush() && this.#sink === sink) {
+      this.#sink = undefined;
+    }
+  }
+}

@@ -1,0 +1,158 @@
+import { footprintLimit } from "./footprint.ts";
+
+/** From this share of the budget on, the namespaces that use the most of it get no new requests. */
+const PRESSURE = 0.75;
+/** Eviction frees more than it must, so that the next read does not start another. */
+const AFTER_EVICTION = 0.9;
+/** What is evicted is freed a turn of the event loop later. This share of the budget may be waiting for that. */
+const MAX_EVICTED_PER_TURN = 0.25;
+
+/** Stands for the namespace of a connection that is serving no request, or many. */
+export const NO_NAMESPACE = "";
+
+/** A connection or an HTTP/2 stream, with all that it keeps in memory. */
+export interface MemoryUser {
+  readonly memoryBytes: number;
+  /** The streams of an HTTP/2 connection. They have accounts of their own, but end with it. */
+  readonly streams?: number;
+  /** Breaks off at once, and drops its buffers. Its account is closed already. */
+  evict(): void;
+}
+
+/**
+ * Keeps the memory of all connections and requests within what the container has, and shares it between namespaces.
+ * Under pressure, the largest namespaces get no new requests. Requests can still grow after they were admitted, as when
+ * a client stops reading, so beyond the limit the largest users of the largest namespace are evicted.
+ */
+export class MemoryBudget {
+  readonly limit: number;
+  /** How many users were evicted so far. */
+  evictions = 0;
+  /** The most that was used since this was last set. */
+  peak = 0;
+  #used = 0;
+  readonly #namespaces = new Map<string, number>();
+  readonly #accounts = new Set<MemoryAccount>();
+  #evictionScheduled = false;
+  #evictedThisTurn = 0;
+
+  constructor(containerLimit: number) {
+    this.limit = footprintLimit(containerLimit);
+  }
+
+  get used(): number {
+    return this.#used;
+  }
+
+  /** True while users are made faster than eviction can free them. */
+  get overrun(): boolean {
+    return this.#evictedThisTurn > this.limit * MAX_EVICTED_PER_TURN;
+  }
+
+  /** The caller must update the account whenever the user may have grown, and close it in the end. */
+  open(user: MemoryUser, namespace = NO_NAMESPACE): MemoryAccount {
+    const account = new MemoryAccount(this, user, namespace);
+    this.#accounts.add(account);
+    return account;
+  }
+
+  /** Under pressure, a namespace may start a request only if it uses less than half of what the largest one does. */
+  admits(namespace: string): boolean {
+    if (this.#used < this.limit * PRESSURE) return true;
+    return (this.#namespaces.get(namespace) ?? 0) < this.#largestNamespace()[1] / 2;
+  }
+
+  /** For accounts only. */
+  add(namespace: string, bytes: number): void {
+    if (bytes === 0) return;
+    const total = (this.#namespaces.get(namespace) ?? 0) + bytes;
+    if (total > 0) this.#namespaces.set(namespace, total);
+    else this.#namespaces.delete(namespace);
+    this.#used += bytes;
+    if (this.#used > this.peak) this.peak = this.#used;
+    if (this.#used <= this.limit || this.#evictionScheduled) return;
+    this.#evictionScheduled = true;
+    // Not at once, since the caller is in the middle of a read. This still comes before the next one.
+    queueMicrotask(() => this.#evict());
+  }
+
+  /** For accounts only. */
+  remove(account: MemoryAccount): void {
+    this.#accounts.delete(account);
+  }
+
+  #evict(): void {
+    // A buffer that empties does not always say so.
+    for (const account of this.#accounts) account.update();
+    const before = this.#used;
+    if (before > this.limit) {
+      const byWeight = [...this.#accounts].sort((a, b) => a.weight - b.weight);
+      const candidates = Map.groupBy(byWeight, ({ namespace }) => namespace);
+      while (this.#used > this.limit * AFTER_EVICTION) {
+        const heaviest = candidates.get(this.#largestNamespace()[0])?.pop();
+        if (heaviest === undefined) break;
+        if (heaviest.evict()) this.evictions++;
+      }
+      if (this.#evictedThisTurn === 0) setImmediate(() => (this.#evictedThisTurn = 0));
+      this.#evictedThisTurn += before - this.#used;
+    }
+    this.#evictionScheduled = false;
+  }
+
+  #largestNamespace(): [namespace: string, bytes: number] {
+    let largest: [string, number] = [NO_NAMESPACE, 0];
+    for (const entry of this.#namespaces) if (entry[1] > largest[1]) largest = entry;
+    return largest;
+  }
+}
+
+/** What one user takes of the budget. */
+export class MemoryAccount {
+  readonly #budget: MemoryBudget;
+  #user: MemoryUser | undefined;
+  #namespace: string;
+  #bytes = 0;
+
+  constructor(budget: MemoryBudget, user: MemoryUser, namespace: string) {
+    this.#budget = budget;
+    this.#user = user;
+    this.#namespace = namespace;
+  }
+
+  get namespace(): string {
+    return this.#namespace;
+  }
+
+  /** The heaviest go first. A gateway's HTTP/2 connection is large, but ending it would break many requests. */
+  get weight(): number {
+    return this.#bytes / (1 + (this.#user?.streams ?? 0));
+  }
+
+  update(): void {
+    const bytes = this.#user?.memoryBytes ?? 0;
+    this.#budget.add(this.#namespace, bytes - this.#bytes);
+    this.#bytes = bytes;
+  }
+
+  /** Charges the user to this namespace from now on. */
+  moveTo(namespace: string): void {
+    this.#budget.add(this.#namespace, -this.#bytes);
+    this.#bytes = 0;
+    this.#namespace = namespace;
+    this.update();
+  }
+
+  close(): void {
+    this.#user = undefined;
+    this.update();
+    this.#budget.remove(this);
+  }
+
+  /** Returns false if the user had gone already. */
+  evict(): boolean {
+    const user = this.#user;
+    this.close();
+    user?.evict();
+    return user !== undefined;
+  }
+}

@@ -1,0 +1,39 @@
+import type { Http2Stream } from "node:http2";
+import type { Socket } from "node:net";
+import type { MemoryAccount, MemoryBudget, MemoryUser } from "./budget.ts";
+
+/** The memory of an HTTP/2 connection, to a client or to an app, beyond that of the streams in use. */
+export class SessionAccount implements MemoryUser {
+  readonly budget: MemoryBudget;
+  memoryBytes: number;
+  streams = 0;
+  readonly #socket: Socket;
+  readonly #account: MemoryAccount;
+
+  constructor(budget: MemoryBudget, socket: Socket, bytes: number, namespace?: string) {
+    this.budget = budget;
+    this.memoryBytes = bytes;
+    this.#socket = socket;
+    this.#account = budget.open(this, namespace);
+    this.#account.update();
+    socket.once("close", () => this.#account.close());
+  }
+
+  /** Takes over a stream that we have reset. It keeps its memory for as long as the peer does not read that reset. */
+  keepUntilClosed(stream: Http2Stream, bytes: number): void {
+    setImmediate(() => {
+      if (stream.destroyed) return;
+      this.#add(bytes);
+      stream.once("close", () => this.#add(-bytes));
+    });
+  }
+
+  evict(): void {
+    this.#socket.destroy();
+  }
+
+  #add(bytes: number): void {
+    this.memoryBytes += bytes;
+    this.#account.update();
+  }
+}

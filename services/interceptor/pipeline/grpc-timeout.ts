@@ -1,0 +1,20 @@
+import { isNamed } from "../http/fields.ts";
+
+/** gRPC's units in milliseconds, from the finest. */
+const UNITS: Readonly<Record<string, number>> = { n: 1e-6, u: 1e-3, m: 1, S: 1000, M: 60_000, H: 3_600_000 };
+const MAX_AMOUNT = 99_999_999;
+
+/**
+ * Takes the time that a call has waited here off its `grpc-timeout`, so that the app stops when the client does.
+ * Returns false if none is left. A value that is not valid is the app's to refuse.
+ */
+export function spendGrpcTimeout(fields: string[], waitedMs: number): boolean {
+  const index = fields.findIndex((name, i) => i % 2 === 0 && isNamed(name, "grpc-timeout"));
+  const [, amount, unit] = (index >= 0 && /^(\d{1,8})([numSMH])$/.exec(fields[index + 1]!)) || [];
+  if (unit === undefined) return true;
+  const leftMs = Number(amount) * UNITS[unit]! - waitedMs;
+  if (leftMs <= 0) return false;
+  const [finest, ms] = Object.entries(UNITS).find(([, ms]) => leftMs / ms <= MAX_AMOUNT)!;
+  fields[index + 1] = `${Math.ceil(leftMs / ms)}${finest}`;
+  return true;
+}
