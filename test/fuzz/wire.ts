@@ -1,0 +1,43 @@
+/** Sending bytes so that the proxy reads them in the chosen pieces. */
+import assert from "node:assert/strict";
+import { connect, createServer, type Socket } from "node:net";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { listen } from "../unit/interceptor/support/apps.ts";
+import { until } from "../unit/interceptor/support/lifetime.ts";
+
+/** After this many small pieces, the middle of a large body goes as one. */
+const MAX_PIECES = 400;
+
+export async function turns(count: number) {
+  for (let i = 0; i < count; i++) await nextTurn();
+}
+
+export async function writeInPieces(socket: Socket, bytes: string, lengths: number[], pause = 1) {
+  for (let at = 0, i = 0; at < bytes.length && socket.writable; i++) {
+    const length = i === MAX_PIECES ? Math.max(1, bytes.length - at - 100) : lengths[i % lengths.length]!;
+    socket.write(bytes.slice(at, (at += length)), "latin1");
+    if (at < bytes.length) await turns(pause);
+  }
+}
+
+/** Passes connections on to `port`, and cuts up what goes there. */
+export function splittingRelay(port: number, lengths: () => number[]) {
+  return listen(
+    createServer({ noDelay: true }, (client) => {
+      const proxy = connect({ port, host: "127.0.0.1", noDelay: true }).on("error", () => {});
+      let sending = Promise.resolve();
+      client.on("data", (data) => {
+        const cuts = data.length > 1000 ? [Infinity] : lengths();
+        sending = sending.then(() => writeInPieces(proxy, data.toString("latin1"), cuts));
+      });
+      client.on("close", () => proxy.destroy());
+      proxy.on("close", () => client.destroy()).pipe(client);
+    }),
+  );
+}
+
+/** Most cases take a few turns of the event loop, so this looks after each before it falls back on a timer. */
+export async function progress(condition: () => unknown, awaited: string) {
+  for (let turn = 0; turn < 300 && !condition(); turn++) await nextTurn();
+  await until(condition, 30_000).catch(() => assert.fail(`no progress: still waiting for ${awaited}`));
+}
