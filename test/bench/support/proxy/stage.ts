@@ -42,10 +42,10 @@ export class Stage {
    * Starts a shard and, given its binary, the add-on's interceptor. Without `control`, the shard's controller and
    * scaler are stopped, and its interceptor serves objects unclaimed.
    */
-  async start({ control = true } = {}): Promise<void> {
+  async start({ control = true, interceptor = {} } = {}): Promise<void> {
     const { sandbox, namespace } = this;
     const [shard, addOn] = await Promise.all([
-      sandbox.installShard("bench", { selector: { namespaces: [namespace] } }),
+      sandbox.installShard("bench", { selector: { namespaces: [namespace] }, interceptor }),
       hasPeers() &&
         startAddOn(sandbox, {
           watchNamespace: namespace,
@@ -88,11 +88,14 @@ export class Stage {
     await this.#adopt("HAProxy", [await this.#startPod("haproxy", [resolve(binary), "-db", "-f", config])]);
   }
 
-  /** The Service `app`, with both ports of app.ts. */
-  async startApp(): Promise<Pod> {
-    const ports = [8080, 8081].map((port) => ({ name: `http-${port}`, port }));
+  /** The Service `app`, with both ports of the program. */
+  async startApp(program = "app.ts", secondProtocol = "http"): Promise<Pod> {
+    const ports = [
+      { name: "first", port: 8080 },
+      { name: "second", port: 8081, appProtocol: secondProtocol },
+    ];
     await this.service("app", { selector: { app: "app" }, ports });
-    const pod = await this.#startPod("app", ["node", join(import.meta.dirname, "app.ts")]);
+    const pod = await this.#startPod("app", ["node", join(import.meta.dirname, program)]);
     await pin(pod, OTHER_CORE);
     return pod;
   }
