@@ -47,7 +47,7 @@ export async function run(context: ServiceContext): Promise<void> {
     // The chart has Kubernetes fill this in, in bytes.
     memoryLimit: Number(process.env.MEMORY_LIMIT) || DEFAULT_CONTAINER_LIMIT,
   });
-  void giveMemoryBack(engine.memory, drained.signal);
+  void giveMemoryBack(engine.memory, log, drained.signal);
   followShard(engine.router, shard);
   interceptorMetrics(context.metrics, engine);
   openTelemetry?.metrics?.start(talliesOf(engine));

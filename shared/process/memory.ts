@@ -16,8 +16,13 @@ export function favourSmallMemory(component: Component): void {
   setFlagsFromString("--no-opt");
 }
 
-/** A full collection that also shrinks the heap. It stops the process for tens of milliseconds. */
-export function collectGarbage(): void {
+/**
+ * Returns unused memory to the system, which stops the process for tens of milliseconds. V8 collects garbage only when
+ * it allocates, and glibc by itself returns only the top of its heap. Rejects with another C library.
+ */
+export async function releaseMemory(): Promise<void> {
   setFlagsFromString("--expose-gc");
   runInNewContext('gc({ type: "major", execution: "sync", flavor: "last-resort" })');
+  const { default: koffi } = await import("koffi");
+  koffi.load("libc.so.6").func("int malloc_trim(size_t pad)")(0);
 }

@@ -7,8 +7,8 @@ import { Stage } from "./support/proxy/stage.ts";
 import { memoryMiB } from "./support/usage.ts";
 
 const LIMIT_MIB = 1024;
-/** The interceptor collects garbage twice after a flood, 2 s apart. */
-const REST_MS = 7000;
+/** The interceptor collects garbage twice after a flood, a second apart. */
+const REST_MS = 4000;
 
 export default async function (bench: Bench): Promise<void> {
   const stage = await Stage.open(bench);

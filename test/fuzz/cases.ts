@@ -61,7 +61,7 @@ const http1Request = fc.record({
     "X-Many: a\r\n".repeat(40),
   ),
   /** Sent straight after the request. */
-  then: fc.oneof(
+  suffix: fc.oneof(
     { arbitrary: fc.constant(""), weight: 8 },
     fc.constantFrom("\r\n", "BAN / HTTP/1.1\r\n\r\n", "\x00", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"),
   ),
@@ -107,10 +107,10 @@ export type Answer = Value<typeof answer>;
 export type Http1Case = Value<typeof http1Case>;
 export type Http2Case = Value<typeof http2Case>;
 
-function render({ request, option, then }: Value<typeof http1Request>, id: number) {
+function render({ request, option, suffix }: Value<typeof http1Request>, id: number) {
   const { method, host, framing, body } = request;
   const head = `${method} /${id}?q HTTP/1.1\r\nHost: ${host}\r\nX-Id: ${id}\r\n${option}`;
-  return head + (framing === "none" ? "\r\n" : framed(framing, body)) + then;
+  return head + (framing === "none" ? "\r\n" : framed(framing, body)) + suffix;
 }
 
 /** The end of a head, whose lines end in `eol`, and the body. */

@@ -29,7 +29,9 @@ export class Http2Writer {
   readonly #stream: Http2Stream;
   #trailers: Fields | undefined;
   #queuedWrites = 0;
-  readonly #onWritten = (): void => void this.#queuedWrites--;
+  readonly #onWritten = (): void => {
+    this.#queuedWrites--;
+  };
 
   constructor(stream: Http2Stream) {
     this.#stream = stream;

@@ -25,6 +25,7 @@ export interface MemoryUser {
  * a client stops reading, so beyond the limit the largest users of the largest namespace are evicted.
  */
 export class MemoryBudget {
+  readonly containerLimit: number;
   readonly limit: number;
   /** How many users were evicted so far. */
   evictions = 0;
@@ -37,6 +38,7 @@ export class MemoryBudget {
   #evictedThisTurn = 0;
 
   constructor(containerLimit: number) {
+    this.containerLimit = containerLimit;
     this.limit = footprintLimit(containerLimit);
   }
 

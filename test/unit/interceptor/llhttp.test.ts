@@ -97,13 +97,14 @@ test.each([
   ["a chunk of an offer", `${CHUNKED_OFFER}1\r\na\r\nz\r\n`, 0],
   ["a trailer of an offer", `${CHUNKED_OFFER}0\r\nT\0`, 0],
 ])("an error in %s is reported wherever the reads are cut", (_, text, whole) => {
+  const wrong = [];
   for (let first = 1; first < text.length; first++) {
     for (let second = first; second < text.length; second++) {
       let [ends, failed] = [0, false];
       const parser = new Parser("REQUEST", 1024, {
         onHead: () => false,
         onBody() {},
-        onEnd: () => void ends++,
+        onEnd: () => (ends += 1),
       });
       const reads = [text.slice(0, first), text.slice(first, second), text.slice(second)].filter(Boolean);
       for (let read = reads.shift(); read !== undefined && !failed; read = reads.shift()) {
@@ -113,9 +114,10 @@ test.each([
         else if (taken < read.length) reads.unshift(read.slice(taken));
       }
       parser.close();
-      if (!failed || ends !== whole) expect({ first, second, failed, ends }).toBeUndefined();
+      if (!failed || ends !== whole) wrong.push({ first, second, failed, ends });
     }
   }
+  expect(wrong).toEqual([]);
 });
 
 test("a head that spans reads is counted while the binding keeps it, and no longer", () => {

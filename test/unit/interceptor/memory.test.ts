@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { connect as connectTls } from "node:tls";
 import { afterEach, describe, expect, test } from "@jest/globals";
 import { MemoryBudget } from "../../../services/interceptor/memory/budget.ts";
+import { giveMemoryBack } from "../../../services/interceptor/memory/give-back.ts";
 import { http2App, httpApp, recordingApp, tcpApp } from "./support/apps.ts";
 import { issue, scratchDirectory } from "./support/certificates.ts";
 import { http2Session, raw, send, sendHttp2 } from "./support/clients.ts";
@@ -57,6 +58,28 @@ describe("the budget", () => {
     expect([evicted, budget.used / MIB]).toEqual([[2, 1], 340]);
     for (const account of accounts) account.close();
     expect(budget.used).toBe(0);
+  });
+
+  test("has memory returned to the system once its use has halved", async () => {
+    const { budget, accounts } = budgetWith([
+      ["a", 60],
+      ["b", 40],
+    ]);
+    const warnings: unknown[] = [];
+    const look = async () => {
+      const stop = new AbortController();
+      const looking = giveMemoryBack(
+        budget,
+        { warn: (entry: unknown) => warnings.push(entry) } as any,
+        stop.signal,
+      );
+      stop.abort();
+      await looking;
+      return budget.peak / MIB;
+    };
+    expect(await look()).toBe(100);
+    accounts[0]!.close();
+    expect([await look(), warnings]).toEqual([40, []]);
   });
 });
 
