@@ -8,6 +8,7 @@ import type { Router } from "../routing/router.ts";
 import { Split } from "../routing/split.ts";
 import { answer, refusalResponse } from "./answer.ts";
 import { Exchange, type ExchangeContext } from "./exchange.ts";
+import { healthyResponse, isHealthCheck } from "./health-check.ts";
 import type { Refusal } from "./refusals.ts";
 
 const MAX_HOPS = 64;
@@ -26,6 +27,8 @@ export class Proxy implements RequestHandler {
 
   serve(client: Client): void {
     const location = locate(client.request);
+    // Before routing, so that a route for any host is neither woken nor kept awake by it.
+    if (isHealthCheck(client.request, location)) return answer(client, healthyResponse());
     const found = this.#router.find(location);
     const route = found instanceof Split ? found.pickBackend(Math.random) : found;
     if (route === undefined) return this.#refuse(client, "no_route");
