@@ -39,6 +39,8 @@ redis:
     runAsNonRoot: true
     runAsUser: 999
     seccompProfile: { type: RuntimeDefault }
+  podLabels: {}
+  podAnnotations: {}
   nodeSelector: {}
   tolerations: []
   priorityClassName: ""

@@ -34,6 +34,13 @@ gateway:
   allowedParentRefs: []
   # Who copies requests to a mirror in another shard. `gateway` needs support for the RequestMirror filter.
   mirror: "interceptor"
+  supports:
+    # Give generated HTTPRoutes a request timeout that follows the route object's. Turn it off for a gateway
+    # that refuses the field, such as GKE's.
+    timeouts: true
+    # Have the gateway speak HTTP/2 to the interceptors for apps that speak it, which gRPC needs. Turn it off
+    # for a gateway that refuses the appProtocol kubernetes.io/h2c.
+    h2c: true
   routeTemplate:
     # Added to generated HTTPRoutes.
     labels: {}
@@ -42,9 +49,10 @@ gateway:
     # Gateway API filters for every rule.
     filters: []
     timeouts: {}
-      # The gateway's limit on a whole request. Leave time for a cold start.
+      # The gateway's limit on a whole request, in place of the one that follows the route object's. Leave
+      # time for a cold start.
       # request:
-      # The gateway's limit on one attempt.
+      # The gateway's limit on one attempt. It too replaces the timeout that follows the route object's.
       # backendRequest:
 
 handover:
@@ -277,8 +285,8 @@ interceptor:
     name: ""
     # Annotations on the proxy Service.
     annotations: {}
-    # Ask the gateway to speak HTTP/2 to the interceptors, which gRPC needs where the gateway drops HTTP/1.1
-    # trailers. Traefik then fails WebSockets.
+    # Ask the gateway to speak HTTP/2 on port 8080 too, and so for every app of the shard. WebSockets then
+    # fail. Apps whose Service port names HTTP/2 do not need it.
     h2c: false
   autoscaling:
     # Scale the interceptors with their load, and ignore `replicas`.
@@ -344,6 +352,10 @@ hooks:
   # Check the values before an install, and wait for departing objects to move before an upgrade, rollback or
   # uninstall.
   enabled: true
+  # Extra labels on the pods of the hook Jobs and of `helm test`, such as one that keeps a sidecar out.
+  podLabels: {}
+  # Extra annotations on those pods.
+  podAnnotations: {}
 
 installer:
   # As NAMESPACE/NAME. Only for `helm template --show-only templates/installer.yaml`, which then gives the
@@ -366,7 +378,7 @@ securityContext:
 networkPolicy:
   # Admit to each port only those who need it. Egress is not limited.
   enabled: true
-  # Peers that may reach the proxy, such as the gateway. Empty admits all.
+  # Peers that may reach the proxy, such as the gateway and its health checks. Empty admits all.
   proxyFrom: []
   # Peers that may reach the scaler's gRPC port, such as KEDA. Empty admits all.
   scalerFrom: []

@@ -1,4 +1,4 @@
-# Values of a shard behind Envoy Gateway. They were never run against it.
+# Values of a shard behind Envoy Gateway. Timeouts, gRPC and WebSockets need no settings; see docs/gateways.md.
 selector:
   namespaceSelector: tenancy=envoy
 allowedHosts: ["*.{namespace}.example.com"]
@@ -6,6 +6,3 @@ gateway:
   parentRefs: [{ name: shared, namespace: envoy-gateway-system }]
   # Envoy copies requests itself, to mirrors in other shards.
   mirror: gateway
-  routeTemplate:
-    # Envoy's own limit on a request is 15 s, which a cold start can exceed.
-    timeouts: { request: 5m }

@@ -13,6 +13,7 @@ import { watchAutoscalers, type Autoscalers } from "../../shared/scaling/autosca
 import { MatchIndex } from "../../shared/sharding/match-index.ts";
 import { watchShard, type ShardWatch } from "../../shared/sharding/watch-shard.ts";
 import { GeneratedRoutes } from "./children/generated-routes.ts";
+import { HttpRouteSchemaPoll } from "./http-route-schema-poll.ts";
 import { Standings } from "./ownership/standings.ts";
 import { ScaledObjects } from "./scaled-objects.ts";
 
@@ -21,6 +22,7 @@ export interface ClusterStores extends Pick<ShardWatch, "view" | "peers" | "live
   readonly services: Store<Service>;
   readonly httpRoutes: Store<HttpRoute>;
   readonly autoscalers: Autoscalers;
+  readonly routeSchema: Pick<HttpRouteSchemaPoll, "current" | "onChange">;
 }
 
 /** All that the controller knows, in memory. Reading it does no I/O. */
@@ -66,13 +68,15 @@ export function watchCluster(context: ServiceContext): ClusterWatch {
   // Native mode only clears away the ScaledObjects that KEDA mode or the add-on has left.
   const keda = config.scaling.mode === "keda";
   const autoscalers = watchAutoscalers(context, namespaces, { hpas: keda, kedaRequired: keda });
+  const routeSchema = new HttpRouteSchemaPoll(context);
+  const schemaRead = hasGateway(config) ? routeSchema.start() : undefined;
   const caches = [services, httpRoutes, autoscalers];
   return {
-    cluster: clusterOf(config, { ...shardStores, services, httpRoutes, autoscalers }, monotonic),
+    cluster: clusterOf(config, { ...shardStores, services, httpRoutes, autoscalers, routeSchema }, monotonic),
     readNamespace,
     feeds: () => [...feeds(), ...caches.flatMap((cache) => cache.feeds)],
     settled: async () => {
-      await Promise.all([settled(), ...caches.map((cache) => cache.settled())]);
+      await Promise.all([settled(), schemaRead, ...caches.map((cache) => cache.settled())]);
     },
   };
 }

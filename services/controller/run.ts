@@ -3,6 +3,7 @@ import { ADMIN_PORT, componentName, SYSTEM_NAMESPACE } from "../../shared/api/na
 import { SHARDS } from "../../shared/api/resources.ts";
 import type { Shard } from "../../shared/api/shard.ts";
 import { Election } from "../../shared/kube/election.ts";
+import { findSchemaProblem } from "../../shared/kube/http-route-schema.ts";
 import { probes, serveAdmin } from "../../shared/process/admin-server.ts";
 import type { ServiceContext } from "../../shared/process/service.ts";
 import { repeat } from "../../shared/process/time.ts";
@@ -79,7 +80,11 @@ export async function run(context: ServiceContext): Promise<void> {
     void repeat(TICK_MS, term, () => triggers.tick());
     const health = (): Health => ({
       interceptorReady: interceptorPods(slices).some(({ ready }) => ready),
-      problems: [...watchProblems(), ...(queue.problem ? [queue.problem] : [])],
+      problems: [
+        ...watchProblems(),
+        queue.problem,
+        findSchemaProblem(cluster.routeSchema.current, config.gateway),
+      ].filter((problem) => problem !== undefined),
     });
     void keepReported(context, cluster, health, term);
   });

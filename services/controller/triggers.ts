@@ -26,7 +26,7 @@ export class Triggers {
   readonly #waiting = new Set<Key>();
 
   constructor(cluster: Cluster, enqueue: (key: Key) => void) {
-    const { view, matches, splits, routes, scaledObjects, services, peers } = cluster;
+    const { view, matches, splits, routes, scaledObjects, services, peers, routeSchema } = cluster;
     this.#cluster = cluster;
     this.#enqueue = enqueue;
     this.#splitsOf = splits.store.index((split) => [...namedKeys(split), ...memberKeys(split)]);
@@ -55,8 +55,14 @@ export class Triggers {
     services.onChange((now, before, key) => {
       if (isDeepStrictEqual(now?.spec, before?.spec)) return;
       const { namespace, name } = splitKey(key);
-      for (const object of usersOf(`${namespace}/${name}`)) this.#object(keyOf(object));
+      for (const object of usersOf(`${namespace}/${name}`)) {
+        this.#object(keyOf(object));
+        // A split's HTTPRoutes belong to its first backend, and follow the protocol of every member's Service.
+        const head = splits.of(keyOf(object))?.head;
+        if (head) this.#object(head.key);
+      }
     });
+    routeSchema.onChange(() => this.everything());
     view.stores.records.onChange((now, before) => {
       for (const record of [now, before]) if (record) enqueue(namespaceKey(tenantOf(record)));
     });

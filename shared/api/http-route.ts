@@ -1,5 +1,5 @@
 /** The parts of the Gateway API's HTTPRoute that Shardgate writes or reads. */
-import type { ParentRef } from "../config/gateway.ts";
+import type { HttpRouteTimeouts, ParentRef } from "../config/gateway.ts";
 import type { Condition, KubeObject } from "./meta.ts";
 
 export interface BackendRef {
@@ -20,7 +20,7 @@ export interface HttpRouteRule {
   matches?: HttpRouteMatch[];
   backendRefs?: BackendRef[];
   filters?: object[];
-  timeouts?: { request?: string; backendRequest?: string };
+  timeouts?: HttpRouteTimeouts;
 }
 
 export interface HttpRoute extends KubeObject {

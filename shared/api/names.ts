@@ -23,12 +23,17 @@ export const APPLIED_ANNOTATION = "shardgate.dev/applied";
 /** On an HTTPRoute that carries a split: its id, and `Kind/name=shard` for each member that gets traffic. */
 export const SPLIT_ANNOTATION = "shardgate.dev/split";
 export const MEMBERS_ANNOTATION = "shardgate.dev/split-members";
-/** On a Shard. Helm renders neither, so a GitOps sync leaves them alone. */
 /** On a namespace's record, just before its shard deletes it. */
 export const RETIRING_ANNOTATION = "shardgate.dev/retiring";
 
+/** On a Shard. Helm renders neither, so a GitOps sync leaves them alone. */
 export const DRAIN_ANNOTATION = "shardgate.dev/drain";
 export const NEXT_SELECTOR_ANNOTATION = "shardgate.dev/next-selector";
+/**
+ * On a Shard: the port of its proxy Service on which a gateway speaks HTTP/2. Older shards have no such port.
+ * It is an annotation so that a shard can be upgraded before the Shard CRD is.
+ */
+export const H2C_PORT_ANNOTATION = "shardgate.dev/h2c-port";
 
 /** The reason of a condition on an object that no shard selects. */
 export const UNCLAIMED = "Unclaimed";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { DURATION_HINT, parseDuration } from "../api/duration.ts";
-import { choice, list, section, strictObject, stringMap } from "./fields.ts";
+import { choice, flag, list, section, strictObject, stringMap } from "./fields.ts";
 import { dnsLabel } from "./selection.ts";
 
 const name = z.string({ error: "write a name" }).trim().min(1, { error: "write a name" });
@@ -16,12 +16,22 @@ const parentRef = strictObject({
 
 export type ParentRef = z.output<typeof parentRef>;
 
+export interface HttpRouteTimeouts {
+  request?: string | undefined;
+  backendRequest?: string | undefined;
+}
+
 /** The Gateway API's durations are a subset of Go's: whole numbers of h, m, s and ms. */
 const gatewayDuration = z
   .string({ error: DURATION_HINT })
   .regex(/^([0-9]{1,5}(h|m|s|ms)){1,4}$/, { error: "write whole numbers of h, m, s or ms, such as 1m30s" })
   .refine((spelled) => parseDuration(spelled) !== undefined, { error: DURATION_HINT })
   .optional();
+
+/** A validation rule of the HTTPRoute CRD. A request timeout of zero is no limit. */
+function attemptFitsRequest({ request = "0s", backendRequest = "0s" }: HttpRouteTimeouts): boolean {
+  return (parseDuration(backendRequest) ?? 0) <= (parseDuration(request) || Infinity);
+}
 
 /** A rule takes 16 filters, and a split may add 8 for its mirrors. */
 const MAX_FILTERS = 8;
@@ -39,6 +49,14 @@ export const gatewaySettings = section({
   mirror: choice(["interceptor", "gateway"]).describe(
     "Who copies requests to a mirror in another shard. `gateway` needs support for the RequestMirror filter.",
   ),
+  supports: section({
+    timeouts: flag(true).describe(
+      "Give generated HTTPRoutes a request timeout that follows the route object's. Turn it off for a gateway that refuses the field, such as GKE's.",
+    ),
+    h2c: flag(true).describe(
+      "Have the gateway speak HTTP/2 to the interceptors for apps that speak it, which gRPC needs. Turn it off for a gateway that refuses the appProtocol kubernetes.io/h2c.",
+    ),
+  }),
   routeTemplate: section({
     labels: stringMap().describe("Added to generated HTTPRoutes."),
     annotations: stringMap().describe("Added to generated HTTPRoutes."),
@@ -47,9 +65,14 @@ export const gatewaySettings = section({
       .describe("Gateway API filters for every rule."),
     timeouts: section({
       request: gatewayDuration.describe(
-        "The gateway's limit on a whole request. Leave time for a cold start.",
+        "The gateway's limit on a whole request, in place of the one that follows the route object's. Leave time for a cold start.",
       ),
-      backendRequest: gatewayDuration.describe("The gateway's limit on one attempt."),
+      backendRequest: gatewayDuration.describe(
+        "The gateway's limit on one attempt. It too replaces the timeout that follows the route object's.",
+      ),
+    }).refine(attemptFitsRequest, {
+      path: ["backendRequest"],
+      error: "must not be longer than request, or the API server refuses every HTTPRoute; lower it",
     }),
   }),
 });

@@ -62,6 +62,10 @@ export const rootValues = {
     enabled: flag(true).describe(
       "Check the values before an install, and wait for departing objects to move before an upgrade, rollback or uninstall.",
     ),
+    podLabels: stringMap().describe(
+      "Extra labels on the pods of the hook Jobs and of `helm test`, such as one that keeps a sidecar out.",
+    ),
+    podAnnotations: stringMap().describe("Extra annotations on those pods."),
   }),
   installer: section({
     serviceAccount: matching(
@@ -83,7 +87,9 @@ export const rootValues = {
   }).describe("Every container's securityContext."),
   networkPolicy: section({
     enabled: flag(true).describe("Admit to each port only those who need it. Egress is not limited."),
-    proxyFrom: manifests().describe("Peers that may reach the proxy, such as the gateway. Empty admits all."),
+    proxyFrom: manifests().describe(
+      "Peers that may reach the proxy, such as the gateway and its health checks. Empty admits all.",
+    ),
     scalerFrom: manifests().describe(
       "Peers that may reach the scaler's gRPC port, such as KEDA. Empty admits all.",
     ),
@@ -119,7 +125,7 @@ export const interceptorValues = {
     ),
     annotations: stringMap().describe("Annotations on the proxy Service."),
     h2c: flag(false).describe(
-      "Ask the gateway to speak HTTP/2 to the interceptors, which gRPC needs where the gateway drops HTTP/1.1 trailers. Traefik then fails WebSockets.",
+      "Ask the gateway to speak HTTP/2 on port 8080 too, and so for every app of the shard. WebSockets then fail. Apps whose Service port names HTTP/2 do not need it.",
     ),
   }),
   autoscaling: section({

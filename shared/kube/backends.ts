@@ -30,6 +30,7 @@ export interface EndpointSlice extends KubeObject {
 }
 
 export const SERVICE_NAME_LABEL = "kubernetes.io/service-name";
+const HTTP2_PROTOCOLS = new Set(["kubernetes.io/h2c", "h2c", "http2", "grpc"]);
 
 /** One source for each namespace, or one for the whole cluster where there is no list. */
 export function sourcesIn(
@@ -100,6 +101,10 @@ export function findServicePort(service: Service, port: number | string): Servic
     (candidate) =>
       (candidate.protocol ?? "TCP") === "TCP" && (candidate.port === port || candidate.name === port),
   );
+}
+
+export function speaksHttp2(port: ServicePort | undefined): boolean {
+  return HTTP2_PROTOCOLS.has(port?.appProtocol?.toLowerCase() ?? "");
 }
 
 export function isReady({ conditions }: Endpoint): boolean {

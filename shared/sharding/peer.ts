@@ -1,5 +1,10 @@
 import { createdAt } from "../api/meta.ts";
-import { DRAIN_ANNOTATION, isAnnotated, NEXT_SELECTOR_ANNOTATION } from "../api/names.ts";
+import {
+  DRAIN_ANNOTATION,
+  H2C_PORT_ANNOTATION,
+  isAnnotated,
+  NEXT_SELECTOR_ANNOTATION,
+} from "../api/names.ts";
 import type { NextSelector, SelectorSpec, Shard } from "../api/shard.ts";
 import { findCondition } from "../kube/conditions.ts";
 import { parseSelector, type Selector } from "./selector.ts";
@@ -18,6 +23,8 @@ export interface Peer {
   /** This shard has reported it dead, and this process has not seen it renew. A restart gives it time to, all the same. */
   readonly presumedDead?: boolean;
   readonly proxy: { readonly namespace: string; readonly service: string };
+  /** The proxy Service's port for HTTP/2, if it has one. */
+  readonly h2cPort?: number | undefined;
 }
 
 export function toPeer(shard: Shard, alive: boolean): Peer {
@@ -33,7 +40,13 @@ export function toPeer(shard: Shard, alive: boolean): Peer {
       spec.drain === true || isAnnotated(shard, DRAIN_ANNOTATION) || metadata.deletionTimestamp !== undefined,
     alive,
     proxy: spec.proxy,
+    h2cPort: parsePort(metadata.annotations?.[H2C_PORT_ANNOTATION]),
   };
+}
+
+function parsePort(text: string | undefined): number | undefined {
+  const port = Number(text);
+  return Number.isInteger(port) && port > 0 && port <= 65_535 ? port : undefined;
 }
 
 /** While an upgrade waits for objects to leave, that is the selector to come. */

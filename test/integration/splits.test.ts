@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from "@jest/globals";
-import { TRAFFIC_SPLITS } from "../../shared/api/resources.ts";
+import { SERVICES, TRAFFIC_SPLITS } from "../../shared/api/resources.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import { servingShards } from "../../shared/api/names.ts";
 import {
@@ -199,5 +199,31 @@ test.concurrent(
         },
       ]),
     );
+  },
+);
+
+test.concurrent(
+  "a split's route follows the protocol and the timeout of a member in another shard",
+  async () => {
+    const limited = (request: string) =>
+      ({ kind: "InterceptorRoute", spec: { timeouts: { request } } }) as const;
+    const [first, other] = await Promise.all([
+      member("left", limited("10s")),
+      member("right", limited("20s")),
+    ]);
+    await split(unique("follows"), { backends: weighted([first, 1], [other, 1]) });
+    const rulesBecome = (request: string, ...ports: number[]) =>
+      waitFor(async () =>
+        expect((await first.httpRoutes())[0]?.spec.rules).toMatchObject(
+          ports.map((port) => ({ backendRefs: [{ port }, { port }], timeouts: { request } })),
+        ),
+      );
+    await rulesBecome("25s", 8080);
+
+    await other.patch({ spec: { timeouts: { request: "2m" } } });
+    await rulesBecome("2m5s", 8080);
+    const ports = [{ name: "http", port: 8080, appProtocol: "kubernetes.io/h2c" }];
+    await sb.patch(SERVICES, namespace, other.name, { spec: { ports } });
+    await rulesBecome("2m5s", 8082, 8080);
   },
 );

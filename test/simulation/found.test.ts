@@ -62,6 +62,7 @@ function controller(api: ApiServer) {
     services: cache(),
     httpRoutes: cache(kinds.HTTP_ROUTES),
     autoscalers: new Autoscalers(cache(), cache()),
+    routeSchema: { current: undefined, onChange: () => () => {} },
   };
   const cluster = clusterOf(config, { view, peers, liveness, splits, shards, ...rest }, () => time.now);
   const effects: any = {

@@ -23,7 +23,10 @@ spec:
     matchLabels: {{- include "platform.redisSelector" $ | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "platform.redisSelector" $ | nindent 8 }}
+      labels: {{- toYaml (merge (include "platform.redisSelector" $ | fromYaml) (.podLabels | default dict)) | nindent 8 }}
+      {{- with .podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

@@ -60,6 +60,10 @@ shardgate-{{ include "shard.name" . }}
 {{ .Values.interceptor.service.name | trim | default (printf "%s-proxy" (include "shard.prefix" .)) }}
 {{- end }}
 
+{{- define "shard.h2cPort" -}}
+8082
+{{- end }}
+
 {{- define "shard.scalerService" -}}
 {{ .Values.scaler.service.name | trim | default (printf "%s-scaler" (include "shard.prefix" .)) }}
 {{- end }}

@@ -143,3 +143,8 @@ spec:
     matchLabels: {{- include "shard.selectorLabels" $id | nindent 6 }}
 {{- end }}
 {{- end }}
+
+{{/* The labels of a pod that Helm runs as a hook. Takes (list $ component). NetworkPolicies rely on the chart's own, so those win. */}}
+{{- define "shard.hookPodLabels" -}}
+{{- toYaml (merge (include "shard.selectorLabels" . | fromYaml) (first .).Values.hooks.podLabels (include "shard.labels" . | fromYaml)) -}}
+{{- end }}

@@ -44,7 +44,10 @@ spec:
   ttlSecondsAfterFinished: 86400
   template:
     metadata:
-      labels: {{- include "shard.labels" $id | nindent 8 }}
+      labels: {{- include "shard.hookPodLabels" $id | nindent 8 }}
+      {{- with $.Values.hooks.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       {{- include "shard.podBasics" (list $ $.Values.controller) | nindent 6 }}
       serviceAccountName: {{ $prefix }}-hook

@@ -31,6 +31,8 @@ spec:
     {{- $addOn := eq (include "shard.proxyService" .) "keda-add-ons-http-interceptor-proxy" }}
     - {name: {{ ternary "proxy" "http" $addOn }}, port: 8080, targetPort: http, protocol: TCP{{ if $values.service.h2c }}, appProtocol: kubernetes.io/h2c{{ end }}}
     - {name: mirror, port: 8081, targetPort: mirror, protocol: TCP}
+    {{- /* The same listener as 8080. A gateway picks one protocol for each port: gRPC needs HTTP/2, and WebSockets HTTP/1.1. */}}
+    - {name: h2c, port: {{ include "shard.h2cPort" . }}, targetPort: http, protocol: TCP, appProtocol: kubernetes.io/h2c}
     {{- if $values.tls.enabled }}
     - {name: {{ ternary "proxy-tls" "https" $addOn }}, port: 8443, targetPort: https, protocol: TCP}
     {{- end }}

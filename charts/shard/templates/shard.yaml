@@ -6,6 +6,8 @@ metadata:
   name: {{ include "shard.name" . | quote }}
   namespace: shardgate-system
   labels: {{- include "shard.labels" (list . "") | nindent 4 }}
+  annotations:
+    shardgate.dev/h2c-port: {{ include "shard.h2cPort" . | quote }}
 spec:
   selector: {{- toYaml (ternary $selector (omit $selector "all") $selector.all) | nindent 4 }}
   priority: {{ include "shard.int" .Values.shard.priority }}

@@ -1,3 +1,5 @@
+import type { Problem } from "../../../shared/api/meta.ts";
+
 export interface Check {
   readonly check:
     "CRDs" | "Shards" | "Status" | "Pods" | "Leaders" | "RBAC" | "Redis" | "Eviction" | "Gateway" | "Objects";
@@ -14,3 +16,9 @@ export const ok = (message: string): Outcome => ({ result: "ok", message });
 export const skipped = (message: string): Outcome => ({ result: "skipped", message });
 export const warning = (message: string, remedy: string): Outcome => ({ result: "warning", message, remedy });
 export const failed = (message: string, remedy: string): Outcome => ({ result: "failed", message, remedy });
+
+/** A problem's message ends in its remedy. */
+export function failedBy({ reason, message }: Problem): Outcome {
+  const [, fault = message, remedy = "see the controller's log"] = /^(.*); (.*)$/s.exec(message) ?? [];
+  return failed(`${reason}: ${fault}`, remedy);
+}

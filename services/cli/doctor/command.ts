@@ -1,14 +1,15 @@
 import { ownerOf } from "../../../shared/api/names.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
+import { GATEWAY_API_OUTDATED } from "../../../shared/kube/http-route-schema.ts";
 import { messageOf } from "../../../shared/process/log.ts";
 import { REDIS_UNAVAILABLE } from "../../../shared/queue/diagnosis.ts";
 import { listVisibleObjects, place, type Placed } from "../cluster/objects.ts";
 import { readQueue } from "../cluster/queue.ts";
 import { pickShard, readConfig, readShards, type InstalledShard } from "../cluster/shards.ts";
 import { EXIT_FINDINGS, EXIT_OK, type CommonOptions, type Invocation } from "../invocation.ts";
-import { failed, ok, skipped, warning, type Check, type Outcome } from "./check.ts";
-import { checkCrds } from "./crds.ts";
+import { failed, failedBy, ok, skipped, warning, type Check, type Outcome } from "./check.ts";
+import { checkCrds, checkHttpRouteCrd } from "./crds.ts";
 import { checkGateways } from "./gateway.ts";
 import { checkObjects } from "./objects.ts";
 import { checkLeaders, checkPods } from "./pods.ts";
@@ -34,13 +35,10 @@ export async function doctor(invocation: Invocation, options: CommonOptions, nam
     (listed ?? []).filter((object) => !name || ownerOf(object) === shards[0]?.name),
   );
 
+  const readable = configs.filter((config) => config !== undefined);
   const checks = [
-    ...(await run("CRDs", () =>
-      checkCrds(
-        cluster,
-        configs.filter((config) => config !== undefined),
-      ),
-    )),
+    ...(await run("CRDs", () => checkCrds(cluster, readable))),
+    ...(await run("CRDs", () => checkHttpRouteCrd(cluster, readable))),
     ...(await run("Shards", () => checkInstalled(all))),
     ...(await run("Objects", () =>
       listed ? checkObjects(objects, all) : [skipped("you may not list them")],
@@ -99,18 +97,15 @@ function checkInstalled(shards: readonly InstalledShard[] | undefined): Outcome[
   return [ok(shards.map(({ name }) => name).join(", "))];
 }
 
-/** What the shard says of itself. Its messages end in their remedy. */
+/** What the shard says of itself, but for the faults that have checks of their own. */
 function checkStatus({ name, leader, draining, object }: InstalledShard): Outcome[] {
   if (leader === null) return [skipped("without a leader, the Shard's status is out of date")];
   const faults = (object.status?.conditions ?? [])
     .filter(({ type, status }) =>
       type === "Ready" ? status !== "True" : type === "Degraded" || type === "HandoverStuck",
     )
-    .filter(({ reason }) => reason !== REDIS_UNAVAILABLE)
-    .map(({ reason, message }) => {
-      const [, fault = message, remedy = "see the controller's log"] = /^(.*); (.*)$/s.exec(message) ?? [];
-      return failed(`${reason}: ${fault}`, remedy);
-    });
+    .filter(({ reason }) => reason !== REDIS_UNAVAILABLE && reason !== GATEWAY_API_OUTDATED)
+    .map(failedBy);
   if (draining)
     faults.push(warning("the shard is drained", `"shardgate undrain ${name}" lets it take objects again`));
   return faults.length > 0 ? faults : [ok("serving")];

@@ -10,8 +10,10 @@ import {
 } from "../../../shared/api/resources.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { Discovery } from "../../../shared/kube/discovery.ts";
+import { findSchemaProblem } from "../../../shared/kube/http-route-schema.ts";
+import { readSpecSchema } from "../../../shared/kube/openapi.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { failed, ok, type Outcome } from "./check.ts";
+import { failed, failedBy, ok, type Outcome } from "./check.ts";
 
 interface Need {
   readonly resources: readonly Resource[];
@@ -54,4 +56,13 @@ export async function checkCrds({ kube }: Cluster, configs: readonly Config[]): 
   }
   const kinds = needs.flatMap(({ resources }) => resources.map(({ kind }) => kind));
   return faults.length > 0 ? faults : [ok(kinds.join(", "))];
+}
+
+/** Has an outcome only if the HTTPRoute CRD lacks something that one of the shards would use. */
+export async function checkHttpRouteCrd({ kube }: Cluster, configs: readonly Config[]): Promise<Outcome[]> {
+  const gateways = configs.map(({ gateway }) => gateway).filter(({ parentRefs }) => parentRefs.length > 0);
+  if (gateways.length === 0) return [];
+  const schema = await readSpecSchema(kube, HTTP_ROUTES);
+  const problems = gateways.flatMap((gateway) => findSchemaProblem(schema, gateway) ?? []);
+  return [...new Map(problems.map((problem) => [problem.message, problem])).values()].map(failedBy);
 }

@@ -9,10 +9,15 @@ export interface Chunk {
   readonly rules: HttpRouteMatch[][];
 }
 
+export interface ChunkOptions {
+  readonly matchesPerRule: number;
+  /** How often each match will appear in its HTTPRoute. */
+  readonly copies: number;
+}
+
 /** The Gateway API's limits. */
 const HOSTNAMES_PER_ROUTE = 16;
 const MATCHES_PER_ROUTE = 128;
-const MATCHES_PER_RULE = 64;
 /** Well within etcd's 1.5 MiB for an object. */
 const BYTES_PER_ROUTE = 256 * 1024;
 
@@ -21,7 +26,7 @@ const ANY_VALUE = ".*";
 const EMPTY_VALUE = "^$";
 
 /** Packs matches into HTTPRoutes that take exactly their requests. The result does not depend on their order. */
-export function toChunks(matches: readonly Match[]): Chunk[] {
+export function toChunks(matches: readonly Match[], { matchesPerRule, copies }: ChunkOptions): Chunk[] {
   const byHost = Map.groupBy(
     matches.toSorted((a, b) => (a.id < b.id ? -1 : 1)),
     ({ host }) => host,
@@ -33,9 +38,9 @@ export function toChunks(matches: readonly Match[]): Chunk[] {
 
   return [...alike.values()].flatMap((group) =>
     slices(group, HOSTNAMES_PER_ROUTE).flatMap((members) =>
-      routeFulls(members[0]?.routeMatches ?? []).map((routeMatches) => ({
+      routeFulls(members[0]?.routeMatches ?? [], copies).map((routeMatches) => ({
         hostnames: members.map(({ host }) => host).filter((host) => host !== ANY_HOST),
-        rules: slices(routeMatches, MATCHES_PER_RULE),
+        rules: slices(routeMatches, matchesPerRule),
       })),
     ),
   );
@@ -70,9 +75,10 @@ function fromRouteHeader({ type, name, value }: { type: string; name: string; va
   return value === ANY_VALUE ? { name } : { name, value: "" };
 }
 
-function routeFulls(matches: readonly HttpRouteMatch[]): HttpRouteMatch[][] {
+function routeFulls(matches: readonly HttpRouteMatch[], copies: number): HttpRouteMatch[][] {
   const largest = Math.max(...matches.map((match) => JSON.stringify(match).length));
-  return slices(matches, Math.max(1, Math.min(MATCHES_PER_ROUTE, Math.floor(BYTES_PER_ROUTE / largest))));
+  const room = Math.min(MATCHES_PER_ROUTE, BYTES_PER_ROUTE / largest);
+  return slices(matches, Math.max(1, Math.floor(room / copies)));
 }
 
 function slices<T>(items: readonly T[], size: number): T[][] {

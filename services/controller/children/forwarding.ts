@@ -11,6 +11,8 @@ export interface Forwarding {
     readonly id: string;
     /** The shard that each member's traffic or copies go to. That shard keeps serving it for as long. */
     readonly members: ReadonlyMap<Key, string>;
+    /** The members that answer requests, as mirrors do not. */
+    readonly answering: readonly Key[];
   };
 }
 
@@ -42,6 +44,7 @@ export function forwardingOf(self: Peer, split: Split | undefined): Forwarding {
     split: {
       id: split.id,
       members: new Map([...backends, ...mirrors].map(({ key, shard }) => [key, shard.name])),
+      answering: backends.map(({ key }) => key),
     },
   };
 }

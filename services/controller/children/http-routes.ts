@@ -1,20 +1,17 @@
 import { hash } from "node:crypto";
-import type { BackendRef, HttpRoute, HttpRouteRule } from "../../../shared/api/http-route.ts";
+import type { HttpRoute } from "../../../shared/api/http-route.ts";
 import type { Match } from "../../../shared/api/match.ts";
 import { splitKey, type KubeObject, type StringMap } from "../../../shared/api/meta.ts";
-import {
-  MEMBERS_ANNOTATION,
-  MIRROR_PORT,
-  PROXY_PORT,
-  ROUTES_PREFIX,
-  SPLIT_ANNOTATION,
-} from "../../../shared/api/names.ts";
+import { MEMBERS_ANNOTATION, ROUTES_PREFIX, SPLIT_ANNOTATION } from "../../../shared/api/names.ts";
 import type { Config } from "../../../shared/config/schema.ts";
-import type { Peer } from "../../../shared/sharding/peer.ts";
+import { matchesPerRule } from "../../../shared/kube/http-route-schema.ts";
+import { prune, type Schema } from "../../../shared/kube/openapi.ts";
+import type { AppNeeds } from "./app-needs.ts";
 import { toChunks } from "./chunks.ts";
 import type { Forwarding } from "./forwarding.ts";
 import { childMetadata } from "./metadata.ts";
 import { parentRefsOf } from "./parent-refs.ts";
+import { rulesFor, usesH2c } from "./rules.ts";
 
 export interface Publication {
   readonly parent: KubeObject;
@@ -22,6 +19,9 @@ export interface Publication {
   readonly name: string;
   readonly matches: readonly Match[];
   readonly forwarding: Forwarding;
+  readonly needs: AppNeeds;
+  /** Of an HTTPRoute's spec in this cluster, if it is known. */
+  readonly schema?: Schema | undefined;
 }
 
 /**
@@ -30,11 +30,11 @@ export interface Publication {
  */
 export function desiredRoutes(
   config: Config,
-  { parent, name, matches, forwarding }: Publication,
+  { parent, name, matches, forwarding, needs, schema }: Publication,
 ): HttpRoute[] {
   const { gateway, shard } = config;
   const parentRefs = parentRefsOf(gateway, parent);
-  const rule = ruleFor(gateway.routeTemplate, forwarding);
+  const copies = usesH2c(gateway, forwarding, needs) ? 2 : 1;
   const watchers = [shard.name, ...(forwarding.split?.members.values() ?? [])];
   const extra = {
     labels: {
@@ -43,14 +43,15 @@ export function desiredRoutes(
     },
     annotations: { ...gateway.routeTemplate.annotations, ...splitAnnotations(forwarding) },
   };
-  return toChunks(matches)
+  return toChunks(matches, { matchesPerRule: matchesPerRule(schema), copies })
     .map((chunk, i) => ({
       metadata: childMetadata(config, parent, i === 0 ? name : derivedName(parent, chunk), extra),
-      spec: {
+      // The API server drops a field that its CRD lacks, and every reconcile would write that field again.
+      spec: prune(schema, {
         parentRefs,
         hostnames: chunk.hostnames,
-        rules: chunk.rules.map((ruleMatches) => ({ matches: ruleMatches, ...rule })),
-      },
+        rules: chunk.rules.flatMap((ruleMatches) => rulesFor(gateway, forwarding, needs, ruleMatches)),
+      }),
     }))
     .reverse();
 }
@@ -59,29 +60,6 @@ export function desiredRoutes(
 export function derivedName({ kind, metadata: { name } }: KubeObject, distinction?: object): string {
   const suffix = hash("sha256", JSON.stringify([kind, name, distinction])).slice(0, 10);
   return `${name.slice(0, 240).replace(/[-.]+$/, "")}-${suffix}`;
-}
-
-function ruleFor(
-  template: Config["gateway"]["routeTemplate"],
-  { backends, mirrors }: Forwarding,
-): HttpRouteRule {
-  const filters = [
-    ...template.filters,
-    ...mirrors.map(({ shard, percent }) => ({
-      type: "RequestMirror",
-      requestMirror: { backendRef: proxyOf(shard, MIRROR_PORT), percent },
-    })),
-  ];
-  const { request, backendRequest } = template.timeouts;
-  return {
-    backendRefs: backends.map(({ shard, weight }) => ({ ...proxyOf(shard, PROXY_PORT), weight })),
-    filters: filters.length > 0 ? filters : undefined,
-    timeouts: (request ?? backendRequest) ? template.timeouts : undefined,
-  };
-}
-
-function proxyOf({ proxy }: Peer, port: number): BackendRef {
-  return { group: "", kind: "Service", namespace: proxy.namespace, name: proxy.service, port };
 }
 
 function splitAnnotations({ split }: Forwarding): StringMap {

@@ -18,6 +18,7 @@ import {
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { Bid } from "../../../shared/sharding/match-index.ts";
+import { appNeedsOf } from "../children/app-needs.ts";
 import { applyChild, deleteChild, NameTakenError } from "../children/apply.ts";
 import { matchIdsOf } from "../children/chunks.ts";
 import { forwardingOf } from "../children/forwarding.ts";
@@ -112,11 +113,14 @@ function routesFor(
     throw new StaleError("changed meanwhile");
   }
   const split = cluster.splits.of(key);
+  const forwarding = forwardingOf(self, split?.head.key === key ? split : undefined);
   return desiredRoutes(cluster.config, {
     parent: resource,
     name,
     matches: matchesToPublish(cluster, route, existing),
-    forwarding: forwardingOf(self, split?.head.key === key ? split : undefined),
+    forwarding,
+    needs: appNeedsOf(cluster, route, forwarding),
+    schema: cluster.routeSchema.current,
   });
 }
 

@@ -61,9 +61,12 @@ export function findGatewayRefusal(routes: readonly HttpRoute[]): Problem | unde
           observedGeneration === metadata.generation,
       );
       if (!refusal) continue;
+      const remedy = refusal.reason.startsWith("Unsupported")
+        ? "ask the platform team to turn off what this gateway lacks under gateway.supports, or to mend gateway.routeTemplate"
+        : "check that a listener admits its hosts and namespace";
       return {
         reason: refusal.reason,
-        message: `Gateway ${parentRef.name} refuses HTTPRoute ${metadata.name} (${refusal.message || refusal.reason}); check that a listener admits its hosts and namespace`,
+        message: `Gateway ${parentRef.name} refuses HTTPRoute ${metadata.name} (${refusal.message || refusal.reason}); ${remedy}`,
       };
     }
   }

@@ -6,6 +6,7 @@ import { TRAFFIC_SPLITS } from "../../../shared/api/resources.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { AcceptedSplit, TrafficSplit } from "../../../shared/api/traffic-split.ts";
 import { findCondition, updateConditions, type Finding } from "../../../shared/kube/conditions.ts";
+import { keepsMirrorPercent } from "../../../shared/kube/http-route-schema.ts";
 import type { Outcome } from "../../../shared/queue/runner.ts";
 import { canLeadSplit, memberKeys, splitId } from "../../../shared/sharding/splits.ts";
 import { hasGateway, type Cluster } from "../cluster.ts";
@@ -13,7 +14,7 @@ import type { Pass } from "./pass.ts";
 import { existingMembers, judgeSplit } from "./split-verdict.ts";
 
 export async function reconcileSplit({ cluster, kube, recordEvent, now }: Pass, key: Key): Promise<Outcome> {
-  const { view, splits, config } = cluster;
+  const { view, splits } = cluster;
   const split = splits.store.get(key);
   if (!split || !view.trusts(namespaceOf(split))) return {};
 
@@ -29,7 +30,7 @@ export async function reconcileSplit({ cluster, kube, recordEvent, now }: Pass, 
     ? verdict.revoke
       ? undefined
       : before.accepted
-    : { ...verdict.members, mirrorBy: config.gateway.mirror };
+    : { ...verdict.members, mirrorBy: mirrorBy(cluster) };
   const next: TrafficSplit = { ...split, status: { ...before, accepted } };
   const published = accepted && isPublished(cluster, next) ? splitId(next) : undefined;
   const ready: Finding = verdict.problem
@@ -50,6 +51,11 @@ export async function reconcileSplit({ cluster, kube, recordEvent, now }: Pass, 
     await recordEvent(split, "Warning", ready);
   }
   return {};
+}
+
+/** Where the HTTPRoute CRD drops a mirror's `percent`, the gateway would copy every request. */
+function mirrorBy({ config, routeSchema }: Cluster): AcceptedSplit["mirrorBy"] {
+  return keepsMirrorPercent(routeSchema.current) ? config.gateway.mirror : "interceptor";
 }
 
 /** It stays so for as long as the first backend is served, or the members would bring their own routes back at every hiccup. */

@@ -4,7 +4,7 @@ import { matchIdsOf } from "../../../services/controller/children/chunks.ts";
 import { forwardingOf } from "../../../services/controller/children/forwarding.ts";
 import { desiredRoutes } from "../../../services/controller/children/http-routes.ts";
 import { parentRefsOf } from "../../../services/controller/children/parent-refs.ts";
-import { parseMatches, type Match } from "../../../shared/api/match.ts";
+import { makeMatch, parseMatches, type Match } from "../../../shared/api/match.ts";
 import { PARENT_REFS_ANNOTATION } from "../../../shared/api/names.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { parseConfig } from "../../../shared/config/load.ts";
@@ -19,7 +19,7 @@ gateway:
   parentRefs: [{name: shared, namespace: edge}]
   allowedParentRefs: [{name: internal, namespace: edge, sectionName: https}, {name: own}]
 `);
-const [a, b] = [peer("a"), peer("b")];
+const [a, b] = [peer("a", { h2cPort: 8082 }), peer("b")];
 const seeded = { seed: 2026, numRuns: 100 };
 
 const some = (most: number) =>
@@ -39,25 +39,42 @@ const matches = fc
   )
   .map((rules) => parseMatches(rules.map((rule) => ({ field: "spec", pathsField: "paths", ...rule }))));
 
-function routesOf(given: readonly Match[], parent = routeResource("shop")) {
+const eightMatches = {
+  properties: { matches: { maxItems: 8 } },
+  "x-kubernetes-preserve-unknown-fields": true,
+};
+const olderSchema = { properties: { parentRefs: {}, hostnames: {}, rules: { items: eightMatches } } };
+const settings = fc.record({ http2: fc.boolean(), schema: fc.constantFrom(undefined, olderSchema) });
+
+function routesOf(
+  given: readonly Match[],
+  { parent = routeResource("shop"), http2 = false, schema }: any = {},
+) {
   return desiredRoutes(config, {
     parent,
     name: parent.metadata.name,
     matches: given,
     forwarding: forwardingOf(a, undefined),
+    needs: { requestTimeoutMs: Infinity, http2 },
+    schema,
   });
 }
 
 test("the routes carry exactly the object's matches, within the Gateway API's limits", async () => {
   await fc.assert(
-    fc.property(matches, (given) => {
-      const routes = routesOf(given);
-      expect([...matchIdsOf(routes)].sort()).toEqual(given.map(({ id }) => id).sort());
+    fc.property(matches, settings, (given, { http2, schema }) => {
+      const routes = routesOf(given, { http2, schema });
+      const webSockets = given.map(({ host, path, headers }) =>
+        makeMatch(host, path, [...headers, { name: "upgrade", value: "websocket" }]),
+      );
+      const wanted = http2 ? [...given, ...webSockets] : given;
+      expect([...matchIdsOf(routes)].sort()).toEqual(wanted.map(({ id }) => id).sort());
       expect(new Set(routes.map(({ metadata }) => metadata.name)).size).toBe(routes.length);
       for (const { spec } of routes) {
         const sizes = spec.rules!.map((rule) => rule.matches!.length);
         expect(spec.hostnames!.length).toBeLessThanOrEqual(16);
-        expect(Math.max(...sizes)).toBeLessThanOrEqual(64);
+        expect(Math.max(...sizes)).toBeLessThanOrEqual(schema ? 8 : 64);
+        expect(sizes.length).toBeLessThanOrEqual(16);
         expect(sizes.reduce((sum, size) => sum + size)).toBeLessThanOrEqual(128);
       }
     }),
@@ -67,11 +84,11 @@ test("the routes carry exactly the object's matches, within the Gateway API's li
 
 test("after each single write of a change, every match that stays has a route", async () => {
   await fc.assert(
-    fc.property(matches, matches, (before, after) => {
-      const live = new Map(routesOf(before).map((route) => [route.metadata.name, route]));
+    fc.property(matches, matches, settings, settings, (before, after, earlier, later) => {
+      const live = new Map(routesOf(before, earlier).map((route) => [route.metadata.name, route]));
       const had = matchIdsOf([...live.values()]);
       const staying = after.filter(({ id }) => had.has(id));
-      for (const route of routesOf(after)) {
+      for (const route of routesOf(after, later)) {
         const carried = matchIdsOf([...live.set(route.metadata.name, route).values()]);
         expect(staying.filter(({ id }) => !carried.has(id))).toEqual([]);
       }
@@ -91,7 +108,7 @@ test("labels and annotations pass to the child, but for those by which tools tra
   ];
   const given = Object.fromEntries(keys.map((key) => [key, "x"]));
   const parent = routeResource("shop", { labels: given, annotations: given });
-  const { labels, annotations } = routesOf(parseRoute(parent).route!.matches, parent)[0]!.metadata;
+  const { labels, annotations } = routesOf(parseRoute(parent).route!.matches, { parent })[0]!.metadata;
   expect(annotations).toEqual({ team: "x", "app.kubernetes.io/name": "x" });
   expect(keys.filter((key) => key in labels!)).toEqual(keys.slice(0, 2));
 });

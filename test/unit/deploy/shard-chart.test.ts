@@ -1,5 +1,6 @@
 import { describe, expect, test } from "@jest/globals";
 import { parseConfig } from "../../../shared/config/load.ts";
+import { toPeer } from "../../../shared/sharding/peer.ts";
 import { grantsOf, render, template } from "../../support/chart.ts";
 
 const listed = { selector: { namespaces: ["a", "b"] } };
@@ -131,6 +132,37 @@ test("each Secret is mounted only in the service that reads it", async () => {
   ]);
   expect(secrets("controller")).toEqual([["redis-login", "/etc/shardgate/redis"]]);
   expect(secrets("scaler")).toEqual([]);
+});
+
+test.each([false, true])(
+  "with service.h2c %s, the Shard names a port of its proxy Service that is h2c",
+  async (h2c) => {
+    const objects = await render({ ...listed, interceptor: { service: { h2c } } });
+    const { ports } = find(objects, "Service", "-proxy").spec;
+    const { h2cPort } = toPeer(find(objects, "Shard"), true);
+    const overH2c = ports.filter(({ appProtocol }: any) => appProtocol === "kubernetes.io/h2c");
+    expect(overH2c).toMatchObject(
+      (h2c ? [8080, h2cPort] : [h2cPort]).map((port) => ({ port, targetPort: "http" })),
+    );
+  },
+);
+
+test("every pod of both charts takes labels and annotations, which cannot replace the chart's own", async () => {
+  const pod = {
+    podLabels: { "sidecar.istio.io/inject": "false", "app.kubernetes.io/name": "other" },
+    podAnnotations: { "linkerd.io/inject": "disabled" },
+  };
+  const objects = [
+    ...(await render({ ...listed, controller: pod, interceptor: pod, scaler: pod, hooks: pod })),
+    ...(await render({ redis: { enabled: true, ...pod } }, { chart: "platform" })),
+  ];
+  const pods = objects.flatMap((object) => (object.kind === "Pod" ? object : (object.spec?.template ?? [])));
+  const metadata = {
+    labels: { ...pod.podLabels, "app.kubernetes.io/name": expect.stringMatching(/^shardgate/) },
+    annotations: pod.podAnnotations,
+  };
+  expect(pods).toMatchObject(Array(8).fill({ metadata }));
+  expect(find(objects, "Pod").metadata.annotations["helm.sh/hook"]).toBe("test");
 });
 
 test("a shard can take the add-on's Service names", async () => {

@@ -67,6 +67,18 @@ test("the chart writes this Shard", async () => {
     "blue",
   ]);
   expect(spec).toEqual(SHARD_SPEC);
+  expect(metadata.annotations).toEqual({ "shardgate.dev/h2c-port": "8082" });
+});
+
+test.each([
+  ["8082", 8082],
+  [undefined, undefined],
+  ["", undefined],
+  ["http", undefined],
+  ["65536", undefined],
+])("a Shard whose h2c-port annotation is %j has the h2c port %j", (text, port) => {
+  const metadata = { ...SHARD.metadata, annotations: { "shardgate.dev/h2c-port": text } };
+  expect(toPeer({ ...SHARD, metadata } as any, true).h2cPort).toBe(port);
 });
 
 test.each([
@@ -157,7 +169,8 @@ test("what one shard leaves on an HTTPRoute for the next, which does not rewrite
   const split = { key: "TrafficSplit/store/s", id: "the-id", head, backends, mirrors: [], published: true };
   const config = parseConfig("{selector: {all: true}, gateway: {parentRefs: [{name: shared}]}}", "blue");
   const forwarding = forwardingOf(backends[0]!.shard, split);
-  const [route] = desiredRoutes(config, { parent, name: "shop", matches: head.matches, forwarding });
+  const needs = { requestTimeoutMs: Infinity, http2: false };
+  const [route] = desiredRoutes(config, { parent, name: "shop", matches: head.matches, forwarding, needs });
   const written = withAppliedNote(route!);
 
   expect(written.metadata.labels).toEqual({

@@ -2,10 +2,11 @@
 apiVersion: v1
 kind: Pod
 metadata:
-  {{- include "shard.metadata" (list . "test") | nindent 2 }}
-  annotations:
-    helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  name: {{ include "shard.prefix" . }}-test
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "shard.hookPodLabels" (list . "test") | nindent 4 }}
+  {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+  annotations: {{- toYaml (merge $hook .Values.hooks.podAnnotations) | nindent 4 }}
 spec:
   {{- include "shard.podBasics" (list . .Values.controller) | nindent 2 }}
   automountServiceAccountToken: false

@@ -1,0 +1,91 @@
+/** The rules of a generated HTTPRoute: where requests go, over which protocol, and for how long. */
+import type { BackendRef, HttpRouteMatch, HttpRouteRule } from "../../../shared/api/http-route.ts";
+import { MATCH_LIMITS } from "../../../shared/api/match.ts";
+import { MIRROR_PORT, PROXY_PORT } from "../../../shared/api/names.ts";
+import type { HttpRouteTimeouts } from "../../../shared/config/gateway.ts";
+import type { Config } from "../../../shared/config/schema.ts";
+import type { Peer } from "../../../shared/sharding/peer.ts";
+import type { AppNeeds } from "./app-needs.ts";
+import type { Forwarding } from "./forwarding.ts";
+
+type Gateway = Config["gateway"];
+
+/** The gateway waits this much longer than the interceptor, whose 504 says what went wrong and is counted. */
+const TIMEOUT_MARGIN_SECONDS = 5;
+const WEBSOCKET_HEADER = { type: "Exact", name: "upgrade", value: "websocket" };
+
+export function usesH2c({ supports }: Gateway, { backends }: Forwarding, { http2 }: AppNeeds): boolean {
+  return supports.h2c && http2 && backends.some(({ shard }) => shard.h2cPort !== undefined);
+}
+
+/**
+ * One rule for the matches, or two if they go to the h2c port. Gateways cannot send a WebSocket there, so the second
+ * rule takes the same requests to the HTTP/1.1 port if they ask for one.
+ */
+export function rulesFor(
+  gateway: Gateway,
+  forwarding: Forwarding,
+  needs: AppNeeds,
+  matches: HttpRouteMatch[],
+): HttpRouteRule[] {
+  const filters = [
+    ...gateway.routeTemplate.filters,
+    ...forwarding.mirrors.map(({ shard, percent }) => ({
+      type: "RequestMirror",
+      requestMirror: { backendRef: proxyOf(shard, MIRROR_PORT), percent },
+    })),
+  ];
+  const rule = (ruleMatches: HttpRouteMatch[], portOf: (shard: Peer) => number): HttpRouteRule => ({
+    matches: ruleMatches,
+    backendRefs: forwarding.backends.map(({ shard, weight }) => ({
+      ...proxyOf(shard, portOf(shard)),
+      weight,
+    })),
+    filters: filters.length > 0 ? filters : undefined,
+    timeouts: timeoutsFor(gateway, needs),
+  });
+  if (!usesH2c(gateway, forwarding, needs)) return [rule(matches, () => PROXY_PORT)];
+
+  // A rule without matches would take every request.
+  return [
+    rule(
+      matches.filter((match) => !isUpgrade(match)),
+      ({ h2cPort }) => h2cPort ?? PROXY_PORT,
+    ),
+    rule(matches.flatMap(narrowToWebSockets), () => PROXY_PORT),
+  ].filter((each) => each.matches?.length);
+}
+
+function isUpgrade({ headers = [] }: HttpRouteMatch): boolean {
+  return headers.some(({ name }) => name.toLowerCase() === WEBSOCKET_HEADER.name);
+}
+
+/** Gives nothing for a match that has no room for another header. */
+function narrowToWebSockets(match: HttpRouteMatch): HttpRouteMatch[] {
+  if (isUpgrade(match)) return [match];
+  const { headers = [] } = match;
+  return headers.length < MATCH_LIMITS.headers ? [{ ...match, headers: [...headers, WEBSOCKET_HEADER] }] : [];
+}
+
+/** A rule without timeouts gets the gateway's default, which in Envoy is 15 s for a whole response. `0s` is no limit. */
+function timeoutsFor(
+  { routeTemplate: { timeouts }, supports }: Gateway,
+  { requestTimeoutMs }: AppNeeds,
+): HttpRouteTimeouts | undefined {
+  if (timeouts.request ?? timeouts.backendRequest) return timeouts;
+  if (!supports.timeouts) return undefined;
+  if (requestTimeoutMs === Infinity) return { request: "0s" };
+  return { request: formatDuration(Math.ceil(requestTimeoutMs / 1000) + TIMEOUT_MARGIN_SECONDS) };
+}
+
+/** The Gateway API allows five digits for each unit, which are too few for two days in seconds. */
+function formatDuration(seconds: number): string {
+  const amounts = { h: Math.floor(seconds / 3600), m: Math.floor(seconds / 60) % 60, s: seconds % 60 };
+  return Object.entries(amounts)
+    .map(([unit, amount]) => (amount > 0 ? `${amount}${unit}` : ""))
+    .join("");
+}
+
+function proxyOf({ proxy }: Peer, port: number): BackendRef {
+  return { group: "", kind: "Service", namespace: proxy.namespace, name: proxy.service, port };
+}
