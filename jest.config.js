@@ -19,7 +19,7 @@ const integration = (...folders) => ({
 /** Opt-in: these run KEDA and its HTTP add-on, from the binaries in that folder. */
 const peers = process.env.SHARDGATE_PEERS ? [project("peers")] : [];
 
-/** `all` adds test/extended. Any other names a suite that runs alone: `package`, `cluster`, `soak`, `faults` or `simulation`. */
+/** `all` adds test/extended. Any other names a suite that runs alone: `package`, `cluster`, `gateways`, `soak`, `faults` or `simulation`. */
 const { SHARDGATE_SUITE: suite } = process.env;
 const alone = suite && suite !== "all";
 const inSandbox = suite === "all" ? integration("integration", "extended") : integration("integration");

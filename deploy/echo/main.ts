@@ -7,6 +7,7 @@ import {
   type Http2Session,
 } from "node:http2";
 import type { Server } from "node:net";
+import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { WebSocketServer } from "ws";
 
@@ -24,10 +25,22 @@ async function describe(
   let bodyBytes = 0;
   for await (const chunk of request as AsyncIterable<Buffer>) bodyBytes += chunk.length;
 
+  if (query.has("events")) return sendEvents(response, Number(query.get("events")));
   if (status >= 200 && status < 600) response.statusCode = status;
   if (!server.listening && request.httpVersionMajor === 1) response.setHeader("connection", "close");
   response.setHeader("content-type", "application/json");
   response.end(`${JSON.stringify({ app, pod, method, url, headers, bodyBytes })}\n`);
+}
+
+/** Sends one server-sent event a second. */
+async function sendEvents(response: ServerResponse | Http2ServerResponse, count: number): Promise<void> {
+  response.setHeader("content-type", "text/event-stream");
+  await pipeline(async function* (): AsyncGenerator<string> {
+    for (let i = 0; i < count; i++) {
+      if (i > 0) await sleep(1000);
+      yield `data: ${i}\n\n`;
+    }
+  }, response);
 }
 
 function answer(...[request, response]: Parameters<typeof describe>): void {

@@ -25,6 +25,8 @@ export interface AppOptions {
   spec?: object;
   replicas?: number;
   env?: StringMap;
+  /** A program of this machine to run in place of the echo app. It must listen on port 8080. */
+  command?: string[];
   /** False makes only the route object. */
   workload?: boolean;
   /** Whether to wait until the app can be reached through the gateway. */
@@ -171,11 +173,12 @@ export class App {
   }
 
   #deploymentSpec(): object {
-    const { replicas = 0, env } = this.#options;
+    const { replicas = 0, env, command } = this.#options;
     const labels = { app: this.name };
     const container = {
       name: "app",
-      image: "shardgate/echo",
+      image: command ? "shardgate/host" : "shardgate/echo",
+      command,
       imagePullPolicy: "IfNotPresent",
       env: Object.entries({ APP_NAME: this.name, ...env }).map(([name, value]) => ({ name, value })),
       readinessProbe: { tcpSocket: { port: 8080 }, periodSeconds: 1 },
