@@ -50,7 +50,7 @@ export function desiredRoutes(
       spec: prune(schema, {
         parentRefs,
         hostnames: chunk.hostnames,
-        rules: chunk.rules.flatMap((ruleMatches) => rulesFor(gateway, forwarding, needs, ruleMatches)),
+        rules: rulesFor(gateway, forwarding, needs, chunk),
       }),
     }))
     .reverse();

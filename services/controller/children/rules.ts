@@ -6,6 +6,7 @@ import type { HttpRouteTimeouts } from "../../../shared/config/gateway.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import type { Peer } from "../../../shared/sharding/peer.ts";
 import type { AppNeeds } from "./app-needs.ts";
+import type { Chunk } from "./chunks.ts";
 import type { Forwarding } from "./forwarding.ts";
 
 type Gateway = Config["gateway"];
@@ -19,14 +20,14 @@ export function usesH2c({ supports }: Gateway, { backends }: Forwarding, { http2
 }
 
 /**
- * One rule for the matches, or two if they go to the h2c port. Gateways cannot send a WebSocket there, so the second
+ * One rule for each group of matches, or two if they go to the h2c port. Gateways cannot send a WebSocket there, so the second
  * rule takes the same requests to the HTTP/1.1 port if they ask for one.
  */
 export function rulesFor(
   gateway: Gateway,
   forwarding: Forwarding,
   needs: AppNeeds,
-  matches: HttpRouteMatch[],
+  { hostnames, rules }: Chunk,
 ): HttpRouteRule[] {
   const filters = [
     ...gateway.routeTemplate.filters,
@@ -44,16 +45,19 @@ export function rulesFor(
     filters: filters.length > 0 ? filters : undefined,
     timeouts: timeoutsFor(gateway, needs),
   });
-  if (!usesH2c(gateway, forwarding, needs)) return [rule(matches, () => PROXY_PORT)];
+  const http1Rule = (matches: HttpRouteMatch[]): HttpRouteRule => rule(matches, () => PROXY_PORT);
+  const h2cRule = (matches: HttpRouteMatch[]): HttpRouteRule =>
+    rule(matches, ({ h2cPort }) => h2cPort ?? PROXY_PORT);
+  if (!usesH2c(gateway, forwarding, needs)) return rules.map(http1Rule);
 
+  // Traefik ranks a header above an exact host, so a wildcard's WebSocket rule would take other apps' WebSockets.
+  const exactHosts = hostnames.length > 0 && !hostnames.some((host) => host.startsWith("*"));
+  const both = rules.flatMap((matches) => [
+    h2cRule(matches.filter((match) => !isUpgrade(match))),
+    http1Rule(exactHosts ? matches.flatMap(narrowToWebSockets) : matches.filter(isUpgrade)),
+  ]);
   // A rule without matches would take every request.
-  return [
-    rule(
-      matches.filter((match) => !isUpgrade(match)),
-      ({ h2cPort }) => h2cPort ?? PROXY_PORT,
-    ),
-    rule(matches.flatMap(narrowToWebSockets), () => PROXY_PORT),
-  ].filter((each) => each.matches?.length);
+  return both.filter(({ matches }) => matches?.length);
 }
 
 function isUpgrade({ headers = [] }: HttpRouteMatch): boolean {

@@ -64,9 +64,11 @@ test("the routes carry exactly the object's matches, within the Gateway API's li
   await fc.assert(
     fc.property(matches, settings, (given, { http2, schema }) => {
       const routes = routesOf(given, { http2, schema });
-      const webSockets = given.map(({ host, path, headers }) =>
-        makeMatch(host, path, [...headers, { name: "upgrade", value: "websocket" }]),
-      );
+      const webSockets = given
+        .filter(({ host }) => host !== "*")
+        .map(({ host, path, headers }) =>
+          makeMatch(host, path, [...headers, { name: "upgrade", value: "websocket" }]),
+        );
       const wanted = http2 ? [...given, ...webSockets] : given;
       expect([...matchIdsOf(routes)].sort()).toEqual(wanted.map(({ id }) => id).sort());
       expect(new Set(routes.map(({ metadata }) => metadata.name)).size).toBe(routes.length);

@@ -17,6 +17,7 @@ const H2C = "kubernetes.io/h2c";
 interface Member {
   request?: string;
   appProtocol?: string;
+  host?: string;
   headers?: object[];
   shard?: Peer;
   mirror?: boolean;
@@ -35,23 +36,25 @@ const configOf = ({ gateway, ...values }: any) =>
 /** The rules of the first member's HTTPRoute. Several members form a split. */
 function rulesOf(members: Member[], values: object = {}) {
   const [objects, services] = [new Store<any>(), new Store<any>()];
-  const listed = members.map(({ request, appProtocol, headers, shard = here, mirror }, i) => {
-    const metadata = { name: `m${i}`, namespace: "store", uid: `uid-${i}` };
-    const spec = {
-      target: { service: metadata.name, portName: "web" },
-      rules: [{ hosts: ["shop.test"], headers }],
-      scalingMetric: { concurrency: { targetValue: 1 } },
-      timeouts: { request },
-    };
-    const resource: any = { kind: "InterceptorRoute", metadata, spec };
-    const ports = [
-      { name: "other", port: 81, appProtocol: H2C },
-      { name: "web", port: 80, appProtocol },
-    ];
-    objects.set(resource);
-    services.set({ kind: "Service", metadata, spec: { ports } });
-    return { resource, key: keyOf(resource), shard, mirror, weight: 1, percent: 100, byGateway: false };
-  });
+  const listed = members.map(
+    ({ request, appProtocol, host = "shop.test", headers, shard = here, mirror }, i) => {
+      const metadata = { name: `m${i}`, namespace: "store", uid: `uid-${i}` };
+      const spec = {
+        target: { service: metadata.name, portName: "web" },
+        rules: [{ hosts: [host], headers }],
+        scalingMetric: { concurrency: { targetValue: 1 } },
+        timeouts: { request },
+      };
+      const resource: any = { kind: "InterceptorRoute", metadata, spec };
+      const ports = [
+        { name: "other", port: 81, appProtocol: H2C },
+        { name: "web", port: 80, appProtocol },
+      ];
+      objects.set(resource);
+      services.set({ kind: "Service", metadata, spec: { ports } });
+      return { resource, key: keyOf(resource), shard, mirror, weight: 1, percent: 100, byGateway: false };
+    },
+  );
   const parent = listed[0]!.resource;
   const head = parseRoute(parent).route!;
   const { backends = [], mirrors = [] } = Object.groupBy(listed, ({ mirror }) =>
@@ -125,6 +128,8 @@ describe("the ports of each rule", () => {
       ["8082,8080", "8080,8080"],
     ],
     ["a split whose mirror alone speaks HTTP/2", [{}, { appProtocol: H2C, mirror: true }], ["8080"]],
+    ["a wildcard host, which must not outrank others", [{ appProtocol: H2C, host: "*.test" }], ["8082"]],
+    ["any host", [{ appProtocol: H2C, host: "*" }], ["8082"]],
     ["a match on the Upgrade header", [{ appProtocol: H2C, headers: [{ name: "Upgrade" }] }], ["8080"]],
     ["a match with no room for another header", [{ appProtocol: H2C, headers: many }], ["8082"]],
   ])("for %s", (_, members, ports) => {
