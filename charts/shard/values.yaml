@@ -41,6 +41,9 @@ gateway:
     # Have the gateway speak HTTP/2 to the interceptors for apps that speak it, which gRPC needs. Turn it off
     # for a gateway that refuses the appProtocol kubernetes.io/h2c.
     h2c: true
+    # The gateway ranks an exact host above any wildcard, as Envoy Gateway does and Traefik does not. Only
+    # then does it speak HTTP/2 for wildcard hosts too.
+    hostPrecedence: false
   routeTemplate:
     # Added to generated HTTPRoutes.
     labels: {}

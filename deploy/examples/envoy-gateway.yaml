@@ -1,4 +1,4 @@
-# Values of a shard behind Envoy Gateway. Timeouts, gRPC and WebSockets need no settings; see docs/gateways.md.
+# Values of a shard behind Envoy Gateway. See docs/gateways.md.
 selector:
   namespaceSelector: tenancy=envoy
 allowedHosts: ["*.{namespace}.example.com"]
@@ -6,3 +6,5 @@ gateway:
   parentRefs: [{ name: shared, namespace: envoy-gateway-system }]
   # Envoy copies requests itself, to mirrors in other shards.
   mirror: gateway
+  # Envoy ranks an exact host above a wildcard, so gRPC apps with a wildcard host can get HTTP/2 too.
+  supports: { hostPrecedence: true }

@@ -56,6 +56,9 @@ export const gatewaySettings = section({
     h2c: flag(true).describe(
       "Have the gateway speak HTTP/2 to the interceptors for apps that speak it, which gRPC needs. Turn it off for a gateway that refuses the appProtocol kubernetes.io/h2c.",
     ),
+    hostPrecedence: flag(false).describe(
+      "The gateway ranks an exact host above any wildcard, as Envoy Gateway does and Traefik does not. Only then does it speak HTTP/2 for wildcard hosts too.",
+    ),
   }),
   routeTemplate: section({
     labels: stringMap().describe("Added to generated HTTPRoutes."),

@@ -83,7 +83,11 @@ describe.each([
   }
 
   /** A sleeping app that the gateway already routes to. */
-  async function deploy({ spec, ...options }: Partial<AppOptions> = {}, shard = first): Promise<App> {
+  async function deploy(
+    { spec, ...options }: Partial<AppOptions> = {},
+    shard = first,
+    protocol = options.env?.PROTOCOL ? "HTTP/2" : "HTTP/1.1",
+  ): Promise<App> {
     const name = unique("app");
     const app = await sb.app({
       namespace,
@@ -95,7 +99,7 @@ describe.each([
       ...options,
     });
     await reported(app, "Served");
-    await arrivesAt(shard, app, options.env?.PROTOCOL ? "HTTP/2" : "HTTP/1.1");
+    await arrivesAt(shard, app, protocol);
     return app;
   }
 
@@ -205,6 +209,43 @@ describe.each([
       const socket = await openWebSocket(app);
       await expectEcho(socket);
       socket.close();
+
+      const handshake = { "sec-websocket-version": "13", "sec-websocket-key": `${"A".repeat(22)}==` };
+      const headers = { host: app.host, connection: "Upgrade", upgrade: "WebSocket", ...handshake };
+      const request = get(via, { headers, agent: false });
+      const [response] = await Promise.race([once(request, "upgrade"), once(request, "response")]);
+      response.socket.destroy();
+      expect(response.statusCode).toBe(101);
+    },
+  );
+
+  test.concurrent(
+    "HTTP/2 apps with wildcard hosts take gRPC and WebSockets, and not those of an exact host",
+    async () => {
+      const [words, chat] = ["words", "chat"].map((name) => `${name}.${namespace}.example.com`);
+      const under = (domain?: string) => ({
+        host: `any.${domain}`,
+        spec: { rules: [{ hosts: [`*.${domain}`] }] },
+      });
+      const protocol = values.gateway?.supports?.hostPrecedence ? "HTTP/2" : "HTTP/1.1";
+      const [grpcApp, chatApp, exact] = await Promise.all([
+        deploy({ ...GRPC_APP, ...under(words) }, first, protocol),
+        deploy(under(chat)),
+        deploy({ host: `exact.${chat}` }, second),
+      ]);
+      const ports = [{ name: "http", port: 8080, appProtocol: "kubernetes.io/h2c" }];
+      await sb.patch(SERVICES, namespace, chatApp.name, { spec: { ports } });
+      await arrivesAt(first, chatApp, protocol);
+      expect(await callGrpc(grpcApp)).toEqual(ALL_ANSWERS);
+      for (const [app, shard] of [
+        [chatApp, first],
+        [exact, second],
+      ] as const) {
+        const socket = await openWebSocket(app);
+        await expectEcho(socket);
+        socket.close();
+        await waitFor(async () => (await requestsAt(shard, app)).some(({ status }) => status === 101));
+      }
     },
   );
 

@@ -13,7 +13,8 @@ type Gateway = Config["gateway"];
 
 /** The gateway waits this much longer than the interceptor, whose 504 says what went wrong and is counted. */
 const TIMEOUT_MARGIN_SECONDS = 5;
-const WEBSOCKET_HEADER = { type: "Exact", name: "upgrade", value: "websocket" };
+/** Every WebSocket handshake has it. `Upgrade: websocket` would not do, since clients write that in any letter case. */
+const WEBSOCKET_HEADER = { type: "Exact", name: "sec-websocket-version", value: "13" };
 
 export function usesH2c({ supports }: Gateway, { backends }: Forwarding, { http2 }: AppNeeds): boolean {
   return supports.h2c && http2 && backends.some(({ shard }) => shard.h2cPort !== undefined);
@@ -21,7 +22,8 @@ export function usesH2c({ supports }: Gateway, { backends }: Forwarding, { http2
 
 /**
  * One rule for each group of matches, or two if they go to the h2c port. Gateways cannot send a WebSocket there, so the second
- * rule takes the same requests to the HTTP/1.1 port if they ask for one.
+ * rule takes the same requests to the HTTP/1.1 port if they ask for one. A match that cannot have such a
+ * second form stays on the HTTP/1.1 port.
  */
 export function rulesFor(
   gateway: Gateway,
@@ -48,27 +50,29 @@ export function rulesFor(
   const http1Rule = (matches: HttpRouteMatch[]): HttpRouteRule => rule(matches, () => PROXY_PORT);
   const h2cRule = (matches: HttpRouteMatch[]): HttpRouteRule =>
     rule(matches, ({ h2cPort }) => h2cPort ?? PROXY_PORT);
-  if (!usesH2c(gateway, forwarding, needs)) return rules.map(http1Rule);
-
   // Traefik ranks a header above an exact host, so a wildcard's WebSocket rule would take other apps' WebSockets.
   const exactHosts = hostnames.length > 0 && !hostnames.some((host) => host.startsWith("*"));
+  const canRank = exactHosts || gateway.supports.hostPrecedence;
+  if (!usesH2c(gateway, forwarding, needs) || !canRank) return rules.map(http1Rule);
+
   const both = rules.flatMap((matches) => [
-    h2cRule(matches.filter((match) => !isUpgrade(match))),
-    http1Rule(exactHosts ? matches.flatMap(narrowToWebSockets) : matches.filter(isUpgrade)),
+    h2cRule(matches.filter(canNarrow)),
+    http1Rule(matches.map((match) => (canNarrow(match) ? narrowToWebSockets(match) : match))),
   ]);
   // A rule without matches would take every request.
   return both.filter(({ matches }) => matches?.length);
 }
 
-function isUpgrade({ headers = [] }: HttpRouteMatch): boolean {
-  return headers.some(({ name }) => name.toLowerCase() === WEBSOCKET_HEADER.name);
+/** False for a match that is about upgrades already, or has no room for another header. */
+function canNarrow({ headers = [] }: HttpRouteMatch): boolean {
+  const isUpgrade = headers.some(({ name }) =>
+    ["upgrade", WEBSOCKET_HEADER.name].includes(name.toLowerCase()),
+  );
+  return !isUpgrade && headers.length < MATCH_LIMITS.headers;
 }
 
-/** Gives nothing for a match that has no room for another header. */
-function narrowToWebSockets(match: HttpRouteMatch): HttpRouteMatch[] {
-  if (isUpgrade(match)) return [match];
-  const { headers = [] } = match;
-  return headers.length < MATCH_LIMITS.headers ? [{ ...match, headers: [...headers, WEBSOCKET_HEADER] }] : [];
+function narrowToWebSockets(match: HttpRouteMatch): HttpRouteMatch {
+  return { ...match, headers: [...(match.headers ?? []), WEBSOCKET_HEADER] };
 }
 
 /** A rule without timeouts gets the gateway's default, which in Envoy is 15 s for a whole response. `0s` is no limit. */

@@ -1,6 +1,12 @@
 import type { ServiceTarget } from "../../../shared/api/route-object.ts";
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
-import { type EndpointSlice, findServicePort, isReady, type Service } from "../../../shared/kube/backends.ts";
+import {
+  type EndpointSlice,
+  findServicePort,
+  isReady,
+  type Service,
+  speaksHttp2,
+} from "../../../shared/kube/backends.ts";
 import type { Address } from "./dialer.ts";
 
 export interface BackendTarget extends ServiceTarget {
@@ -19,7 +25,6 @@ export interface Resolution {
   readonly problem?: string;
 }
 
-const HTTP2_PROTOCOLS = new Set(["kubernetes.io/h2c", "h2c", "http2", "grpc"]);
 const TLS_PROTOCOLS = new Set(["https", "kubernetes.io/wss"]);
 const NOWHERE: Resolution = { addresses: [], http2: false };
 
@@ -42,7 +47,7 @@ export function resolveBackend(
   if (port === undefined) return { ...NOWHERE, problem: `Service ${name} has no TCP port ${target.port}` };
 
   const protocol = port.appProtocol?.toLowerCase() ?? "";
-  const http2 = HTTP2_PROTOCOLS.has(protocol);
+  const http2 = speaksHttp2(port);
   const secure = settings.tls.enabled || TLS_PROTOCOLS.has(protocol);
   const serverName = secure ? (external ?? `${target.service}.${target.namespace}`) : undefined;
   const serviceHost = `${external ?? `${target.service}.${target.namespace}.svc`}:${port.port}`;

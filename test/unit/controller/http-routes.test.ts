@@ -67,7 +67,7 @@ test("the routes carry exactly the object's matches, within the Gateway API's li
       const webSockets = given
         .filter(({ host }) => host !== "*")
         .map(({ host, path, headers }) =>
-          makeMatch(host, path, [...headers, { name: "upgrade", value: "websocket" }]),
+          makeMatch(host, path, [...headers, { name: "sec-websocket-version", value: "13" }]),
         );
       const wanted = http2 ? [...given, ...webSockets] : given;
       expect([...matchIdsOf(routes)].sort()).toEqual(wanted.map(({ id }) => id).sort());

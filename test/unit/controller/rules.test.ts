@@ -128,12 +128,17 @@ describe("the ports of each rule", () => {
       ["8082,8080", "8080,8080"],
     ],
     ["a split whose mirror alone speaks HTTP/2", [{}, { appProtocol: H2C, mirror: true }], ["8080"]],
-    ["a wildcard host, which must not outrank others", [{ appProtocol: H2C, host: "*.test" }], ["8082"]],
-    ["any host", [{ appProtocol: H2C, host: "*" }], ["8082"]],
+    ["a wildcard host, which must not outrank others", [{ appProtocol: H2C, host: "*.test" }], ["8080"]],
+    ["any host", [{ appProtocol: H2C, host: "*" }], ["8080"]],
     ["a match on the Upgrade header", [{ appProtocol: H2C, headers: [{ name: "Upgrade" }] }], ["8080"]],
-    ["a match with no room for another header", [{ appProtocol: H2C, headers: many }], ["8082"]],
+    ["a match with no room for another header", [{ appProtocol: H2C, headers: many }], ["8080"]],
   ])("for %s", (_, members, ports) => {
     expect(portsOf(members)).toEqual(ports);
+  });
+
+  test.each(["*.test", "*"])("for the host %s behind a gateway that ranks exact hosts first", (host) => {
+    const gateway = { supports: { hostPrecedence: true } };
+    expect(portsOf([{ appProtocol: H2C, host }], { gateway })).toEqual(["8082", "8080"]);
   });
 
   test("for a gateway that does not support h2c", () => {
