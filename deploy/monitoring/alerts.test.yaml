@@ -287,3 +287,19 @@ tests:
           - exp_labels: { severity: critical, shard: a }
             exp_annotations:
               summary: Interceptors of shard a hold all the requests that they may, and refuse more.
+
+  - name: one interceptor's memory budget is nearly used up
+    interval: 1m
+    input_series:
+      - { series: 'shardgate_memory_used_bytes{shard="a", pod="1"}', values: 75x10 }
+      - { series: 'shardgate_memory_budget_bytes{shard="a", pod="1"}', values: 100x10 }
+      - { series: 'shardgate_memory_used_bytes{shard="b", pod="2"}', values: 75x10 }
+      - { series: 'shardgate_memory_budget_bytes{shard="b", pod="2"}', values: 200x10 }
+    alert_rule_test:
+      - { alertname: ShardgateInterceptorMemoryFull, eval_time: 4m }
+      - alertname: ShardgateInterceptorMemoryFull
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: a }
+            exp_annotations:
+              summary: An interceptor of shard a has used 75% of its memory budget, and refuses requests from 75%.

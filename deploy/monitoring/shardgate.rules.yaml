@@ -128,3 +128,10 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Interceptors of shard {{ $labels.shard }} hold all the requests that they may, and refuse more.
+
+      - alert: ShardgateInterceptorMemoryFull
+        expr: max by (shard) (shardgate_memory_used_bytes / shardgate_memory_budget_bytes) > 0.7
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: An interceptor of shard {{ $labels.shard }} has used {{ $value | humanizePercentage }} of its memory budget, and refuses requests from 75%.

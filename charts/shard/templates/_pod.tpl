@@ -34,7 +34,7 @@ terminationMessagePolicy: FallbackToLogsOnError
 
 {{/*
 A service's ServiceAccount, Deployment and PodDisruptionBudget. Takes a dict of root, component, ports (name to
-number), graceSeconds, and optionally autoscaled, env and secrets (mount path to Secret name).
+number), graceSeconds, and optionally autoscaled, env (name to a value or a valueFrom) and secrets (mount path to Secret name).
 */}}
 {{- define "shard.workload" -}}
 {{- $ctx := . -}}
@@ -89,10 +89,10 @@ spec:
           env:
             {{- include "shard.identityEnv" $ | nindent 12 }}
             {{- /* A larger young generation, or a malloc arena for each thread, would only take memory. */}}
-            {{- $env := merge (dict "NODE_OPTIONS" "--max-semi-space-size=2" "MALLOC_ARENA_MAX" "1") (.env | default dict) }}
+            {{- $env := merge (dict) (.env | default dict) (dict "NODE_OPTIONS" "--max-semi-space-size=2" "MALLOC_ARENA_MAX" "1") }}
             {{- range $pod.extraEnv }}{{ $_ := unset $env .name }}{{ end }}
             {{- range $variable, $value := $env }}
-            - {name: {{ $variable }}, value: {{ quote $value }}}
+            - {name: {{ $variable }}, {{ if kindIs "map" $value }}valueFrom: {{ toJson $value }}{{ else }}value: {{ quote $value }}{{ end }}}
             {{- end }}
             {{- with $pod.extraEnv }}
             {{- toYaml . | nindent 12 }}

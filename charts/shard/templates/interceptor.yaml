@@ -13,7 +13,10 @@
 {{- $drain := ternary "1h" $values.shutdown.drainTimeout (not (regexMatch "[1-9]" (toString $values.shutdown.drainTimeout))) }}
 {{- $delay := max (include "shard.seconds" $values.shutdown.delay) (include "shard.seconds" $values.shutdown.maxDelay) }}
 {{- $grace := add 5 $delay (include "shard.seconds" $drain) }}
-{{- include "shard.workload" (dict "root" . "component" "interceptor" "ports" $ports "graceSeconds" $grace "secrets" $secrets "autoscaled" $values.autoscaling.enabled) }}
+{{- /* Requests get a share of the memory limit, and all of that share can be in V8's heap. By default Node gives the heap half. */}}
+{{- $env := dict "NODE_OPTIONS" "--max-semi-space-size=2 --max-old-space-size-percentage=75" }}
+{{- $_ := set $env "MEMORY_LIMIT" (dict "resourceFieldRef" (dict "resource" "limits.memory" "divisor" "1")) }}
+{{- include "shard.workload" (dict "root" . "env" $env "component" "interceptor" "ports" $ports "graceSeconds" $grace "secrets" $secrets "autoscaled" $values.autoscaling.enabled) }}
 ---
 apiVersion: v1
 kind: Service

@@ -1,3 +1,4 @@
+import { totalmem } from "node:os";
 import type {
   V1ConfigMap,
   V1Container,
@@ -60,7 +61,7 @@ export class PodInputs {
     return status.token;
   }
 
-  async environment({ env = [], envFrom = [] }: V1Container): Promise<Record<string, string>> {
+  async environment({ env = [], envFrom = [], resources }: V1Container): Promise<Record<string, string>> {
     const variables: Record<string, string> = {
       HOSTNAME: this.#pod.metadata?.name ?? "",
       KUBERNETES_SERVICE_HOST: API_SERVER_IP,
@@ -71,6 +72,10 @@ export class PodInputs {
       for (const [key, value] of data) variables[prefix + key] = value.toString();
     }
     for (const { name, value = "", valueFrom } of env) {
+      if (valueFrom?.resourceFieldRef?.resource === "limits.memory") {
+        variables[name] = String(bytesOf(resources?.limits?.memory) ?? totalmem());
+        continue;
+      }
       const resolved = valueFrom ? await this.#valueFrom(valueFrom) : expand(value, variables);
       if (resolved !== undefined) variables[name] = resolved;
     }
@@ -85,6 +90,13 @@ export class PodInputs {
     if (!value && !reference.optional) throw new Error(`${reference.name} has no key ${reference.key}`);
     return value?.toString();
   }
+}
+
+/** A quantity in the API server's canonical form, such as 512Mi or 2G. */
+function bytesOf(quantity: string | undefined): number | undefined {
+  const [, amount, prefix = "", binary] = /^(.+?)(?:([kKMGT])(i)?)?$/.exec(quantity ?? "") ?? [];
+  if (amount === undefined) return undefined;
+  return Number(amount) * (binary ? 1024 : 1000) ** " KMGT".indexOf(prefix.toUpperCase() || " ");
 }
 
 /** Replaces `$(NAME)` and `$$` as Kubernetes does in commands and variables. */
