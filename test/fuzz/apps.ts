@@ -143,11 +143,17 @@ export function h2cApp(script: Script) {
   });
 }
 
+/** Node would name a later stream in a second GOAWAY, which the protocol forbids. */
+const leaving = new WeakSet<object>();
+
 function answerOverHttp2(stream: ServerHttp2Stream, request: Received, answer: Answer) {
   if (stream.closed || stream.destroyed) return;
   const { framing, fault } = answer;
   if (fault === "hangs up") return stream.close(constants.NGHTTP2_INTERNAL_ERROR);
-  if (fault === "goes away") stream.session!.goaway(constants.NGHTTP2_ENHANCE_YOUR_CALM);
+  if (fault === "goes away" && !leaving.has(stream.session!)) {
+    leaving.add(stream.session!);
+    stream.session!.goaway(constants.NGHTTP2_ENHANCE_YOUR_CALM);
+  }
   const body = Buffer.from(bodyOf(answer, request.method), "latin1");
   if (answer.hints) stream.additionalHeaders({ ":status": 103, link: "</a>" });
   const length = framing !== "chunks" && body.length > 0 ? { "content-length": body.length } : {};

@@ -208,6 +208,7 @@ describe("with two replicas, TLS, Service addresses and h2c from the gateway", (
       upstream: { address: "service" },
       service: { h2c: true },
       accessLog: true,
+      resources: { limits: { memory: "576Mi" } },
     };
     shard = await sb.installShard(
       unique("edge"),
@@ -227,6 +228,11 @@ describe("with two replicas, TLS, Service addresses and h2c from the gateway", (
       );
       expect(logged.map(({ protocol }) => protocol)).toEqual(Array(5).fill("HTTP/2"));
     });
+  });
+
+  test("the memory budget follows the pod's limit", async () => {
+    const [pod] = await shard.pods("interceptor");
+    expect(await pod!.metric("shardgate_memory_budget_bytes")).toBe(192 * 2 ** 20);
   });
 
   test("a renewed Secret is served without a restart", async () => {

@@ -190,7 +190,8 @@ describe("an HTTP/2 app", () => {
         await until(() => opened.length === answers.length);
       }
       const [first] = opened[0]!;
-      first.write(frame(FRAME.goAway, 0, 0, code(1) + code(reason)), "latin1");
+      // A server may warn first, and name the last stream that it took later.
+      for (const last of [99, 1]) first.write(frame(FRAME.goAway, 0, 0, code(last) + code(reason)), "latin1");
       await until(() => opened.length === 5);
       for (const [socket, id] of [opened[0]!, opened[3]!, opened[4]!]) {
         socket.write(

@@ -3,7 +3,9 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import type { ClientHttp2Session } from "node:http2";
 import { send } from "../../../support/traffic.ts";
-import { http2Session } from "../../interceptor/support/clients.ts";
+import { MemoryBudget } from "../../../../services/interceptor/memory/budget.ts";
+import { tcpApp } from "../../interceptor/support/apps.ts";
+import { http2Session, raw } from "../../interceptor/support/clients.ts";
 import { cleanUp, until } from "../../interceptor/support/lifetime.ts";
 import { startRig } from "../../interceptor/support/rig.ts";
 import { many, trial } from "./trial.ts";
@@ -21,6 +23,18 @@ await trial("Addresses in `X-Forwarded-For`", async () => {
   const after = (hops: number) =>
     status("static.test", { "x-forwarded-for": many(hops, () => "10.0.0.1").join() });
   assert.deepEqual([await after(63), await after(64), await after(10_000)], [200, 508, 508]);
+});
+
+await trial("1xx responses to a request", async () => {
+  const hints = "HTTP/1.1 103 Early Hints\r\n\r\n";
+  for (const count of [32, 33, 100_000]) {
+    rig.app("hints", [
+      await tcpApp((socket) => socket.end(`${hints.repeat(count)}HTTP/1.1 204 Done\r\n\r\n`)),
+    ]);
+    const answers = await raw(rig.port, "GET / HTTP/1.1\r\nHost: hints.test\r\nConnection: close\r\n\r\n")
+      .closed;
+    assert(answers.startsWith(`${hints.repeat(32)}HTTP/1.1 204`));
+  }
 });
 
 let session: ClientHttp2Session;
@@ -64,5 +78,20 @@ await trial("First bytes of held requests' bodies", async () => {
   const body = Buffer.alloc(64 * 1024);
   for (const [i, count] of [409, 409, 409, 409, 409, 3].entries())
     assert.equal(await hold(`n${i}/a${i}`, count, body), "503 5");
+});
+await cleanUp();
+
+// With its own clients, a flood of the real size would pass the cap on a trial. `npm run bench -- memory` sends those.
+rig = await startRig({}, { memoryLimit: 256 * 2 ** 20 });
+await trial("Memory for connections and requests", async () => {
+  assert.equal(new MemoryBudget(2 ** 30).limit, 384 * 2 ** 20);
+  const { held, tally } = rig.app("cookies", []);
+  const request = `GET / HTTP/1.1\r\nHost: cookies.test\r\nCookie: ${"c".repeat(120_000)}\r\n\r\n`;
+  for (let sent = 1; tally.refusals === undefined; sent++) {
+    raw(rig.port, request);
+    await until(() => held.size === sent || tally.refusals);
+  }
+  const { used, limit } = rig.engine.memory;
+  assert.deepEqual([[...tally.refusals], Math.round((100 * used) / limit)], [[["memory_full", 1]], 75]);
 });
 await cleanUp();
