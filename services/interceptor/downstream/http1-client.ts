@@ -64,10 +64,6 @@ export class Http1Client implements Client {
       : Math.min(length ?? this.#unread.length, MAX_READ_AHEAD);
   }
 
-  get account(): MemoryAccount {
-    return this.#transport.account;
-  }
-
   get memoryBytes(): number {
     const body = this.#unread.memoryBytes + fieldsBytes(this.#trailers ?? NO_FIELDS);
     return this.#headBytes + body + (this.observer?.memoryBytes ?? 0);
@@ -101,6 +97,10 @@ export class Http1Client implements Client {
     } else if (!sink.flush()) {
       this.#sink = undefined;
     }
+  }
+
+  chargeTo(namespace: string): void {
+    this.#transport.account.moveTo(namespace);
   }
 
   readBody(sink: BodySink | undefined): void {
@@ -141,7 +141,7 @@ export class Http1Client implements Client {
 
   flush(): boolean {
     const hasRoom = this.#transport.writer.flush();
-    if (!hasRoom) this.account.update();
+    if (!hasRoom) this.#transport.account.update();
     return hasRoom;
   }
 

@@ -19,8 +19,8 @@ import type { SessionAccount } from "../memory/session-account.ts";
 /** One request on an HTTP/2 connection. Flow control keeps an unread body at the client. */
 export class Http2Client implements Client, MemoryUser {
   request: RequestHead;
-  readonly account: MemoryAccount;
   observer: ClientObserver | undefined;
+  readonly #account: MemoryAccount;
   readonly #stream: ServerHttp2Stream;
   readonly #session: SessionAccount;
   readonly #reader: Http2Reader | undefined;
@@ -34,19 +34,21 @@ export class Http2Client implements Client, MemoryUser {
     this.#session = session;
     this.request = request;
     this.#requestBytes = requestBytes(request);
-    this.account = session.budget.open(this);
+    this.#account = session.budget.open(this);
     stream.on("drain", () => {
       this.observer?.onClientDrain();
-      this.account.update();
+      this.#account.update();
     });
     // A stream with an unread body is reset long before it closes.
     stream.on("aborted", () => this.#onGone());
     stream.on("close", () => {
       this.#onGone();
-      this.account.close();
+      this.#account.close();
     });
-    if (!request.bodyless) this.#reader = new Http2Reader(stream, () => this.#onInput());
-    this.account.update();
+    // Node closes a stream that was reset with NO_ERROR only once it has been read to its end.
+    if (request.bodyless) stream.resume();
+    else this.#reader = new Http2Reader(stream, () => this.#onInput());
+    this.#account.update();
   }
 
   get readAhead(): number {
@@ -70,6 +72,11 @@ export class Http2Client implements Client, MemoryUser {
     this.#stream.close(constants.NGHTTP2_ENHANCE_YOUR_CALM);
     this.#onGone();
     this.#session.keepUntilClosed(this.#stream, this.memoryBytes);
+  }
+
+  chargeTo(namespace: string): void {
+    this.#account.moveTo(namespace);
+    this.#session.onRequest(namespace);
   }
 
   readBody(sink: BodySink | undefined): void {
@@ -99,14 +106,14 @@ export class Http2Client implements Client, MemoryUser {
   }
 
   flush(): boolean {
-    this.account.update();
+    this.#account.update();
     return this.#writer?.flush() ?? true;
   }
 
   end(trailers: Fields): void {
     this.#finish();
     this.#writer?.end(trailers);
-    this.account.update();
+    this.#account.update();
   }
 
   abort(): void {
@@ -116,13 +123,13 @@ export class Http2Client implements Client, MemoryUser {
 
   #onInput(): void {
     if (this.#reader!.unreadLength > 0) this.observer?.onReadAhead?.();
-    this.account.update();
+    this.#account.update();
   }
 
   /** nghttp2 has a second copy until the client reads it. */
   #onHeadSent(fields: Fields): void {
     this.#responseBytes += 2 * fieldsBytes(fields);
-    this.account.update();
+    this.#account.update();
   }
 
   #onGone(): void {

@@ -46,6 +46,8 @@ export class Http2Reader {
       // END_STREAM ends the body and then closes the stream. A reset does it the other way round.
       if (!ended && !stream.closed) onEnd();
       ended = true;
+      // After a reset with NO_ERROR, Node would wait for writes that flow control will never let through.
+      if (stream.closed && !stream.rstCode) process.nextTick(() => stream.destroy());
       return push(null);
     };
   }

@@ -1,5 +1,4 @@
 /** What the request pipeline knows of HTTP. HTTP/1.1 and HTTP/2 are adapted to it on both sides. */
-import type { MemoryAccount } from "../memory/budget.ts";
 
 /** Names and values in turn, in the order and letter case in which they came. One character is one byte. */
 export type Fields = readonly string[];
@@ -54,9 +53,9 @@ export interface Client extends BodySink {
    * and otherwise what has arrived.
    */
   readonly readAhead: number;
-  /** Undefined if the request's memory is counted elsewhere. */
-  readonly account: MemoryAccount | undefined;
   observer: ClientObserver | undefined;
+  /** Counts the request's memory against this namespace. */
+  chargeTo(namespace: string): void;
   /**
    * Sends the rest of the request's body to `sink`, or after a 101 response whatever the client sends.
    * Call it again to go on after the sink has drained, and with `undefined` to stop.

@@ -7,7 +7,7 @@ const AFTER_EVICTION = 0.9;
 /** What is evicted is freed a turn of the event loop later. This share of the budget may be waiting for that. */
 const MAX_EVICTED_PER_TURN = 0.25;
 
-/** Stands for the namespace of a connection that is serving no request, or many. */
+/** Stands for the namespace of a connection that is serving no request, or those of several. */
 export const NO_NAMESPACE = "";
 
 /** A connection or an HTTP/2 stream, with all that it keeps in memory. */
@@ -125,9 +125,10 @@ export class MemoryAccount {
     return this.#namespace;
   }
 
-  /** The heaviest go first. A gateway's HTTP/2 connection is large, but ending it would break many requests. */
+  /** The heaviest go first. A connection that is carrying several tenants' requests, as a gateway's does, goes last. */
   get weight(): number {
-    return this.#bytes / (1 + (this.#user?.streams ?? 0));
+    const streams = this.#user?.streams ?? 0;
+    return streams > 0 && this.#namespace === NO_NAMESPACE ? -streams : this.#bytes / (1 + streams);
   }
 
   update(): void {

@@ -1,6 +1,6 @@
 import type { Http2Stream } from "node:http2";
 import type { Socket } from "node:net";
-import type { MemoryAccount, MemoryBudget, MemoryUser } from "./budget.ts";
+import { type MemoryAccount, type MemoryBudget, type MemoryUser, NO_NAMESPACE } from "./budget.ts";
 
 /** The memory of an HTTP/2 connection, to a client or to an app, beyond that of the streams in use. */
 export class SessionAccount implements MemoryUser {
@@ -9,6 +9,7 @@ export class SessionAccount implements MemoryUser {
   streams = 0;
   readonly #socket: Socket;
   readonly #account: MemoryAccount;
+  #served = false;
 
   constructor(budget: MemoryBudget, socket: Socket, bytes: number, namespace?: string) {
     this.budget = budget;
@@ -17,6 +18,12 @@ export class SessionAccount implements MemoryUser {
     this.#account = budget.open(this, namespace);
     this.#account.update();
     socket.once("close", () => this.#account.close());
+  }
+
+  /** A client's connection counts against a namespace for as long as it has served no other. */
+  onRequest(namespace: string): void {
+    if (namespace !== this.#account.namespace) this.#account.moveTo(this.#served ? NO_NAMESPACE : namespace);
+    this.#served = true;
   }
 
   /** Takes over a stream that we have reset. It keeps its memory for as long as the peer does not read that reset. */

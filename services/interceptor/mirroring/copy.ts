@@ -13,8 +13,6 @@ const EXPECT = new Set(["expect"]);
 export class Copy implements Client {
   readonly request: RequestHead;
   readonly readAhead = 0;
-  /** Copies have a budget of their own. */
-  readonly account = undefined;
   observer: ClientObserver | undefined;
   readonly #whole: WholeRequest;
   readonly #timer: NodeJS.Timeout;
@@ -38,6 +36,9 @@ export class Copy implements Client {
     sink.write(this.#whole.body);
     sink.end(this.#whole.trailers);
   }
+
+  /** Copies have a budget of their own. */
+  chargeTo(): void {}
 
   inform(): void {}
 

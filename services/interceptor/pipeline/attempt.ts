@@ -28,10 +28,11 @@ export class Attempt implements CallObserver {
   readonly namespace: string;
   readonly fields: Fields;
   readonly endpoint: Endpoint;
-  wanted = true;
   readonly #owner: AttemptOwner;
   readonly #client: Client;
   #call: Call | undefined;
+  #withdraw: (() => void) | undefined;
+  #over = false;
   #informational = 0;
   #state: "asking" | "answering" | "tunnelling" = "asking";
 
@@ -55,11 +56,16 @@ export class Attempt implements CallObserver {
   cancel(): void {
     const call = this.#call;
     this.#leave();
-    call?.cancel();
+    if (call === undefined) this.#withdraw?.();
+    else call.cancel();
   }
 
   onClientDrain(): void {
     this.#call?.resume();
+  }
+
+  onWaiting(withdraw: () => void): void {
+    this.#withdraw = withdraw;
   }
 
   onOpen(call: Call): void {
@@ -103,15 +109,14 @@ export class Attempt implements CallObserver {
   }
 
   onFailure(failure: CallFailure, detail: string): void {
-    const { wanted } = this;
+    if (this.#over) return;
     this.#leave();
-    if (failure === "unreachable") this.endpoint.onUnreachable();
-    if (wanted) this.#owner.onFailure(failure, detail);
+    this.#owner.onFailure(failure, detail);
   }
 
   #leave(): void {
-    if (!this.wanted) return;
-    this.wanted = false;
+    if (this.#over) return;
+    this.#over = true;
     this.#call = undefined;
     this.endpoint.busy--;
     this.#owner.body?.detach();

@@ -73,7 +73,7 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
     const timeout = route.object.timeouts.request ?? context.settings.timeouts.request;
     this.#requestTimer = startDeadline(timeout, () => this.#refuse("request_timeout"));
     client.observer = this;
-    client.account?.moveTo(this.namespace);
+    client.chargeTo(this.namespace);
   }
 
   get memoryBytes(): number {

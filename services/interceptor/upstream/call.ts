@@ -29,8 +29,8 @@ export interface CallObserver extends BodySink {
   readonly namespace: string;
   /** The fields to send, in place of the request's own. */
   readonly fields: Fields;
-  /** False once a connection that is still being made would come too late. */
-  readonly wanted: boolean;
+  /** The call waits for a connection. After `withdraw`, the observer is forgotten and hears no more. */
+  onWaiting(withdraw: () => void): void;
   /** The head is queued. The observer must now flush or end the call. */
   onOpen(call: Call): void;
   onCallDrain(): void;

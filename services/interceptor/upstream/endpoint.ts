@@ -30,7 +30,7 @@ export class Endpoint {
     this.#dialer = dialer;
     this.address = address;
     this.#owner = owner;
-    this.#http1 = new Http1Pool(dialer, address);
+    this.#http1 = new Http1Pool(dialer, address, () => this.#onUnreachable());
   }
 
   get reachable(): boolean {
@@ -39,15 +39,9 @@ export class Endpoint {
 
   /** Without `reuse`, an HTTP/1.1 request gets a new connection. */
   open(observer: CallObserver, http2: boolean, reuse: boolean): void {
-    if (http2) (this.#http2 ??= new Http2Pool(this.#dialer, this.address)).open(observer);
+    if (http2)
+      (this.#http2 ??= new Http2Pool(this.#dialer, this.address, () => this.#onUnreachable())).open(observer);
     else this.#http1.open(observer, reuse);
-  }
-
-  onUnreachable(): void {
-    if (!this.reachable) return;
-    this.#failures = 1;
-    this.probe();
-    this.#owner?.onReachability();
   }
 
   /** Tries one connect soon, and more while requests wait. An endpoint that nobody wants costs nothing. */
@@ -62,6 +56,13 @@ export class Endpoint {
     this.#closed = true;
     this.#http1.close();
     this.#http2?.close();
+  }
+
+  #onUnreachable(): void {
+    if (!this.reachable) return;
+    this.#failures = 1;
+    this.probe();
+    this.#owner?.onReachability();
   }
 
   #dial(): void {

@@ -23,6 +23,7 @@ export interface ConnectionOwner {
   /** `keepAlive` is the Keep-Alive field of the last response. */
   onIdle(connection: AppConnection, keepAlive: string | undefined): void;
   onClose(connection: AppConnection): void;
+  onUnreachable(): void;
 }
 
 /** An HTTP/1.1 connection to an app: one call at a time. Each read is parsed whole before anything acts on it. */
@@ -43,6 +44,8 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
   #keepAlive: string | undefined;
   #requestEnded = false;
   #answering = false;
+  /** Whether the answer is an error to a request with a body, which the app may not have read. */
+  #refusesUpload = false;
   #tunnel = false;
   #paused = false;
   #writeError: NodeJS.ErrnoException | undefined;
@@ -59,16 +62,20 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
     this.#secure = address.serverName !== undefined;
     this.#maxHeaderBytes = dialer.settings.clients.maxHeaderBytes;
     let waiting: CallObserver | undefined = first;
+    first.onWaiting(() => (waiting = undefined));
     this.#socket = dialer.dial(address, {
       protocol: "http/1.1",
       onread: { buffer: READ_BUFFER, callback: (length) => this.#read(READ_BUFFER.subarray(0, length)) },
       onConnect: () => {
         const observer = waiting;
         waiting = undefined;
-        if (observer?.wanted) this.start(observer);
+        if (observer !== undefined) this.start(observer);
         else this.cancel();
       },
-      onFailure: (failure, detail) => waiting?.onFailure(failure, detail),
+      onFailure: (failure, detail) => {
+        if (failure === "unreachable") owner.onUnreachable();
+        waiting?.onFailure(failure, detail);
+      },
     });
     this.#writer = new Http1Writer(this.#socket);
     this.#parser = new Parser("RESPONSE", this.#maxHeaderBytes, this);
@@ -98,7 +105,7 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
 
   start(observer: CallObserver): void {
     this.#observer = observer;
-    this.#requestEnded = this.#answering = this.#final = false;
+    this.#requestEnded = this.#answering = this.#final = this.#refusesUpload = false;
     const { method, target, bodyless, upgrade, version } = observer.request;
     const sent = { fields: observer.fields, length: observer.request.length };
     const hasTrailers = version === "2" && !bodyless && expectsTrailers(sent.fields);
@@ -161,6 +168,7 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
     } else if (/[^\t\x20-\x7e\x80-\xff]/.test(reason)) {
       reason = "";
     }
+    this.#refusesUpload = status >= 400 && !request.bodyless;
     this.#tunnel = status === 101;
     this.#final = status >= 200 || this.#tunnel;
     if (this.#final) this.#reusable &&= keepAlive;
@@ -291,6 +299,12 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
   }
 
   #onLost(detail: string): void {
+    // Closing on an unread upload sends a reset in place of a FIN, so that too ends an answer with no other framing.
+    if (this.#refusesUpload && this.#observer !== undefined) {
+      this.#reusable = false;
+      this.#parser.finish();
+      if (this.#trailers !== undefined) return this.#deliver();
+    }
     this.#fail(this.#answering ? "broken" : this.#reused ? "stale" : "reset", detail);
   }
 

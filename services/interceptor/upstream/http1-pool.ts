@@ -10,6 +10,7 @@ const FRESH_MS = 500;
 
 /** The HTTP/1.1 connections to one endpoint. */
 export class Http1Pool implements ConnectionOwner {
+  readonly onUnreachable: () => void;
   readonly #dialer: Dialer;
   readonly #address: Address;
   /** The most recently used last, so that spare ones age and go. */
@@ -19,7 +20,8 @@ export class Http1Pool implements ConnectionOwner {
   #expiry: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(dialer: Dialer, address: Address) {
+  constructor(dialer: Dialer, address: Address, onUnreachable: () => void) {
+    this.onUnreachable = onUnreachable;
     this.#dialer = dialer;
     this.#address = address;
     this.#idleTimeout = dialer.settings.upstream.idleTimeout;

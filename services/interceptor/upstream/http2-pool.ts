@@ -22,12 +22,14 @@ interface Session {
 export class Http2Pool {
   readonly #dialer: Dialer;
   readonly #address: Address;
+  readonly #onUnreachable: () => void;
   readonly #sessions = new Set<Session>();
   /** The calls that wait for the connection being made. */
-  #waiting: CallObserver[] | undefined;
+  #waiting: Set<CallObserver> | undefined;
   #closed = false;
 
-  constructor(dialer: Dialer, address: Address) {
+  constructor(dialer: Dialer, address: Address, onUnreachable: () => void) {
+    this.#onUnreachable = onUnreachable;
     this.#dialer = dialer;
     this.#address = address;
   }
@@ -35,8 +37,9 @@ export class Http2Pool {
   open(observer: CallObserver): void {
     const session = this.#sessions.values().find(hasRoom);
     if (session !== undefined) return this.#start(session, observer);
-    if (this.#waiting === undefined) this.#connect((this.#waiting = []), observer.namespace);
-    this.#waiting.push(observer);
+    if (this.#waiting === undefined) this.#connect((this.#waiting = new Set()), observer.namespace);
+    const waiting = this.#waiting.add(observer);
+    observer.onWaiting(() => waiting.delete(observer));
   }
 
   /** Calls under way finish. */
@@ -67,15 +70,22 @@ export class Http2Pool {
     observer.onOpen(call);
   }
 
-  #connect(waiting: CallObserver[], namespace: string): void {
+  #connect(waiting: Set<CallObserver>, namespace: string): void {
     const { clients, upstream } = this.#dialer.settings;
-    const take = (): CallObserver[] => {
+    // One by one, since serving a call can withdraw another.
+    const take = (serve: (observer: CallObserver) => void): void => {
       if (this.#waiting === waiting) this.#waiting = undefined;
-      return waiting.splice(0);
+      for (const observer of waiting) {
+        waiting.delete(observer);
+        serve(observer);
+      }
     };
     const socket = this.#dialer.dial(this.#address, {
       protocol: "h2",
-      onFailure: (failure, detail) => take().forEach((observer) => observer.onFailure(failure, detail)),
+      onFailure: (failure, detail) => {
+        if (failure === "unreachable") this.#onUnreachable();
+        take((observer) => observer.onFailure(failure, detail));
+      },
       onConnect: () => {
         const http2 = connect("http://app", {
           ...sessionOptions(clients.maxHeaderBytes),
@@ -93,7 +103,7 @@ export class Http2Pool {
         http2.on("error", (error: Error) => (detail = error.message));
         http2.on("close", () => {
           this.#sessions.delete(session);
-          for (const observer of take()) observer.onFailure("broken", `HTTP/2 did not start: ${detail}`);
+          take((observer) => observer.onFailure("broken", `HTTP/2 did not start: ${detail}`));
         });
         http2.on("timeout", () => session.account.streams === 0 && http2.destroy());
         http2.setTimeout(upstream.idleTimeout);
@@ -103,7 +113,7 @@ export class Http2Pool {
           if (http2.remoteSettings.maxConcurrentStreams === 0) return http2.destroy();
           http2.setLocalWindowSize(SESSION_WINDOW);
           this.#sessions.add(session);
-          for (const observer of take()) if (observer.wanted) this.open(observer);
+          take((observer) => this.open(observer));
           if (this.#closed) this.close();
         });
       },

@@ -29,11 +29,11 @@ async function proxyTo(pod: Pod, servicePort = {}, values = {}) {
 
 describe("an app that refuses an upload at once, and closes", () => {
   /** In a thread of its own, so that its answer and its reset come while the proxy is writing. */
-  async function impatientApp(credentials?: { cert: Buffer; key: Buffer }) {
+  async function impatientApp(framing: string, credentials?: { cert: Buffer; key: Buffer }) {
     const source = `
       const { parentPort, workerData } = require("node:worker_threads");
       const refuse = (socket) => socket.on("error", () => {}).once("data", () =>
-        socket.write("HTTP/1.1 413 Too Large\\r\\nContent-Length: 4\\r\\n\\r\\nless", () => socket.destroy()));
+        socket.write("HTTP/1.1 413 Too Large\\r\\n${framing}\\r\\n\\r\\nless", () => socket.destroy()));
       const server = workerData ? require("node:tls").createServer(workerData, refuse) : require("node:net").createServer(refuse);
       server.listen(0, "127.0.0.1", () => parentPort.postMessage(server.address().port));`;
     const workerData = credentials && { cert: String(credentials.cert), key: String(credentials.key) };
@@ -42,10 +42,18 @@ describe("an app that refuses an upload at once, and closes", () => {
     return { port: (await once(worker, "message"))[0] };
   }
 
-  test.each(["http", "https"])("has its answer passed on every time, over %s", async (appProtocol) => {
+  test.each([
+    ["http", "Content-Length: 4"],
+    ["https", "Content-Length: 4"],
+    ["http", "Connection: close"],
+  ])("has its answer passed on every time, over %s with %s", async (appProtocol, framing) => {
     const credentials = appProtocol === "https" ? issue(scratchDirectory(), "app.shop") : undefined;
     const values = { upstream: { tls: { insecureSkipVerify: true } } };
-    const { port, session } = await proxyTo(await impatientApp(credentials), { appProtocol }, values);
+    const { port, session } = await proxyTo(
+      await impatientApp(framing, credentials),
+      { appProtocol },
+      values,
+    );
     const body = "x".repeat(10 << 20);
     const answers = [];
     for (let i = 0; i < 25; i++) {
@@ -53,8 +61,8 @@ describe("an app that refuses an upload at once, and closes", () => {
         port,
         `POST / HTTP/1.1\r\nHost: app.test\r\nContent-Length: ${body.length}\r\n\r\n${body}`,
       );
-      await until(() => /less|\.\n/.test(client.text));
-      answers.push(client.text.slice(9, 12) + client.text.slice(-4));
+      await until(() => /less(\r\n0\r\n\r\n)?$|\.\n/.test(client.text));
+      answers.push(client.text.slice(9, 12) + /less|$/.exec(client.text)![0]);
       client.socket.destroy();
     }
     const { status, body: said } = await sendHttp2(
@@ -169,6 +177,21 @@ describe("an HTTP/2 app", () => {
       expect(answer).toMatchObject({ status: 413, body: "less" });
     },
   );
+
+  test("that resets an upload with NO_ERROR while flow control holds it back is a 502", async () => {
+    const opened: [Socket, number][] = [];
+    const { session, engine } = await proxyTo(
+      await framesApp((socket, id) => opened.push([socket, id])),
+      H2C,
+    );
+    const answer = sendHttp2(session, "app.test", { ":method": "POST" }, "x".repeat(1 << 20));
+    await until(() => opened[0] && opened[0][0].bytesRead > 65_535);
+    const [socket, id] = opened[0]!;
+    socket.write(frame(FRAME.reset, 0, id, code(0)), "latin1");
+    expect((await answer).status).toBe(502);
+    await cleanUp();
+    await until(() => engine.memory.used === 0);
+  });
 
   test("whose status is above 599 has it passed on", async () => {
     const { port } = await proxyTo(

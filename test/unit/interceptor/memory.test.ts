@@ -1,12 +1,14 @@
 /** The memory budget, with a container so small that it is 8 MiB. `npm run bench -- memory` measures a real process. */
 import { once } from "node:events";
 import { connect as connectTls } from "node:tls";
+import { releaseMemory } from "../../../shared/process/memory.ts";
 import { afterEach, describe, expect, test } from "@jest/globals";
 import { MemoryBudget } from "../../../services/interceptor/memory/budget.ts";
 import { giveMemoryBack } from "../../../services/interceptor/memory/give-back.ts";
 import { http2App, httpApp, recordingApp, tcpApp } from "./support/apps.ts";
 import { issue, scratchDirectory } from "./support/certificates.ts";
 import { http2Session, raw, send, sendHttp2 } from "./support/clients.ts";
+import { END_HEADERS, END_STREAM, FRAME, frame, headerBlock, PREFACE } from "./support/http2-frames.ts";
 import { cleanUp, onCleanup, until } from "./support/lifetime.ts";
 import { type Rig, startRig } from "./support/rig.ts";
 
@@ -46,7 +48,7 @@ describe("the budget", () => {
     expect(admitted(200, 100, 8)).toEqual(["n2", "new"]);
   });
 
-  test("evicts the heaviest users of the largest namespace down to nine tenths, and shared connections last", async () => {
+  test("evicts the heaviest users of the largest namespace down to nine tenths", async () => {
     const { budget, evicted, accounts } = budgetWith([
       ["small", 100],
       ["large", 20],
@@ -190,3 +192,62 @@ test("an HTTP/2 body that comes a byte at a time takes little more than its byte
   await once(stream.end(), "response");
   expect(app.seen[0]!.body).toBe("x".repeat(500));
 });
+
+test.each(["half-sent heads", "HTTP/2 connections with a stream each"])(
+  "a gateway's connection outlasts a flood of %s",
+  async (flood) => {
+    const rig = await startRig({}, { memoryLimit: 0 });
+    const routes = ["one/a", "two/b", "greedy/c"].map((name) => rig.app(name, []));
+    const gateway = http2Session(rig.port);
+    const answers = Promise.all([sendHttp2(gateway, "a.test"), sendHttp2(gateway, "b.test")]);
+    await until(() => routes[0]!.held.size + routes[1]!.held.size === 2);
+    await until(() => {
+      if (flood === "half-sent heads") for (let i = 0; i < 20; i++) raw(rig.port, "GET /");
+      else sendHttp2(http2Session(rig.port), "c.test").catch(() => {});
+      return rig.engine.memory.evictions > 10;
+    });
+    const app = await recordingApp();
+    for (const name of ["one/a", "two/b"]) rig.pods(name, [app]);
+    expect(await answers).toMatchObject([{ status: 200 }, { status: 200 }]);
+  },
+);
+
+test("a stream that its client resets with NO_ERROR, with its answer unread, gives its memory back", async () => {
+  const rig = await startRig();
+  const { memory } = rig.engine;
+  const { load } = rig.app("app", [
+    await tcpApp((socket) => socket.write(`HTTP/1.1 200 OK\r\n\r\n${COOKIE}`)),
+  ]);
+  const client = raw(rig.port, PREFACE);
+  await until(() => memory.used > 100_000);
+  const idle = memory.used;
+  const fields = [
+    [":method", "GET"],
+    [":scheme", "http"],
+    [":authority", "app.test"],
+    [":path", "/"],
+  ];
+  client.write(frame(FRAME.headers, END_HEADERS | END_STREAM, 1, headerBlock(fields)));
+  await until(() => client.text.length > 65_535);
+  client.write(frame(FRAME.reset, 0, 1, "\0\0\0\0"));
+  await until(() => memory.used === idle);
+  expect([load.open, client.socket.destroyed]).toEqual([0, false]);
+});
+
+test.each(["h2c", "https"])(
+  "a request given up while its %s connection is starting is let go",
+  async (appProtocol) => {
+    const rig = await startRig();
+    const route = rig.app("app", [], {}, { appProtocol });
+    const client = raw(rig.port, "GET / HTTP/1.1\r\nHost: app.test\r\n\r\n");
+    await until(() => route.held.size === 1);
+    const request = new WeakRef([...route.held][0]!);
+    const frozen = await tcpApp(() => {});
+    rig.pods("app", [frozen]);
+    await until(() => frozen.connections === 1);
+    client.socket.destroy();
+    await until(() => rig.engine.listeners.http.connections === 0);
+    await releaseMemory();
+    expect([request.deref() === undefined, frozen.sockets.size]).toEqual([true, 1]);
+  },
+);
