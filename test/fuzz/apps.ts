@@ -65,7 +65,7 @@ export function isCutShort(answer: Answer, method: string) {
 export async function http1App(script: Script) {
   const server = createServer({ noDelay: true, requireHostHeader: false });
   const onRequest = (request: IncomingMessage) => {
-    if (!request.socket.writable) return;
+    if (!request.socket.writable) return void request.resume();
     const received = readRequest(request);
     script.received.push(received);
     const answer = answerTo(received, script.answers);
@@ -158,7 +158,12 @@ function answerOverHttp2(stream: ServerHttp2Stream, request: Received, answer: A
   if (answer.hints) stream.additionalHeaders({ ":status": 103, link: "</a>" });
   const length = framing !== "chunks" && body.length > 0 ? { "content-length": body.length } : {};
   // Node's server cannot send a status above 599.
-  const head = { ":status": Math.min(answer.status, 599), "x-app": request.fields["x-id"] ?? "", ...length };
+  const head = {
+    ":status": Math.min(answer.status, 599),
+    "x-app": request.fields["x-id"] ?? "",
+    "x-http2": "true",
+    ...length,
+  };
   stream.respond(head, body.length === 0 ? { endStream: true } : { waitForTrailers: true });
   if (body.length === 0) return;
   const cut = isCutShort(answer, request.method);

@@ -69,7 +69,7 @@ function checkResponse(stage: Stage, scenario: Http1Case, response: Response, re
   const offersTunnel = /Upgrade: websocket\r\n\r\n$|Upgrade: websocket\r\nContent-Length: 0\r\n\r\n$/.test(
     scenario.bytes.slice(0, request.headEnd),
   );
-  stage.checkOutcome(response, request, scenario.appSpeaksHttp2 && !offersTunnel);
+  stage.checkOutcome(response, request);
   // An app that has closed a connection unannounced can fail the next request too.
   const calm = scenario.answers.every(({ fault }) => fault !== "damaged");
   if (!scenario.intact || !calm || !stage.isAnswered(request)) return;
@@ -99,20 +99,25 @@ function checkReceived(stage: Stage, requests: Sent[]) {
   }
 }
 
-/** Node's server drops the rest of a read after an offer to upgrade, so it gets one line at a time. */
+/** Node's server drops the rest of a read after an offer to upgrade, so it gets one byte at a time. */
 async function askNode(bytes: string) {
   const requests: Sent[] = [];
   let [offset, invalid] = [0, false];
   const server = createServer({ requireHostHeader: false, maxHeaderSize: 128 * 1024 });
-  const onRequest = (request: IncomingMessage) =>
-    void requests.push(Object.assign(readRequest(request), { headEnd: offset }));
+  let current: IncomingMessage | undefined;
+  const onRequest = (request: IncomingMessage) => {
+    current = request;
+    requests.push(Object.assign(readRequest(request), { headEnd: offset }));
+  };
   for (const event of ["request", "checkContinue", "checkExpectation"]) server.on(event, onRequest);
   server.on("clientError", () => (invalid = true));
   const socket = new Duplex({ read() {}, write: (_chunk, _encoding, done) => done() });
   server.emit("connection", socket);
   for (const [piece] of bytes.matchAll(/\d{1000,}(?=\d{9})|[^]/g)) {
     offset += piece.length;
-    if (!invalid) socket.emit("data", Buffer.from(piece, "latin1"));
+    if (!invalid && !socket.destroyed) socket.emit("data", Buffer.from(piece, "latin1"));
+    // Let a whole request be read to its end, before what follows can make the server drop it.
+    if (current?.complete) await turns(1).then(() => (current = undefined));
     if (socket.isPaused()) await progress(() => !socket.isPaused(), "Node's server to read on");
   }
   await turns(2);
@@ -139,6 +144,7 @@ function parseResponses(text: string, requests: Sent[]) {
     const response: Response = {
       status,
       app: values("x-app")[0],
+      viaHttp2: values("x-http2").length > 0,
       body: "",
       trailer: undefined,
       complete: true,

@@ -27,7 +27,7 @@ export async function tryHttp2(stage: Stage, scenario: Http2Case) {
   const crowded = goAways && (calls.length > 3 || calls.some(({ sent }) => sent.body.length > 1000));
   for (const { sent, outcome, cancelled, host } of calls) {
     if (cancelled) continue;
-    if (outcome !== undefined) stage.checkOutcome(outcome, sent, scenario.appSpeaksHttp2);
+    if (outcome !== undefined) stage.checkOutcome(outcome, sent);
     if (host !== "app.test") assert.equal(outcome?.status, 404);
     else if (calm && !crowded && stage.isAnswered(sent)) {
       assert(outcome?.complete && outcome.app !== undefined, `a good request got ${JSON.stringify(outcome)}`);
@@ -78,6 +78,7 @@ function call(
     const outcome: Outcome = {
       status: head[":status"]!,
       app: head["x-app"] as string,
+      viaHttp2: "x-http2" in head,
       body: "",
       trailer: undefined,
       complete: false,

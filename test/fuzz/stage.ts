@@ -10,6 +10,8 @@ export interface Outcome {
   status: number;
   /** The id of the request that the app says it answers. Undefined if the answer is the proxy's. */
   app: string | undefined;
+  /** Whether it is the HTTP/2 app's. */
+  viaHttp2: boolean;
   body: string;
   trailer: string | undefined;
   complete: boolean;
@@ -63,9 +65,9 @@ export async function openStage(seen: Record<string, number>) {
     },
 
     /** Checks an answer against what the app was told to say to that request. */
-    checkOutcome(outcome: Outcome, request: Received, viaHttp2: boolean) {
+    checkOutcome(outcome: Outcome, request: Received) {
       const answer = answerTo(request, script.answers);
-      const { app, status, body, complete } = outcome;
+      const { app, viaHttp2, status, body, complete } = outcome;
       note(!complete ? "broken off" : app === undefined ? `own ${status}` : "forwarded");
       if (answer.fault === "damaged" && !viaHttp2) return;
       assert.notEqual(status, 418, "a second answer reached a client");
