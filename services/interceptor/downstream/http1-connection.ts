@@ -78,10 +78,6 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
     this.destroy();
   }
 
-  onBegin(): void {
-    if (this.#queue.length === 0) this.#waiting.reset();
-  }
-
   onHead(parsed: ParsedHead): boolean {
     if (this.#refusal !== undefined) return false;
     const request = fromHttp1(parsed, this.#peer);
@@ -149,6 +145,7 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
 
   #read(chunk: Buffer): void {
     if (this.#closing) return;
+    const wasIdle = this.#queue.length === 0 && !this.#parser.inMessage;
     for (let rest = chunk; this.#refusal === undefined;) {
       if (this.#receiving?.request.upgrade !== undefined) {
         this.#receiving.receive(rest);
@@ -159,6 +156,7 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
       else if (taken < rest.length) rest = rest.subarray(taken);
       else break;
     }
+    if (wasIdle && (this.#queue.length > 0 || this.#parser.inMessage)) this.#waiting.reset();
     this.#pipelinedBytes = 0;
     for (let i = 1; i < this.#queue.length; i++) this.#pipelinedBytes += this.#queue[i]!.memoryBytes;
     this.#advance();

@@ -33,6 +33,7 @@ const PROBES: [string, string[], string[]][] = [
     [`${POST}${OFFER}${CHUNKED}`, "z"],
     ["POST /a 1.1 Connection upgrade Upgrade x Transfer-Encoding chunked upgrade", "error"],
   ],
+  ["a head that has begun", [`${POST}\r\nG`, "ET /b HTTP/1.1\r\n"], ["POST /a 1.1", "end", "unfinished"]],
   ["a bare line feed", [`${POST}A: b\nC: d\r\n\r\n`], ["error"]],
   ["two framings", [`${POST}Content-Length: 1\r\n${CHUNKED}`], ["error"]],
   ["the size limit", [`${POST}A: ${"b".repeat(MAX_HEADER_BYTES)}\r\n\r\n`], ["error"]],
@@ -68,6 +69,7 @@ function parse(reads: string[]): string[] {
       if (typeof taken !== "number") events.push("error");
       else if (taken !== chunk.length) events.push(`${chunk.length - taken} left`);
     }
+    if (parser.inMessage) events.push("unfinished");
     parser.close();
   } catch (error) {
     events.push(messageOf(error));

@@ -23,7 +23,6 @@ export interface ParsedHead {
 
 /** Handlers only take notes. They must not throw, nor do anything that could feed or close the parser. */
 export interface ParserHandler {
-  onBegin?(): void;
   /** Returns true if the message has no body whatever its fields say, as in the answer to HEAD. */
   onHead(head: ParsedHead): boolean;
   /** `chunk` is a copy, so the buffer given to `feed` can be reused. */
@@ -44,7 +43,7 @@ interface NativeParser {
   close(): void;
 }
 
-type Callback = "MessageBegin" | "Headers" | "HeadersComplete" | "Body" | "MessageComplete";
+type Callback = "Headers" | "HeadersComplete" | "Body" | "MessageComplete";
 type Leniency = "None" | "SpacesAfterChunkSize";
 type MessageType = "REQUEST" | "RESPONSE";
 type Binding = (new () => NativeParser) &
@@ -130,7 +129,11 @@ export class Parser {
     }
     if (typeof result !== "number") {
       this.close();
-    } else if (this.#inMessage) {
+      return result;
+    }
+    // Between messages, this only asks whether a head has begun. A callback for that would cost far more.
+    this.#inMessage ||= native.finish() !== undefined;
+    if (this.#inMessage) {
       this.#pendingBytes += chunk.length - this.#bodyBytesInRead;
     } else if (this.#hidesErrors || this.#retainedBytes > 0) {
       this.reset();
@@ -148,10 +151,6 @@ export class Parser {
     this.close();
     const native = new HTTPParser();
     native.initialize(HTTPParser[this.#type], {}, this.#maxHeaderBytes, LENIENCY[this.#type]);
-    native[HTTPParser.kOnMessageBegin] = () => {
-      this.#inMessage = true;
-      this.#handler.onBegin?.();
-    };
     native[HTTPParser.kOnHeaders] = (fields: Fields, target: string) => {
       (this.#fields ??= []).push(...fields);
       this.#target += target;
@@ -167,6 +166,7 @@ export class Parser {
       upgrade: boolean,
       keepAlive: boolean,
     ) => {
+      this.#inMessage = true;
       this.#hidesErrors = upgrade;
       this.#endSection();
       const skipBody = this.#handler.onHead({

@@ -133,6 +133,7 @@ export class MemoryAccount {
 
   update(): void {
     const bytes = this.#user?.memoryBytes ?? 0;
+    if (bytes === this.#bytes) return;
     this.#budget.add(this.#namespace, bytes - this.#bytes);
     this.#bytes = bytes;
   }

@@ -51,7 +51,6 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
   /** A request for a static route is not counted, so it neither wakes the app nor keeps it awake. */
   readonly #staticRoute: StaticRoute | undefined;
   readonly #requestTimer: NodeJS.Timeout | undefined;
-  readonly #arrivedAt = performance.now();
   #responseTimer: NodeJS.Timeout | undefined;
   #hold: Hold | undefined;
   #attempt: Attempt | undefined;
@@ -152,7 +151,7 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
     let fields = forwardedFields(this.client.request);
     if (backend.host !== undefined) fields = withHost(fields, backend.host);
     const waited = this.#hold !== undefined || this.#attempt !== undefined;
-    if (waited && !spendGrpcTimeout(fields, performance.now() - this.#arrivedAt)) {
+    if (waited && !spendGrpcTimeout(fields, performance.now() - this.#record.startedAt)) {
       return this.#refuse("request_timeout", "the call's grpc-timeout passed while it waited");
     }
     this.#attempt = new Attempt(this, endpoint, this.#record.onForward(endpoint.address, fields));

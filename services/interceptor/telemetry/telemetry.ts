@@ -47,7 +47,7 @@ export class RequestRecord {
   readonly #key: string | undefined;
   readonly #tally: RouteTally;
   readonly #trace: RequestTrace | undefined;
-  readonly #startedAt = performance.now();
+  readonly startedAt = performance.now();
   #coldSince: number | undefined;
   #coldMs: number | undefined;
   #upstream: Address | undefined;
@@ -96,7 +96,7 @@ export class RequestRecord {
     const now = performance.now();
     tally.open--;
     this.#route?.onRequestEnd(now);
-    tally.countRequest(this.#request.method, status, (now - this.#startedAt) / 1000);
+    tally.countRequest(this.#request.method, status, (now - this.startedAt) / 1000);
     if (refusal !== undefined) tally.countRefusal(refusal);
     if (this.#coldMs !== undefined) tally.countColdStart(this.#coldMs / 1000);
     this.#trace?.end(status, refusal);
@@ -128,7 +128,7 @@ export class RequestRecord {
       status: this.status,
       reason: this.refusal,
       upstream: this.#upstreamName,
-      durationMs: Math.round((now - this.#startedAt) * 10) / 10,
+      durationMs: Math.round((now - this.startedAt) * 10) / 10,
       coldStartMs: this.#coldMs === undefined ? undefined : Math.round(this.#coldMs),
     };
   }

@@ -47,6 +47,8 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
   /** Whether the answer is an error to a request with a body, which the app may not have read. */
   #refusesUpload = false;
   #tunnel = false;
+  /** Of a body whose length is known. */
+  #bytesLeft = 0;
   #paused = false;
   #writeError: NodeJS.ErrnoException | undefined;
   #awaitingReset = false;
@@ -149,14 +151,12 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
     this.#owner.onClose(this);
   }
 
-  onBegin(): void {
-    // Whatever follows a complete response answers no request of ours.
-    if (this.#trailers !== undefined) this.#reusable = false;
-  }
-
   onHead({ major, status, reason, fields, keepAlive, upgrade }: ParsedHead): boolean {
     const request = this.#observer?.request;
-    if (request === undefined || this.#final) return false;
+    if (request === undefined || this.#final) {
+      this.#reusable = false;
+      return false;
+    }
     const sorted = sortFields(fields);
     const { transferEncoding, length } = sorted;
     if (major !== 1 || status < 100) {
@@ -175,7 +175,9 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
     this.#keepAlive = sorted.keepAlive;
     const skipBody = request.method === "HEAD" || statusForbidsBody(status);
     this.#heads.push(receivedHead(status, reason, sorted, !this.#tunnel && (skipBody || length === 0)));
-    return skipBody;
+    // Counting bytes needs no parser, and each of its callbacks costs a microsecond.
+    this.#bytesLeft = skipBody ? 0 : (length ?? 0);
+    return skipBody || this.#bytesLeft > 0;
   }
 
   onBody(chunk: Buffer): void {
@@ -183,7 +185,7 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
   }
 
   onEnd(trailers: Fields): void {
-    if (this.#final && !this.#tunnel) this.#trailers ??= endToEndTrailers(trailers);
+    if (this.#final && !this.#tunnel && this.#bytesLeft === 0) this.#trailers ??= endToEndTrailers(trailers);
   }
 
   #read(data: Buffer): boolean {
@@ -228,10 +230,22 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
 
   #readBody(data: Buffer): void {
     if (this.#tunnel) return void this.#chunks.push(copyOf(data));
+    if (this.#bytesLeft > 0) return this.#readSizedBody(data);
     const result = this.#parser.feed(data);
-    if (result === data.length) return;
+    // Whatever follows a complete response answers no request of ours.
+    if (result === data.length && (this.#trailers === undefined || !this.#parser.inMessage)) return;
     this.#reusable = false;
     if (this.#trailers === undefined && typeof result !== "number") this.#invalid = result.reason;
+  }
+
+  #readSizedBody(data: Buffer): void {
+    const chunk = data.length > this.#bytesLeft ? data.subarray(0, this.#bytesLeft) : data;
+    this.#bytesLeft -= chunk.length;
+    if (this.#bytesLeft > 0) return void this.#chunks.push(copyOf(chunk));
+    // Node's pool is faster, and one last chunk cannot keep much of it alive.
+    this.#chunks.push(Buffer.from(chunk));
+    this.#trailers = NO_FIELDS;
+    if (chunk !== data) this.#reusable = false;
   }
 
   #deliver(): void {

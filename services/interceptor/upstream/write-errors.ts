@@ -8,12 +8,17 @@ type WriteCallback = (error?: Error | null) => void;
  * After an error, writes never complete, so back-pressure stops the upload.
  */
 export function readOnAfterWriteError(socket: Socket, onError: (error: NodeJS.ErrnoException) => void): void {
-  const guarded =
-    (callback: WriteCallback): WriteCallback =>
-    (error) =>
-      error ? onError(error) : callback();
+  // A stream has one write under way at a time.
+  let pending: WriteCallback;
+  const done: WriteCallback = (error) => (error ? onError(error) : pending());
   const write = socket._write.bind(socket);
   const writev = socket._writev!.bind(socket);
-  socket._write = (chunk, encoding, callback) => write(chunk, encoding, guarded(callback));
-  socket._writev = (chunks, callback) => writev(chunks, guarded(callback));
+  socket._write = (chunk, encoding, callback) => {
+    pending = callback;
+    write(chunk, encoding, done);
+  };
+  socket._writev = (chunks, callback) => {
+    pending = callback;
+    writev(chunks, done);
+  };
 }

@@ -359,16 +359,19 @@ describe("malformed responses", () => {
     },
   );
 
-  test("a second response to one request reaches no other client", async () => {
-    const reply = (body: string) => lines("HTTP/1.1 200 OK", `Content-Length: ${body.length}`) + body;
-    const app = await tcpApp((socket) => socket.write(reply("yours") + reply("planted").slice(0, -3)));
-    const { port } = await proxyTo(app);
-    expect([(await send(port, "app.test")).body, (await send(port, "app.test")).body]).toEqual([
-      "yours",
-      "yours",
-    ]);
-    expect(app.connections).toBe(2);
-  });
+  test.each([4, -3, Infinity])(
+    "a second response to one request, up to byte %d, reaches no other client",
+    async (end) => {
+      const reply = (body: string) => lines("HTTP/1.1 200 OK", `Content-Length: ${body.length}`) + body;
+      const app = await tcpApp((socket) => socket.write(reply("yours") + reply("planted").slice(0, end)));
+      const { port } = await proxyTo(app);
+      expect([(await send(port, "app.test")).body, (await send(port, "app.test")).body]).toEqual([
+        "yours",
+        "yours",
+      ]);
+      expect(app.connections).toBe(2);
+    },
+  );
 });
 
 describe("limits", () => {
