@@ -17,7 +17,7 @@ export function favourSmallMemory(component: Component): void {
 }
 
 /**
- * Returns unused memory to the system, which stops the process for tens of milliseconds. V8 collects garbage only when
+ * Returns unused memory to the system, which stops the process for a full collection. V8 collects garbage only when
  * it allocates, and glibc by itself returns only the top of its heap. Rejects with another C library.
  */
 export async function releaseMemory(): Promise<void> {
