@@ -4,7 +4,7 @@ import { waitFor } from "../support/wait.ts";
 import type { Bench } from "./support/bench.ts";
 import { FLOODS } from "./support/memory/floods.ts";
 import { Stage } from "./support/proxy/stage.ts";
-import { memoryMiB } from "./support/usage.ts";
+import { memoryMiB, peakMemoryMiB } from "./support/usage.ts";
 
 const LIMIT_MIB = 1024;
 /** The interceptor collects garbage twice after a flood, a second apart. */
@@ -27,15 +27,11 @@ export default async function (bench: Bench): Promise<void> {
   bench.record("before any flood", { "Resident afterwards (MiB)": memoryMiB(pid) });
   const all = Object.keys(FLOODS);
   for (const names of [...all.map((name) => [name]), all]) {
-    let peak = 0;
-    const sampler = setInterval(() => (peak = Math.max(peak, memoryMiB(pid))), 20);
-    try {
+    const peak = await peakMemoryMiB(pid, async () => {
       await stage.client("../memory/client.ts", [interceptor.ip, "8080", ...names]);
       const isOver = async () => (await interceptor.metric("shardgate_memory_used_bytes")) < 2 ** 20;
       await waitFor(isOver, { timeoutMs: 240_000 });
-    } finally {
-      clearInterval(sampler);
-    }
+    });
     await sleep(REST_MS);
     await stage.serving("http1.test", "/ok");
     bench.record(names === all ? "a quarter of each, at once" : names[0]!, {

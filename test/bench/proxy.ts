@@ -5,7 +5,7 @@ import type { Pod } from "../support/pod.ts";
 import { waitFor } from "../support/wait.ts";
 import type { Bench } from "./support/bench.ts";
 import { Stage } from "./support/proxy/stage.ts";
-import { cpuMs, memoryMiB } from "./support/usage.ts";
+import { cpuMs, memoryMiB, peakMemoryMiB } from "./support/usage.ts";
 
 export default async function (bench: Bench): Promise<void> {
   const stage = await Stage.open(bench);
@@ -89,10 +89,9 @@ async function largeBodies(bench: Bench, stage: Stage): Promise<void> {
   await waitFor(async () => (await stage.sandbox.request("large.test", { via, path: "/1" })).status === 200);
   for (const [direction, method] of Object.entries({ upload: "PUT", download: "GET" })) {
     for (const mebibytes of [128, 1024]) {
-      let peak = 0;
-      const sampler = setInterval(() => (peak = Math.max(peak, memoryMiB(interceptor.pid()))), 20);
-      await stage.client("transfer.ts", [interceptor.ip, "large.test", method, String(mebibytes * 2 ** 20)]);
-      clearInterval(sampler);
+      const peak = await peakMemoryMiB(interceptor.pid(), () =>
+        stage.client("transfer.ts", [interceptor.ip, "large.test", method, String(mebibytes * 2 ** 20)]),
+      );
       bench.record(`${mebibytes} MiB`, { [`Peak resident memory, ${direction} to a slow peer (MiB)`]: peak });
     }
   }

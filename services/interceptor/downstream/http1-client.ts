@@ -16,8 +16,10 @@ import { fieldsBytes, requestBytes } from "../memory/footprint.ts";
 
 /** With this much of a body unread, the rest stays in the socket. */
 const MAX_UNREAD_BYTES = 16 * 1024;
+/** The most that one read of a socket brings. */
+export const READ_BYTES = 64 * 1024;
 /** One read may take us past that mark, and a paused socket completes one more. */
-const MAX_READ_AHEAD = MAX_UNREAD_BYTES + 2 * 64 * 1024;
+const MAX_READ_AHEAD = MAX_UNREAD_BYTES + 2 * READ_BYTES;
 
 /** What a request needs of its connection. */
 export interface Http1Transport {

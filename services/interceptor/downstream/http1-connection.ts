@@ -9,12 +9,10 @@ import { type MemoryAccount, type MemoryUser, NO_NAMESPACE } from "../memory/bud
 import { socketBytes } from "../memory/footprint.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
 import { DepartureProbe } from "./departure-probe.ts";
-import { Http1Client, type Http1Transport } from "./http1-client.ts";
+import { Http1Client, type Http1Transport, READ_BYTES } from "./http1-client.ts";
 
 /** Closing with input unread sends a reset, which can wipe out the response. So read on for a moment. */
 const LINGER_MS = 2000;
-/** A paused socket completes one more read. */
-const READ_BYTES = 64 * 1024;
 const TOO_SLOW = new Malformed(408, "The request's header section took too long to arrive.");
 
 /** A client's HTTP/1.x connection. Each read is parsed whole before anything acts on it. */
@@ -69,6 +67,7 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
   get memoryBytes(): number {
     // The rest of a body may still be arriving after its request was answered.
     const request = (this.#queue[0] ?? this.#receiving)?.memoryBytes ?? 0;
+    // A paused socket completes one more read.
     const input = this.#parser.memoryBytes + (this.#paused ? READ_BYTES : 0);
     return socketBytes(this.#peer.secure) + input + request + this.#pipelinedBytes + this.writer.memoryBytes;
   }

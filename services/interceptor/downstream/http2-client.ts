@@ -34,7 +34,6 @@ export class Http2Client implements Client, MemoryUser {
     this.#session = session;
     this.request = request;
     this.#requestBytes = requestBytes(request);
-    this.#account = session.budget.open(this);
     stream.on("drain", () => {
       this.observer?.onClientDrain();
       this.#account.update();
@@ -48,7 +47,7 @@ export class Http2Client implements Client, MemoryUser {
     // Node closes a stream that was reset with NO_ERROR only once it has been read to its end.
     if (request.bodyless) stream.resume();
     else this.#reader = new Http2Reader(stream, () => this.#onInput());
-    this.#account.update();
+    this.#account = session.budget.open(this);
   }
 
   get readAhead(): number {

@@ -78,7 +78,6 @@ export class Http2Connection implements Connection {
     // The stream lives until its client reads that answer.
     const memoryBytes = HTTP2_STREAM_BYTES + headBytes;
     const account = this.#context.memory.open({ memoryBytes, evict: () => stream.destroy() });
-    account.update();
     stream.once("close", () => account.close());
     new Http2Reader(stream, () => {}).discard();
   }

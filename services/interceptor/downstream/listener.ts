@@ -61,7 +61,6 @@ export class Listener implements ConnectionContext {
       const ends = endsOf(socket);
       const memoryBytes = socketBytes(certificates !== undefined);
       const account = memory.open({ memoryBytes, evict: () => socket.destroy() });
-      account.update();
       this.#opening.set(ends, account);
       socket.on("close", () => {
         this.#sockets.delete(socket);

@@ -51,10 +51,11 @@ export class MemoryBudget {
     return this.#evictedThisTurn > this.limit * MAX_EVICTED_PER_TURN;
   }
 
-  /** The caller must update the account whenever the user may have grown, and close it in the end. */
+  /** Charges the user's present size. The caller must update the account whenever that may have grown, and close it in the end. */
   open(user: MemoryUser, namespace = NO_NAMESPACE): MemoryAccount {
     const account = new MemoryAccount(this, user, namespace);
     this.#accounts.add(account);
+    account.update();
     return account;
   }
 
@@ -133,7 +134,6 @@ export class MemoryAccount {
 
   update(): void {
     const bytes = this.#user?.memoryBytes ?? 0;
-    if (bytes === this.#bytes) return;
     this.#budget.add(this.#namespace, bytes - this.#bytes);
     this.#bytes = bytes;
   }

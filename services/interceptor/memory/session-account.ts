@@ -16,7 +16,6 @@ export class SessionAccount implements MemoryUser {
     this.memoryBytes = bytes;
     this.#socket = socket;
     this.#account = budget.open(this, namespace);
-    this.#account.update();
     socket.once("close", () => this.#account.close());
   }
 

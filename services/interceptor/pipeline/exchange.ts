@@ -83,8 +83,7 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
   dispatch(): void {
     const route = this.#route;
     if (route.removed) return this.#refuse("no_route");
-    const isNew = this.#hold === undefined && this.#attempt === undefined;
-    if (isNew && !this.#context.memory.admits(this.namespace)) return this.#refuse("memory_full");
+    if (!this.#hasWaited && !this.#context.memory.admits(this.namespace)) return this.#refuse("memory_full");
     const backend = (this.#fallingBack ? route.fallback : undefined) ?? route.primary;
     if (this.#staticRoute !== undefined && (this.#staticRoute.mode === "Always" || !backend.ready)) {
       return this.#answerStatic(this.#staticRoute.response);
@@ -146,12 +145,16 @@ export class Exchange implements ClientObserver, HeldRequest, AttemptOwner {
     this.#finish();
   }
 
+  /** Whether the request has been held or tried before. */
+  get #hasWaited(): boolean {
+    return this.#hold !== undefined || this.#attempt !== undefined;
+  }
+
   #forward(backend: Backend, endpoint: Endpoint): void {
     this.#hold?.release();
     let fields = forwardedFields(this.client.request);
     if (backend.host !== undefined) fields = withHost(fields, backend.host);
-    const waited = this.#hold !== undefined || this.#attempt !== undefined;
-    if (waited && !spendGrpcTimeout(fields, performance.now() - this.#record.startedAt)) {
+    if (this.#hasWaited && !spendGrpcTimeout(fields, performance.now() - this.#record.startedAt)) {
       return this.#refuse("request_timeout", "the call's grpc-timeout passed while it waited");
     }
     this.#attempt = new Attempt(this, endpoint, this.#record.onForward(endpoint.address, fields));

@@ -65,7 +65,7 @@ export class RouteTally {
   open = 0;
   held = 0;
   requests: Map<number, RequestSeries> | undefined;
-  refusals: Map<Refusal | "malformed", number> | undefined;
+  refusals: Map<Refusal, number> | undefined;
   coldStarts: Distribution | undefined;
   /** For the log, which must not repeat a route's problem with each request. */
   warnedAt = -Infinity;
@@ -85,7 +85,7 @@ export class RouteTally {
     series.durations.observe(seconds);
   }
 
-  countRefusal(reason: Refusal | "malformed"): void {
+  countRefusal(reason: Refusal): void {
     (this.refusals ??= new Map()).set(reason, (this.refusals.get(reason) ?? 0) + 1);
   }
 

@@ -4,7 +4,7 @@ import type { Awaited } from "../pipeline/hold.ts";
 import { CLIENT_LEFT, type Refusal } from "../pipeline/refusals.ts";
 import type { Route } from "../routing/route.ts";
 import type { CallFailure } from "../upstream/call.ts";
-import type { Address } from "../upstream/dialer.ts";
+import { type Address, joinHostPort } from "../upstream/dialer.ts";
 import type { RequestTrace } from "./otel/request-trace.ts";
 import type { Tracing } from "./otel/tracing.ts";
 import { RouteTally } from "./tally.ts";
@@ -110,9 +110,7 @@ export class RequestRecord {
   }
 
   get #upstreamName(): string | undefined {
-    if (this.#upstream === undefined) return undefined;
-    const { host, port } = this.#upstream;
-    return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+    return this.#upstream && joinHostPort(this.#upstream);
   }
 
   /** Without the query and the fields, which is where secrets travel. */

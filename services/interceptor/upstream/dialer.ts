@@ -14,6 +14,11 @@ export interface Address {
   readonly serverName?: string | undefined;
 }
 
+/** As in a URL, with an IPv6 address in brackets. */
+export function joinHostPort({ host, port }: Address): string {
+  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
 export interface DialRequest {
   readonly protocol: "http/1.1" | "h2";
   readonly onread?: OnReadOpts;

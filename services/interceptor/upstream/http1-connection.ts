@@ -82,7 +82,6 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
     this.#writer = new Http1Writer(this.#socket);
     this.#parser = new Parser("RESPONSE", this.#maxHeaderBytes, this);
     this.#account = dialer.memory.open(this, first.namespace);
-    this.#account.update();
     readOnAfterWriteError(this.#socket, (error) => this.#onWriteError(error));
     this.#socket.on("drain", () => {
       this.#account.update();

@@ -57,7 +57,6 @@ export class Http2Call implements Call, MemoryUser {
     this.#loss = options.reused ? "stale" : "reset";
     this.#headBytes = target.length + fieldsBytes(observer.fields);
     this.#account = options.account.budget.open(this, observer.namespace);
-    this.#account.update();
 
     stream.on("drain", () => {
       this.#account.update();

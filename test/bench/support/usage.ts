@@ -18,3 +18,11 @@ export function memoryMiB(pid: number, field: "VmRSS" | "RssAnon" | "VmHWM" = "V
   const status = readFileSync(`/proc/${pid}/status`, "utf8");
   return Number(new RegExp(`^${field}:\\s*(\\d+) kB`, "m").exec(status)?.[1]) / 1024;
 }
+
+/** The most resident memory that the process has while `work` runs, sampled every 20 ms. */
+export async function peakMemoryMiB(pid: number, work: () => Promise<unknown>): Promise<number> {
+  let peak = 0;
+  const sampler = setInterval(() => (peak = Math.max(peak, memoryMiB(pid))), 20);
+  await work().finally(() => clearInterval(sampler));
+  return peak;
+}

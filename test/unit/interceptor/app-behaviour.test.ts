@@ -12,20 +12,15 @@ import { afterEach, describe, expect, jest, test } from "@jest/globals";
 import { spendGrpcTimeout } from "../../../services/interceptor/pipeline/grpc-timeout.ts";
 import { http2App, listen, recordingApp, tcpApp } from "./support/apps.ts";
 import { issue, scratchDirectory } from "./support/certificates.ts";
-import { http2Session, raw, send, sendHttp2 } from "./support/clients.ts";
+import { raw, send, sendHttp2 } from "./support/clients.ts";
 import { stopClock } from "./support/clock.ts";
 import { END_HEADERS, END_STREAM, FRAME, frame, headerBlock, PREFACE } from "./support/http2-frames.ts";
 import { cleanUp, onCleanup, until } from "./support/lifetime.ts";
-import { type Pod, startRig } from "./support/rig.ts";
+import { proxyTo, startRig } from "./support/rig.ts";
 
 afterEach(cleanUp);
 
 const H2C = { appProtocol: "kubernetes.io/h2c" };
-
-async function proxyTo(pod: Pod, servicePort = {}, values = {}) {
-  const rig = await startRig(values);
-  return { ...rig, load: rig.app("app", [pod], {}, servicePort).load, session: http2Session(rig.port) };
-}
 
 describe("an app that refuses an upload at once, and closes", () => {
   /** In a thread of its own, so that its answer and its reset come while the proxy is writing. */

@@ -16,6 +16,7 @@ async function proxyTo(pod: Pod, values = {}) {
 
 const lines = (...parts: string[]) => `${parts.join("\r\n")}\r\n\r\n`;
 const GET = lines("GET / HTTP/1.1", "Host: app.test", "Connection: close");
+const OFFER = ["Host: app.test", "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AA"];
 
 describe("transparency", () => {
   test("the app gets the client's bytes, less hop-by-hop fields and plus X-Forwarded", async () => {
@@ -147,15 +148,9 @@ describe("transparency", () => {
   test("an offer to upgrade to h2c is ignored, and the connection goes on", async () => {
     const app = await recordingApp();
     const { port } = await proxyTo(app);
-    const offer = [
-      "Host: app.test",
-      "Connection: Upgrade, HTTP2-Settings",
-      "Upgrade: h2c",
-      "HTTP2-Settings: AA",
-    ];
     await raw(
       port,
-      `${lines("POST /a HTTP/1.1", ...offer, "Content-Length: 2")}hi${lines("GET /b HTTP/1.1", ...offer)}${GET}`,
+      `${lines("POST /a HTTP/1.1", ...OFFER, "Content-Length: 2")}hi${lines("GET /b HTTP/1.1", ...OFFER)}${GET}`,
     ).closed;
     expect(app.seen.map(({ url, body, headers }) => [url, body, headers.upgrade])).toEqual([
       ["/a", "hi", undefined],
@@ -163,13 +158,6 @@ describe("transparency", () => {
       ["/", "", undefined],
     ]);
   });
-
-  const OFFER = [
-    "Host: app.test",
-    "Connection: Upgrade, HTTP2-Settings",
-    "Upgrade: h2c",
-    "HTTP2-Settings: AA",
-  ];
 
   test("a bad request after an ignored offer to upgrade gets 400", async () => {
     const { port } = await proxyTo(await recordingApp());

@@ -7,17 +7,12 @@ import { afterEach, describe, expect, test } from "@jest/globals";
 import { http2App, httpApp, listen, recordingApp, tcpApp } from "./support/apps.ts";
 import { http2Session, send, sendHttp2 } from "./support/clients.ts";
 import { cleanUp, until } from "./support/lifetime.ts";
-import { type Pod, startRig } from "./support/rig.ts";
+import { proxyTo, startRig } from "./support/rig.ts";
 
 afterEach(cleanUp);
 
 const H2C = { appProtocol: "kubernetes.io/h2c" };
 const POST = { ":method": "POST", ":authority": "app.test" };
-
-async function proxyTo(pod: Pod, servicePort = {}) {
-  const rig = await startRig();
-  return { ...rig, load: rig.app("app", [pod], {}, servicePort).load, session: http2Session(rig.port) };
-}
 
 describe("an HTTP/2 client and an HTTP/1.1 app", () => {
   test("the authority becomes Host, and cookies become one field", async () => {

@@ -34,7 +34,6 @@ describe("the budget", () => {
     const accounts = users.map(([namespace, mebibytes, streams], i) =>
       budget.open({ memoryBytes: mebibytes * MIB, streams, evict: () => void evicted.push(i) }, namespace),
     );
-    for (const account of accounts) account.update();
     return { budget, evicted, accounts };
   }
 

@@ -2,7 +2,7 @@
 import type { Attributes } from "@opentelemetry/api";
 import { fieldValue } from "../../http/fields.ts";
 import type { RequestHead } from "../../http/message.ts";
-import type { Address } from "../../upstream/dialer.ts";
+import { type Address, joinHostPort } from "../../upstream/dialer.ts";
 import { METHODS } from "../tally.ts";
 
 /** Spans queue up while the collector is down, and a client can send 128 KiB in a path or a field. */
@@ -31,7 +31,7 @@ export function serverAttributes(request: RequestHead): Attributes {
 /** `resends` is the number of attempts before this one. */
 export function clientAttributes(request: RequestHead, upstream: Address, resends: number): Attributes {
   const { host, port, serverName } = upstream;
-  const origin = `${serverName === undefined ? "http" : "https"}://${host.includes(":") ? `[${host}]` : host}:${port}`;
+  const origin = `${serverName === undefined ? "http" : "https"}://${joinHostPort(upstream)}`;
   const path = pathOf(request);
   return {
     ...methodAttributes(request),

@@ -10,6 +10,7 @@ import { parseRoute } from "../../../../shared/api/parse-route.ts";
 import { interceptorSettings } from "../../../../shared/config/interceptor.ts";
 import { Store } from "../../../../shared/kube/store.ts";
 import { Metrics } from "../../../../shared/process/metrics.ts";
+import { http2Session } from "./clients.ts";
 import { onCleanup } from "./lifetime.ts";
 
 /** Longer than any test, so that it passes only on a faked clock. */
@@ -131,4 +132,10 @@ export async function startRig(
     },
   };
   return rig;
+}
+
+/** A rig whose host `app.test` leads to this pod, with an HTTP/2 client connected. */
+export async function proxyTo(pod: Pod, servicePort = {}, values = {}) {
+  const rig = await startRig(values);
+  return { ...rig, load: rig.app("app", [pod], {}, servicePort).load, session: http2Session(rig.port) };
 }
