@@ -32,14 +32,18 @@ export class HeadScanner {
     }
     for (let i = start; i < data.length; i++) {
       const byte = data[i];
+      if (byte === CR) continue;
       if (byte !== LF) {
-        if (byte !== CR) this.#lineHasText = true;
-      } else if (this.#lineHasText) {
-        this.#lineHasText = false;
-      } else {
+        this.#lineHasText = true;
+        // Nothing else on this line matters, and a native search skips it far faster than this loop.
+        i = data.indexOf(LF, i);
+        if (i < 0) break;
+      }
+      if (!this.#lineHasText) {
         this.#head = this.#complete(data.subarray(start, i + 1));
         return i + 1;
       }
+      this.#lineHasText = false;
     }
     if (start < data.length) this.#earlier.push(copyOf(data.subarray(start)));
     return data.length;
