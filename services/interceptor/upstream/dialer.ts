@@ -26,6 +26,14 @@ export interface DialRequest {
   readonly onFailure: (failure: "unreachable" | "broken", detail: string) => void;
 }
 
+/** The address that a pool connects to. */
+export interface Destination {
+  readonly address: Address;
+  readonly settings: InterceptorSettings;
+  readonly memory: MemoryBudget;
+  dial(request: DialRequest): Socket;
+}
+
 /** Makes connections to apps. */
 export class Dialer {
   readonly settings: InterceptorSettings;

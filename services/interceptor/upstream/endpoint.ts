@@ -1,6 +1,9 @@
+import type { Socket } from "node:net";
+import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
 import { backoff } from "../../../shared/process/time.ts";
+import type { MemoryBudget } from "../memory/budget.ts";
 import type { CallObserver } from "./call.ts";
-import type { Address, Dialer } from "./dialer.ts";
+import type { Address, Destination, Dialer, DialRequest } from "./dialer.ts";
 import { Http1Pool } from "./http1-pool.ts";
 import { Http2Pool } from "./http2-pool.ts";
 
@@ -14,7 +17,7 @@ export interface EndpointOwner {
 }
 
 /** One address of an app. After a failed connect it takes no requests until a probe gets through. */
-export class Endpoint {
+export class Endpoint implements Destination {
   readonly address: Address;
   /** Requests that it is serving. */
   busy = 0;
@@ -30,7 +33,15 @@ export class Endpoint {
     this.#dialer = dialer;
     this.address = address;
     this.#owner = owner;
-    this.#http1 = new Http1Pool(dialer, address, () => this.#onUnreachable());
+    this.#http1 = new Http1Pool(this);
+  }
+
+  get settings(): InterceptorSettings {
+    return this.#dialer.settings;
+  }
+
+  get memory(): MemoryBudget {
+    return this.#dialer.memory;
   }
 
   get reachable(): boolean {
@@ -39,16 +50,26 @@ export class Endpoint {
 
   /** Without `reuse`, an HTTP/1.1 request gets a new connection. */
   open(observer: CallObserver, http2: boolean, reuse: boolean): void {
-    if (http2)
-      (this.#http2 ??= new Http2Pool(this.#dialer, this.address, () => this.#onUnreachable())).open(observer);
+    if (http2) (this.#http2 ??= new Http2Pool(this)).open(observer);
     else this.#http1.open(observer, reuse);
+  }
+
+  /** For the pools. A failed connect counts even if no request waits for it any more. */
+  dial(request: DialRequest): Socket {
+    return this.#dialer.dial(this.address, {
+      ...request,
+      onFailure: (failure, detail) => {
+        if (failure === "unreachable") this.#onUnreachable();
+        request.onFailure(failure, detail);
+      },
+    });
   }
 
   /** Tries one connect soon, and more while requests wait. An endpoint that nobody wants costs nothing. */
   probe(): void {
     if (this.#probing || this.#closed || this.reachable) return;
     this.#probing = true;
-    setTimeout(() => this.#dial(), backoff(this.#failures, FIRST_PROBE_MS, SLOWEST_PROBE_MS)).unref();
+    setTimeout(() => this.#sendProbe(), backoff(this.#failures, FIRST_PROBE_MS, SLOWEST_PROBE_MS)).unref();
   }
 
   /** Requests under way finish. */
@@ -65,7 +86,7 @@ export class Endpoint {
     this.#owner?.onReachability();
   }
 
-  #dial(): void {
+  #sendProbe(): void {
     if (this.#closed) return;
     const { host, port } = this.address;
     const socket = this.#dialer.dial(

@@ -10,7 +10,7 @@ import { expectsTrailers, withoutLength } from "../http/trailers.ts";
 import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
 import { socketBytes } from "../memory/footprint.ts";
 import { type Call, type CallFailure, type CallObserver, isRepeatable } from "./call.ts";
-import type { Address, Dialer } from "./dialer.ts";
+import type { Destination } from "./dialer.ts";
 import { readOnAfterWriteError } from "./write-errors.ts";
 
 /** Every connection reads into this. Nothing keeps a reference to it past the read. */
@@ -23,7 +23,6 @@ export interface ConnectionOwner {
   /** `keepAlive` is the Keep-Alive field of the last response. */
   onIdle(connection: AppConnection, keepAlive: string | undefined): void;
   onClose(connection: AppConnection): void;
-  onUnreachable(): void;
 }
 
 /** An HTTP/1.1 connection to an app: one call at a time. Each read is parsed whole before anything acts on it. */
@@ -59,13 +58,13 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
   #final = false;
   #invalid: string | undefined;
 
-  constructor(owner: ConnectionOwner, dialer: Dialer, address: Address, first: CallObserver) {
+  constructor(owner: ConnectionOwner, destination: Destination, first: CallObserver) {
     this.#owner = owner;
-    this.#secure = address.serverName !== undefined;
-    this.#maxHeaderBytes = dialer.settings.clients.maxHeaderBytes;
+    this.#secure = destination.address.serverName !== undefined;
+    this.#maxHeaderBytes = destination.settings.clients.maxHeaderBytes;
     let waiting: CallObserver | undefined = first;
     first.onWaiting(() => (waiting = undefined));
-    this.#socket = dialer.dial(address, {
+    this.#socket = destination.dial({
       protocol: "http/1.1",
       onread: { buffer: READ_BUFFER, callback: (length) => this.#read(READ_BUFFER.subarray(0, length)) },
       onConnect: () => {
@@ -74,14 +73,11 @@ export class AppConnection implements Call, MemoryUser, ParserHandler {
         if (observer !== undefined) this.start(observer);
         else this.cancel();
       },
-      onFailure: (failure, detail) => {
-        if (failure === "unreachable") owner.onUnreachable();
-        waiting?.onFailure(failure, detail);
-      },
+      onFailure: (failure, detail) => waiting?.onFailure(failure, detail),
     });
     this.#writer = new Http1Writer(this.#socket);
     this.#parser = new Parser("RESPONSE", this.#maxHeaderBytes, this);
-    this.#account = dialer.memory.open(this, first.namespace);
+    this.#account = destination.memory.open(this, first.namespace);
     readOnAfterWriteError(this.#socket, (error) => this.#onWriteError(error));
     this.#socket.on("drain", () => {
       this.#account.update();

@@ -1,5 +1,5 @@
 import { type CallObserver, isRepeatable } from "./call.ts";
-import type { Address, Dialer } from "./dialer.ts";
+import type { Destination } from "./dialer.ts";
 import { AppConnection, type ConnectionOwner } from "./http1-connection.ts";
 
 /**
@@ -10,9 +10,7 @@ const FRESH_MS = 500;
 
 /** The HTTP/1.1 connections to one endpoint. */
 export class Http1Pool implements ConnectionOwner {
-  readonly onUnreachable: () => void;
-  readonly #dialer: Dialer;
-  readonly #address: Address;
+  readonly #destination: Destination;
   /** The most recently used last, so that spare ones age and go. */
   readonly #idle: AppConnection[] = [];
   #idleTimeout: number;
@@ -20,11 +18,9 @@ export class Http1Pool implements ConnectionOwner {
   #expiry: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(dialer: Dialer, address: Address, onUnreachable: () => void) {
-    this.onUnreachable = onUnreachable;
-    this.#dialer = dialer;
-    this.#address = address;
-    this.#idleTimeout = dialer.settings.upstream.idleTimeout;
+  constructor(destination: Destination) {
+    this.#destination = destination;
+    this.#idleTimeout = destination.settings.upstream.idleTimeout;
   }
 
   open(observer: CallObserver, reuse: boolean): void {
@@ -35,7 +31,7 @@ export class Http1Pool implements ConnectionOwner {
       }
       connection.cancel();
     }
-    new AppConnection(this, this.#dialer, this.#address, observer);
+    new AppConnection(this, this.#destination, observer);
   }
 
   /** Calls under way finish. */
@@ -46,7 +42,7 @@ export class Http1Pool implements ConnectionOwner {
   }
 
   onIdle(connection: AppConnection, keepAlive: string | undefined): void {
-    const { maxIdleConnections, idleTimeout } = this.#dialer.settings.upstream;
+    const { maxIdleConnections, idleTimeout } = this.#destination.settings.upstream;
     if (this.#closed || this.#idle.length >= maxIdleConnections) return connection.cancel();
     if (keepAlive !== this.#keepAlive) {
       this.#keepAlive = keepAlive;

@@ -6,7 +6,7 @@ import { surviveGoAway } from "../http/http2-workarounds.ts";
 import { http2SessionBytes } from "../memory/footprint.ts";
 import { SessionAccount } from "../memory/session-account.ts";
 import type { CallObserver } from "./call.ts";
-import type { Address, Dialer } from "./dialer.ts";
+import type { Destination } from "./dialer.ts";
 import { Http2Call } from "./http2-call.ts";
 
 /** Stream numbers end at 2^31, so a busy connection is replaced well before. */
@@ -20,18 +20,16 @@ interface Session {
 
 /** The HTTP/2 connections to one endpoint: one, and more only while the app's stream limit is reached. */
 export class Http2Pool {
-  readonly #dialer: Dialer;
-  readonly #address: Address;
-  readonly #onUnreachable: () => void;
+  readonly #destination: Destination;
+  readonly #secure: boolean;
   readonly #sessions = new Set<Session>();
   /** The calls that wait for the connection being made. */
   #waiting: Set<CallObserver> | undefined;
   #closed = false;
 
-  constructor(dialer: Dialer, address: Address, onUnreachable: () => void) {
-    this.#onUnreachable = onUnreachable;
-    this.#dialer = dialer;
-    this.#address = address;
+  constructor(destination: Destination) {
+    this.#destination = destination;
+    this.#secure = destination.address.serverName !== undefined;
   }
 
   open(observer: CallObserver): void {
@@ -49,7 +47,6 @@ export class Http2Pool {
   }
 
   #start(session: Session, observer: CallObserver): void {
-    const secure = this.#address.serverName !== undefined;
     const onClose = (): void => {
       session.account.streams--;
       if (session.account.streams === 0 && (this.#closed || session.calls >= MAX_CALLS))
@@ -58,7 +55,7 @@ export class Http2Pool {
     let call: Http2Call;
     try {
       call = new Http2Call(session.http2, observer, {
-        secure,
+        secure: this.#secure,
         reused: session.calls++ > 0,
         account: session.account,
         onClose,
@@ -71,7 +68,7 @@ export class Http2Pool {
   }
 
   #connect(waiting: Set<CallObserver>, namespace: string): void {
-    const { clients, upstream } = this.#dialer.settings;
+    const { clients, upstream } = this.#destination.settings;
     // One by one, since serving a call can withdraw another.
     const take = (serve: (observer: CallObserver) => void): void => {
       if (this.#waiting === waiting) this.#waiting = undefined;
@@ -80,12 +77,9 @@ export class Http2Pool {
         serve(observer);
       }
     };
-    const socket = this.#dialer.dial(this.#address, {
+    const socket = this.#destination.dial({
       protocol: "h2",
-      onFailure: (failure, detail) => {
-        if (failure === "unreachable") this.#onUnreachable();
-        take((observer) => observer.onFailure(failure, detail));
-      },
+      onFailure: (failure, detail) => take((observer) => observer.onFailure(failure, detail)),
       onConnect: () => {
         const http2 = connect("http://app", {
           ...sessionOptions(clients.maxHeaderBytes),
@@ -96,8 +90,8 @@ export class Http2Pool {
         surviveGoAway(http2);
         // Node only half-closes a session that has ended, and an app may never close its side.
         socket.once("finish", () => socket.destroy());
-        const bytes = http2SessionBytes(this.#address.serverName !== undefined, clients.maxHeaderBytes);
-        const account = new SessionAccount(this.#dialer.memory, socket, bytes, namespace);
+        const bytes = http2SessionBytes(this.#secure, clients.maxHeaderBytes);
+        const account = new SessionAccount(this.#destination.memory, socket, bytes, namespace);
         const session: Session = { http2, account, calls: 0 };
         let detail = "the app closed the connection";
         http2.on("error", (error: Error) => (detail = error.message));
