@@ -13,6 +13,10 @@ export class BodyBuffer {
     return this.length + this.#chunks.length * CHUNK_BYTES;
   }
 
+  get chunks(): readonly Buffer[] {
+    return this.#chunks;
+  }
+
   push(chunk: Buffer): void {
     this.length += chunk.length;
     const last = this.#chunks.at(-1);
@@ -20,7 +24,7 @@ export class BodyBuffer {
     else this.#chunks[this.#chunks.length - 1] = copyOf(last, chunk);
   }
 
-  writeTo(sink: Pick<BodySink, "write">): void {
+  writeTo(sink: BodySink): void {
     for (const chunk of this.#chunks) sink.write(chunk);
   }
 

@@ -58,10 +58,9 @@ export class HeadScanner {
 
   #complete(last: Buffer): Buffer {
     if (this.#earlier.length === 0) return last;
-    const chunks: Buffer[] = [];
-    this.#earlier.writeTo({ write: (chunk) => chunks.push(chunk) });
+    const head = Buffer.concat([...this.#earlier.chunks, last]);
     this.#earlier.clear();
-    return Buffer.concat([...chunks, last]);
+    return head;
   }
 }
 
