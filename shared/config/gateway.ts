@@ -21,6 +21,10 @@ export interface HttpRouteTimeouts {
   backendRequest?: string | undefined;
 }
 
+export function setsTimeout({ request, backendRequest }: HttpRouteTimeouts): boolean {
+  return Boolean(request ?? backendRequest);
+}
+
 /** The Gateway API's durations are a subset of Go's: whole numbers of h, m, s and ms. */
 const gatewayDuration = z
   .string({ error: DURATION_HINT })

@@ -1,6 +1,7 @@
 /** What the cluster's HTTPRoute CRD can store. Each function takes the schema of its spec, and without one assumes a current CRD. */
 import type { HttpRouteRule } from "../api/http-route.ts";
 import type { Problem } from "../api/meta.ts";
+import { setsTimeout } from "../config/gateway.ts";
 import type { Config } from "../config/schema.ts";
 import { prune, type Schema } from "./openapi.ts";
 
@@ -26,7 +27,7 @@ export function findSchemaProblem(
   gateway: Config["gateway"],
 ): Problem | undefined {
   const { filters, timeouts } = gateway.routeTemplate;
-  const wantsTimeouts = gateway.supports.timeouts || Boolean(timeouts.request ?? timeouts.backendRequest);
+  const wantsTimeouts = gateway.supports.timeouts || setsTimeout(timeouts);
   const missing = prunedFields(schema, {
     timeouts: wantsTimeouts ? { request: "0s" } : undefined,
     filters: gateway.mirror === "gateway" ? [PARTIAL_MIRROR] : undefined,

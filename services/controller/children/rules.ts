@@ -2,7 +2,7 @@
 import type { BackendRef, HttpRouteMatch, HttpRouteRule } from "../../../shared/api/http-route.ts";
 import { MATCH_LIMITS } from "../../../shared/api/match.ts";
 import { MIRROR_PORT, PROXY_PORT } from "../../../shared/api/names.ts";
-import type { HttpRouteTimeouts } from "../../../shared/config/gateway.ts";
+import { type HttpRouteTimeouts, setsTimeout } from "../../../shared/config/gateway.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import type { Peer } from "../../../shared/sharding/peer.ts";
 import type { AppNeeds } from "./app-needs.ts";
@@ -80,7 +80,7 @@ function timeoutsFor(
   { routeTemplate: { timeouts }, supports }: Gateway,
   { requestTimeoutMs }: AppNeeds,
 ): HttpRouteTimeouts | undefined {
-  if (timeouts.request ?? timeouts.backendRequest) return timeouts;
+  if (setsTimeout(timeouts)) return timeouts;
   if (!supports.timeouts) return undefined;
   if (requestTimeoutMs === Infinity) return { request: "0s" };
   return { request: formatDuration(Math.ceil(requestTimeoutMs / 1000) + TIMEOUT_MARGIN_SECONDS) };
