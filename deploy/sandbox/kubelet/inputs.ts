@@ -72,18 +72,19 @@ export class PodInputs {
       for (const [key, value] of data) variables[prefix + key] = value.toString();
     }
     for (const { name, value = "", valueFrom } of env) {
-      if (valueFrom?.resourceFieldRef?.resource === "limits.memory") {
-        variables[name] = String(bytesOf(resources?.limits?.memory) ?? totalmem());
-        continue;
-      }
-      const resolved = valueFrom ? await this.#valueFrom(valueFrom) : expand(value, variables);
+      const resolved = valueFrom ? await this.#valueFrom(valueFrom, resources) : expand(value, variables);
       if (resolved !== undefined) variables[name] = resolved;
     }
     return variables;
   }
 
-  async #valueFrom({ fieldRef, configMapKeyRef, secretKeyRef }: V1EnvVarSource): Promise<string | undefined> {
+  async #valueFrom(
+    { fieldRef, resourceFieldRef, configMapKeyRef, secretKeyRef }: V1EnvVarSource,
+    resources: V1Container["resources"],
+  ): Promise<string | undefined> {
     if (fieldRef) return this.field(fieldRef);
+    if (resourceFieldRef?.resource === "limits.memory")
+      return String(bytesOf(resources?.limits?.memory) ?? totalmem());
     const reference = secretKeyRef ?? configMapKeyRef;
     if (!reference) return undefined;
     const value = (await this.data(secretKeyRef ? "secrets" : "configmaps", reference)).get(reference.key);
