@@ -8,7 +8,7 @@ services:
   sandbox:
     build:
       context: .
-      dockerfile: deploy/sandbox/Dockerfile
+      dockerfile: tools/sandbox/Dockerfile
     # It makes namespaces and mounts of its own, which Docker's default profile forbids.
     privileged: true
     init: true

@@ -17,12 +17,12 @@ const integration = (...folders) => ({
 });
 
 /** Opt-in: these run KEDA and its HTTP add-on, from the binaries in that folder. */
-const peers = process.env.SHARDGATE_PEERS ? [project("peers")] : [];
+const peers = process.env.SHARDGATE_PEERS ? [project("e2e/peers")] : [];
 
-/** `all` adds test/extended. Any other names a suite that runs alone: `package`, `cluster`, `gateways`, `soak`, `faults` or `simulation`. */
+/** `all` adds test/e2e/extended. Any other names a suite that runs alone: `package`, `cluster`, `gateways`, `soak`, `faults` or `simulation`. */
 const { SHARDGATE_SUITE: suite } = process.env;
 const alone = suite && suite !== "all";
-const inSandbox = suite === "all" ? integration("integration", "extended") : integration("integration");
+const inSandbox = suite === "all" ? integration("e2e/core", "e2e/extended") : integration("e2e/core");
 
 export default {
   testTimeout: 180_000,
@@ -31,6 +31,13 @@ export default {
   maxConcurrency: 20,
   testSequencer: "<rootDir>/test/support/sequencer.js",
   projects: alone
-    ? [project(suite)]
-    : [project("unit"), project("simulation"), ...peers, inSandbox, project("faults")],
+    ? [project(["unit", "component", "simulation"].includes(suite) ? suite : `e2e/${suite}`)]
+    : [
+        project("unit"),
+        project("component"),
+        project("simulation"),
+        ...peers,
+        inSandbox,
+        project("e2e/faults"),
+      ],
 };

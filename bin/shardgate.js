@@ -13,7 +13,7 @@ await launch(async () => {
     if (!args.includes("--stop")) await prepareCheckout(tools);
     await handOver(
       join(tools, "node"),
-      [join(ROOT, "dist/deploy/sandbox/main.js"), ...args.slice(1)],
+      [join(ROOT, "dist/tools/sandbox/main.js"), ...args.slice(1)],
       [tools],
     );
     return;

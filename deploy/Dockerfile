@@ -25,7 +25,7 @@ USER 65532:65532
 
 FROM runtime AS echo
 EXPOSE 8080
-ENTRYPOINT ["node", "/app/dist/deploy/echo/main.js"]
+ENTRYPOINT ["node", "/app/dist/tools/echo/main.js"]
 
 FROM runtime
 LABEL org.opencontainers.image.title="Shardgate" org.opencontainers.image.licenses="Apache-2.0"

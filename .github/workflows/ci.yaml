@@ -21,7 +21,7 @@ jobs:
       - name: Allow the sandbox's user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
-      - run: npm run test:all -- test/integration test/extended
+      - run: npm run test:all -- test/e2e/core test/e2e/extended
       - run: npm run test:package
       - name: Keep the sandboxes' logs
         if: failure()

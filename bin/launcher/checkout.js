@@ -8,7 +8,7 @@ import { step, withPath } from "./run.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
-const SOURCES = ["services", "shared", "deploy/sandbox", "deploy/echo", "charts"];
+const SOURCES = ["services", "shared", "tools/sandbox", "tools/echo", "charts"];
 const STAMP = join(ROOT, "dist/build-id");
 
 /**

@@ -10,10 +10,11 @@ import type { NextSelector, Shard } from "../../shared/api/shard.ts";
 import type { Config } from "../../shared/config/schema.ts";
 import type { KubeApi } from "../../shared/kube/client.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
-import { messageOf } from "../../shared/process/log.ts";
-import { monotonic, pause } from "../../shared/process/time.ts";
-import { toPeer } from "../../shared/sharding/peer.ts";
-import { formatSelector, parseSelector } from "../../shared/sharding/selector.ts";
+import { messageOf } from "../../shared/runtime/log.ts";
+import { monotonic, pause } from "../../shared/runtime/clock.ts";
+import { toPeer } from "../../shared/model/peer.ts";
+import { parseSelector } from "../../shared/api/shard.ts";
+import { formatSelector } from "../../shared/ownership/selector.ts";
 
 export interface HookContext {
   readonly config: Config;

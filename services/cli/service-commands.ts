@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Component } from "../../shared/api/names.ts";
-import { favourSmallMemory } from "../../shared/process/memory.ts";
-import type { ServiceContext } from "../../shared/process/service.ts";
+import { favourSmallMemory } from "../../shared/runtime/memory.ts";
+import type { ServiceContext } from "../../shared/service/run-service.ts";
 
 interface Service {
   description: string;
@@ -33,7 +33,7 @@ export function addServiceCommands(program: Command): void {
       .action(async ({ config: file }: { config: string }) => {
         favourSmallMemory(component as Component);
         const { loadConfig } = await import("../../shared/config/load.ts");
-        const { runService } = await import("../../shared/process/service.ts");
+        const { runService } = await import("../../shared/service/run-service.ts");
         const config = await loadConfig(file);
         process.exit(await runService(component as Component, config, (await load()).run));
       });

@@ -1,7 +1,7 @@
 import { ownerOf } from "../../shared/api/names.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
-import { assign, type Assignment } from "../../shared/sharding/assign.ts";
-import type { Peer } from "../../shared/sharding/peer.ts";
+import { assign, type Assignment } from "../../shared/ownership/assign.ts";
+import type { Peer } from "../../shared/model/peer.ts";
 import type { Placed } from "./cluster/objects.ts";
 
 export interface Standing {

@@ -4,20 +4,20 @@ import { HTTP_ROUTES } from "../../shared/api/resources.ts";
 import type { Shard } from "../../shared/api/shard.ts";
 import type { Config } from "../../shared/config/schema.ts";
 import { sourcesIn, watchServices, type Service } from "../../shared/kube/backends.ts";
-import type { Feed } from "../../shared/kube/feed.ts";
+import type { Watch } from "../../shared/kube/watch.ts";
 import type { Store } from "../../shared/kube/store.ts";
-import { WatchCache } from "../../shared/kube/watch-cache.ts";
-import type { ServiceContext } from "../../shared/process/service.ts";
-import { monotonic, type Clock } from "../../shared/process/time.ts";
-import { watchAutoscalers, type Autoscalers } from "../../shared/scaling/autoscalers.ts";
-import { MatchIndex } from "../../shared/sharding/match-index.ts";
-import { watchShard, type ShardWatch } from "../../shared/sharding/watch-shard.ts";
+import { Informer } from "../../shared/kube/informer.ts";
+import type { ServiceContext } from "../../shared/service/run-service.ts";
+import { monotonic, type Clock } from "../../shared/runtime/clock.ts";
+import { watchAutoscalers, type Autoscalers } from "../../shared/kube/autoscalers.ts";
+import { MatchIndex } from "../../shared/model/match-index.ts";
+import { watchShard, type ShardInformers } from "../../shared/ownership/shard-informers.ts";
 import { GeneratedRoutes } from "./children/generated-routes.ts";
 import { HttpRouteSchemaPoll } from "./http-route-schema-poll.ts";
 import { Standings } from "./ownership/standings.ts";
 import { ScaledObjects } from "./scaled-objects.ts";
 
-export interface ClusterStores extends Pick<ShardWatch, "view" | "peers" | "liveness" | "splits"> {
+export interface ClusterStores extends Pick<ShardInformers, "view" | "peers" | "liveness" | "splits"> {
   readonly shards: Store<Shard>;
   readonly services: Store<Service>;
   readonly httpRoutes: Store<HttpRoute>;
@@ -51,17 +51,17 @@ export function clusterOf(
   };
 }
 
-export interface ClusterWatch extends Pick<ShardWatch, "readNamespace" | "settled"> {
+export interface ClusterWatch extends Pick<ShardInformers, "readNamespace" | "waitForCacheSync"> {
   readonly cluster: Cluster;
-  readonly feeds: () => Feed[];
+  readonly watches: () => Watch[];
 }
 
 export function watchCluster(context: ServiceContext): ClusterWatch {
   const { config, shard } = context;
   const { namespaces } = config.selector;
-  const { feeds, settled, readNamespace, ...shardStores } = watchShard(context);
+  const { watches, waitForCacheSync, readNamespace, ...shardStores } = watchShard(context);
   const services = watchServices(context, namespaces);
-  const httpRoutes = new WatchCache<HttpRoute>(
+  const httpRoutes = new Informer<HttpRoute>(
     context,
     hasGateway(config) ? sourcesIn(namespaces, HTTP_ROUTES, ROUTES_PREFIX + shard) : [],
   );
@@ -74,9 +74,9 @@ export function watchCluster(context: ServiceContext): ClusterWatch {
   return {
     cluster: clusterOf(config, { ...shardStores, services, httpRoutes, autoscalers, routeSchema }, monotonic),
     readNamespace,
-    feeds: () => [...feeds(), ...caches.flatMap((cache) => cache.feeds)],
-    settled: async () => {
-      await Promise.all([settled(), schemaRead, ...caches.map((cache) => cache.settled())]);
+    watches: () => [...watches(), ...caches.flatMap((cache) => cache.watches)],
+    waitForCacheSync: async () => {
+      await Promise.all([waitForCacheSync(), schemaRead, ...caches.map((cache) => cache.waitForCacheSync())]);
     },
   };
 }

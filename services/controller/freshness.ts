@@ -1,10 +1,10 @@
 import { hash } from "node:crypto";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import type { Feed } from "../../shared/kube/feed.ts";
+import type { Watch } from "../../shared/kube/watch.ts";
 import { compareVersions } from "../../shared/kube/version.ts";
-import type { ServiceContext } from "../../shared/process/service.ts";
-import { monotonic, pause } from "../../shared/process/time.ts";
-import type { RunContext } from "../../shared/queue/runner.ts";
+import type { ServiceContext } from "../../shared/service/run-service.ts";
+import { monotonic, pause } from "../../shared/runtime/clock.ts";
+import type { RunContext } from "./queue/runner.ts";
 
 const CONFIG_MARK = "config";
 const POLL_MS = 5;
@@ -16,13 +16,13 @@ const PATIENCE_MS = 2000;
  * and the change that caused it would be lost.
  */
 export class Freshness {
-  readonly #feeds: () => Feed[];
+  readonly #watches: () => Watch[];
   readonly #ownNamespaces: readonly (string | undefined)[];
   readonly #config: string;
 
-  constructor({ config, namespace }: Pick<ServiceContext, "config" | "namespace">, feeds: () => Feed[]) {
+  constructor({ config, namespace }: Pick<ServiceContext, "config" | "namespace">, watches: () => Watch[]) {
     const { selector, allowedHosts, gateway, scaling, scaler, controller } = config;
-    this.#feeds = feeds;
+    this.#watches = watches;
     this.#ownNamespaces = [undefined, SYSTEM_NAMESPACE, namespace];
     const decisive = [
       selector.spec,
@@ -38,7 +38,7 @@ export class Freshness {
   /** For the leader to publish. */
   marks(): Map<string, string> {
     const marks = new Map([[CONFIG_MARK, this.#config]]);
-    for (const { id, lastChange, position } of this.#feeds()) {
+    for (const { id, lastChange, position } of this.#watches()) {
       // The last change is ahead of the position only during a list, or after etcd was restored.
       marks.set(id, position !== "" && compareVersions(position, lastChange) < 0 ? position : lastChange);
     }
@@ -46,33 +46,34 @@ export class Freshness {
   }
 
   /**
-   * Waits until the feeds that bear on a namespace have reached the leader's marks. Gives false if they do not, or if
+   * Waits until the watches that bear on a namespace have reached the leader's marks. Gives false if they do not, or if
    * the leader has other values: in a rolling upgrade, old and new replicas would undo each other's writes.
    */
   async reached(namespace: string, { marks, signal }: RunContext): Promise<boolean> {
-    const feeds = (): Feed[] =>
-      this.#feeds().filter(
-        (feed) => feed.namespace === namespace || this.#ownNamespaces.includes(feed.namespace),
+    const watches = (): Watch[] =>
+      this.#watches().filter(
+        (watch) => watch.namespace === namespace || this.#ownNamespaces.includes(watch.namespace),
       );
-    const ids = feeds().map(({ id }) => id);
+    const ids = watches().map(({ id }) => id);
     const [config, ...versions] = await marks([CONFIG_MARK, ...ids]);
     if (config !== this.#config) return false;
 
     const wanted = new Map(ids.map((id, i) => [id, versions[i] ?? ""]));
     // A pass refuses to run while a watch is down. A poll that has failed stops nothing, so it must catch up here.
-    const behind = (): Feed[] =>
-      feeds().filter(
-        (feed) => (feed.polled || !feed.problem) && compareVersions(feed.position, wanted.get(feed.id)) < 0,
+    const behind = (): Watch[] =>
+      watches().filter(
+        (watch) =>
+          (watch.polled || !watch.problem) && compareVersions(watch.position, wanted.get(watch.id)) < 0,
       );
     const began = monotonic();
     let late = behind();
-    const starts = new Map(late.map((feed) => [feed.id, feed.position]));
+    const starts = new Map(late.map((watch) => [watch.id, watch.position]));
     for (; late.length > 0; late = behind()) {
       if (monotonic() - began > PATIENCE_MS || signal.aborted) {
-        for (const feed of late) if (feed.position === starts.get(feed.id)) feed.refresh();
+        for (const watch of late) if (watch.position === starts.get(watch.id)) watch.refresh();
         return false;
       }
-      for (const feed of late) if (feed.polled && monotonic() - began < POLL_MS) feed.refresh();
+      for (const watch of late) if (watch.polled && monotonic() - began < POLL_MS) watch.refresh();
       await pause(POLL_MS, signal);
     }
     return true;

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { HTTP_ROUTES } from "../../shared/api/resources.ts";
 import { readSchemaVersion, readSpecSchema, type Schema } from "../../shared/kube/openapi.ts";
-import { Listeners } from "../../shared/process/listeners.ts";
-import { messageOf } from "../../shared/process/log.ts";
-import type { ServiceContext } from "../../shared/process/service.ts";
-import { repeat } from "../../shared/process/time.ts";
+import { Listeners } from "../../shared/runtime/listeners.ts";
+import { messageOf } from "../../shared/runtime/log.ts";
+import type { ServiceContext } from "../../shared/service/run-service.ts";
+import { repeat } from "../../shared/runtime/clock.ts";
 
 type Context = Pick<ServiceContext, "kube" | "log" | "signal">;
 

@@ -2,8 +2,9 @@ import { once } from "node:events";
 import { Agent, get, type IncomingMessage } from "node:http";
 import { json } from "node:stream/consumers";
 import type { Key } from "../../shared/api/meta.ts";
-import type { InterceptorPod } from "../../shared/sharding/interceptor-pods.ts";
-import type { InterceptorAnswer, RouteReport } from "./reconcile/pass.ts";
+import type { InterceptorPod } from "../../shared/protocol/interceptor-pods.ts";
+import type { RouteReport } from "../../shared/protocol/route-report.ts";
+import type { InterceptorAnswer } from "./reconcile/pass.ts";
 
 const TIMEOUT_MS = 2000;
 const agent = new Agent({ keepAlive: true, timeout: 2 * TIMEOUT_MS });

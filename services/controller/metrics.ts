@@ -1,4 +1,4 @@
-import type { Counter, Gauge, Histogram, Metrics } from "../../shared/process/metrics.ts";
+import type { Counter, Gauge, Histogram, Metrics } from "../../shared/runtime/metrics.ts";
 
 export interface ControllerMetrics {
   readonly queueDepth: Gauge<"state">;

@@ -3,7 +3,7 @@ import type { Resource } from "../../shared/api/resources.ts";
 import type { KubeApi } from "../../shared/kube/client.ts";
 import type { Store } from "../../shared/kube/store.ts";
 import { compareVersions } from "../../shared/kube/version.ts";
-import { monotonic, pause } from "../../shared/process/time.ts";
+import { monotonic, pause } from "../../shared/runtime/clock.ts";
 
 export type StoreOf = (resource: Resource) => Pick<Store<KubeObject>, "get"> | undefined;
 

@@ -2,14 +2,14 @@ import { controlledBy, type Problem } from "../../shared/api/meta.ts";
 import { ADMIN_PORT, componentName, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { SHARDS } from "../../shared/api/resources.ts";
 import type { Shard } from "../../shared/api/shard.ts";
-import { Election } from "../../shared/kube/election.ts";
-import { findSchemaProblem } from "../../shared/kube/http-route-schema.ts";
-import { probes, serveAdmin } from "../../shared/process/admin-server.ts";
-import type { ServiceContext } from "../../shared/process/service.ts";
-import { repeat } from "../../shared/process/time.ts";
-import { connectRedis, readRedisSecret } from "../../shared/queue/connection.ts";
-import { WorkQueue } from "../../shared/queue/work-queue.ts";
-import { interceptorPods, watchInterceptors } from "../../shared/sharding/interceptor-pods.ts";
+import { LeaderElection } from "../../shared/kube/leader-election.ts";
+import { findSchemaProblem } from "../../shared/model/http-route-schema.ts";
+import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
+import type { ServiceContext } from "../../shared/service/run-service.ts";
+import { repeat } from "../../shared/runtime/clock.ts";
+import { connectRedis, readRedisSecret } from "./queue/connection.ts";
+import { WorkQueue } from "./queue/work-queue.ts";
+import { interceptorPods, watchInterceptors } from "../../shared/protocol/interceptor-pods.ts";
 import { watchCluster, type Cluster } from "./cluster.ts";
 import { Freshness } from "./freshness.ts";
 import { controllerMetrics, type ControllerMetrics } from "./metrics.ts";
@@ -36,14 +36,14 @@ export async function run(context: ServiceContext): Promise<void> {
   const watch = watchCluster(context);
   const { cluster } = watch;
   const slices = watchInterceptors(context);
-  await Promise.all([watch.settled(), slices.settled()]);
+  await Promise.all([watch.waitForCacheSync(), slices.waitForCacheSync()]);
   const ownShard = (): Shard | undefined => cluster.shards.find(SHARDS, SYSTEM_NAMESPACE, shard);
   if (!ownShard())
     log.warn(`waiting for Shard ${shard} in ${SYSTEM_NAMESPACE}, which the shard's Helm release creates`);
   const watchProblems = (): Problem[] =>
-    [...watch.feeds(), ...slices.feeds].flatMap(({ problem }) => problem ?? []);
+    [...watch.watches(), ...slices.watches].flatMap(({ problem }) => problem ?? []);
 
-  const freshness = new Freshness(context, watch.feeds);
+  const freshness = new Freshness(context, watch.watches);
   const queue = new WorkQueue({
     shard,
     log,
@@ -59,7 +59,7 @@ export async function run(context: ServiceContext): Promise<void> {
     onLockWait: (ms) => metrics.lockWaits.observe(ms / 1000),
   });
 
-  const election = new Election(context, {
+  const election = new LeaderElection(context, {
     namespace: SYSTEM_NAMESPACE,
     name: componentName(shard, "controller"),
     pod,

@@ -3,17 +3,18 @@ import { SCALED_OBJECTS } from "../../shared/api/resources.ts";
 import type { RouteObject } from "../../shared/api/route-object.ts";
 import type { RouteResource } from "../../shared/api/route-resource.ts";
 import type { ScalingSettings } from "../../shared/config/scaling.ts";
-import { Listeners } from "../../shared/process/listeners.ts";
-import { MultiMap } from "../../shared/process/multimap.ts";
+import { Listeners } from "../../shared/runtime/listeners.ts";
+import { MultiMap } from "../../shared/runtime/multimap.ts";
 import {
   type Autoscalers,
   type Hpa,
   type ScaledObject,
   scaledWorkloadKey,
   workloadKey,
-} from "../../shared/scaling/autoscalers.ts";
-import { chooseWriter, isChildOf } from "../../shared/scaling/writer.ts";
-import type { Served, ShardView } from "../../shared/sharding/shard-view.ts";
+} from "../../shared/kube/autoscalers.ts";
+import { chooseWriter, isChildOf } from "../../shared/model/writer.ts";
+import type { ServedRoute } from "../../shared/model/served-route.ts";
+import type { ShardView } from "../../shared/ownership/shard-view.ts";
 
 /** Knows which route objects should have a ScaledObject, and which have one. */
 export class ScaledObjects {
@@ -59,7 +60,7 @@ export class ScaledObjects {
     return live.length === 0 || live.some((object) => isChildOf(route, object)) ? "yes" : "later";
   }
 
-  #routeChanged(now: Served | undefined, before: Served | undefined): void {
+  #routeChanged(now: ServedRoute | undefined, before: ServedRoute | undefined): void {
     if (now?.route === before?.route && now?.owned === before?.owned) return;
     const [was, is] = [before, now].map((served) => served && workloadKeyOf(served.route));
     if (before && was) this.#routes.delete(was, before.route.key);

@@ -5,10 +5,10 @@ import { HTTP_SCALED_OBJECTS, INTERCEPTOR_ROUTES } from "../../shared/api/resour
 import { serviceNameOf, type RouteResource } from "../../shared/api/route-resource.ts";
 import type { TrafficSplit } from "../../shared/api/traffic-split.ts";
 import type { Index } from "../../shared/kube/store.ts";
-import type { Peer } from "../../shared/sharding/peer.ts";
-import { selects } from "../../shared/sharding/selector.ts";
-import { tenantOf } from "../../shared/sharding/shard-view.ts";
-import { memberKeys } from "../../shared/sharding/splits.ts";
+import type { Peer } from "../../shared/model/peer.ts";
+import { selects } from "../../shared/ownership/selector.ts";
+import { tenantOf } from "../../shared/ownership/shard-view.ts";
+import { memberKeys } from "../../shared/model/splits.ts";
 import { destinationsOf, parentKeyOf } from "./children/generated-routes.ts";
 import type { Cluster } from "./cluster.ts";
 import { namespaceKey } from "./reconcile/namespace.ts";
@@ -36,7 +36,7 @@ export class Triggers {
 
     view.onChange((key) => this.#objectChanged(key));
     matches.onChange((match, _winner, before) => {
-      for (const { route } of [...matches.bidsFor(match), ...(before ? [before] : [])])
+      for (const { route } of [...matches.candidatesFor(match), ...(before ? [before] : [])])
         this.#object(route.key);
     });
     splits.store.onChange((now, before) => {
@@ -63,7 +63,7 @@ export class Triggers {
       }
     });
     routeSchema.onChange(() => this.everything());
-    view.stores.records.onChange((now, before) => {
+    view.stores.namespaceGrants.onChange((now, before) => {
       for (const record of [now, before]) if (record) enqueue(namespaceKey(tenantOf(record)));
     });
     peers.onChange((changed) => this.#all((object) => changed.some((peer) => this.#bearsOn(peer, object))));
@@ -82,7 +82,7 @@ export class Triggers {
     const { view, splits } = this.#cluster;
     for (const object of view.stores.objects.values()) if (isAffected(object)) this.#object(keyOf(object));
     for (const split of splits.store.values()) this.#split(split);
-    for (const record of view.stores.records.values()) this.#namespace(tenantOf(record));
+    for (const record of view.stores.namespaceGrants.values()) this.#namespace(tenantOf(record));
   }
 
   /** Most shards have nothing to do with each other's objects, and one's upgrade must not set them all to work. */
@@ -100,8 +100,8 @@ export class Triggers {
     if (parent === undefined) return;
     const { matches } = this.#cluster;
     const rivals = matches
-      .bidsOf(parent)
-      .flatMap(({ match }) => matches.bidsFor(match).map(({ route }) => route.key));
+      .candidatesOf(parent)
+      .flatMap(({ match }) => matches.candidatesFor(match).map(({ route }) => route.key));
     for (const key of new Set([parent, ...rivals])) this.#object(key);
     this.#hidden(parent);
     for (const split of this.#splitsOf(parent)) this.#split(split);
@@ -116,7 +116,8 @@ export class Triggers {
       for (const member of memberKeys(split)) this.#object(member);
     }
     const object = view.stores.objects.get(key);
-    if (!object || !view.holds(object)) this.#namespace(splitKey(key).namespace, { unless: object && key });
+    if (!object || !view.ownsOrDrains(object))
+      this.#namespace(splitKey(key).namespace, { unless: object && key });
   }
 
   #splitChanged(split: TrafficSplit): void {
@@ -143,7 +144,10 @@ export class Triggers {
   /** A namespace without a record gets one from the first claim, and one with an object about to be claimed keeps it. */
   #namespace(namespace: string, { unless }: { unless?: Key | undefined } = {}): void {
     const { view, standings } = this.#cluster;
-    if (view.recordsOf(namespace).length === 0 || (unless && standings.of(unless)?.step.do === "claim"))
+    if (
+      view.namespaceGrantsOf(namespace).length === 0 ||
+      (unless && standings.of(unless)?.step.do === "claim")
+    )
       return;
     this.#enqueue(namespaceKey(namespace));
   }

@@ -2,13 +2,13 @@ import { splitKey } from "../../shared/api/meta.ts";
 import { HTTP_ROUTES, ROUTE_RESOURCES, SCALED_OBJECTS, TRAFFIC_SPLITS } from "../../shared/api/resources.ts";
 import { hasStatus } from "../../shared/kube/error.ts";
 import { eventRecorder } from "../../shared/kube/events.ts";
-import { messageOf } from "../../shared/process/log.ts";
-import type { ServiceContext } from "../../shared/process/service.ts";
-import { monotonic } from "../../shared/process/time.ts";
-import type { Handler, Outcome } from "../../shared/queue/runner.ts";
-import { ScaleClient } from "../../shared/scaling/scale.ts";
-import type { InterceptorPod } from "../../shared/sharding/interceptor-pods.ts";
-import { recordResource } from "../../shared/sharding/watch-shard.ts";
+import { messageOf } from "../../shared/runtime/log.ts";
+import type { ServiceContext } from "../../shared/service/run-service.ts";
+import { monotonic } from "../../shared/runtime/clock.ts";
+import type { Handler, Outcome } from "./queue/runner.ts";
+import { ScaleClient } from "../../shared/kube/scale.ts";
+import type { InterceptorPod } from "../../shared/protocol/interceptor-pods.ts";
+import { namespaceGrantResource } from "../../shared/ownership/shard-informers.ts";
 import { componentName } from "../../shared/api/names.ts";
 import type { Cluster, ClusterWatch } from "./cluster.ts";
 import type { Freshness } from "./freshness.ts";
@@ -40,7 +40,7 @@ export function reconcileHandler(
 
   return async (key, run): Promise<Outcome> => {
     const { kind, namespace } = splitKey(key);
-    if (!(await freshness.reached(namespace, run))) return { againInMs: HAND_BACK_MS };
+    if (!(await freshness.reached(namespace, run))) return { requeueAfterMs: HAND_BACK_MS };
 
     const began = monotonic();
     const { kube, settled } = passApi(context.kube, storeOf, run.signal);
@@ -75,6 +75,6 @@ function storesOf({ view, routes, scaledObjects, splits, config }: Cluster): Sto
     if (resource === HTTP_ROUTES) return routes.store;
     if (resource === SCALED_OBJECTS) return scaledObjects.autoscalers.scaledObjects;
     if (resource === TRAFFIC_SPLITS) return splits.store;
-    return resource === recordResource(config) ? view.stores.records : undefined;
+    return resource === namespaceGrantResource(config) ? view.stores.namespaceGrants : undefined;
   };
 }

@@ -1,7 +1,7 @@
 import type { Problem } from "../../shared/api/meta.ts";
-import { monotonic } from "../../shared/process/time.ts";
-import { workloadKey } from "../../shared/scaling/autoscalers.ts";
-import type { ScaleClient, Workload } from "../../shared/scaling/scale.ts";
+import { monotonic } from "../../shared/runtime/clock.ts";
+import { workloadKey } from "../../shared/kube/autoscalers.ts";
+import type { ScaleClient, Workload } from "../../shared/kube/scale.ts";
 
 const REMEMBER_MS = 30_000;
 

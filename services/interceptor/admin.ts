@@ -1,6 +1,6 @@
-import { LOAD_PATH } from "../../shared/load/messages.ts";
-import type { AdminRoutes } from "../../shared/process/admin-server.ts";
-import type { Splits } from "../../shared/sharding/splits.ts";
+import { LOAD_PATH } from "../../shared/protocol/load-stream.ts";
+import type { AdminRoutes } from "../../shared/runtime/admin-server.ts";
+import type { Splits } from "../../shared/model/splits.ts";
 import type { LoadMeter } from "./load/meter.ts";
 import type { Router } from "./routing/router.ts";
 

@@ -10,7 +10,7 @@ import {
   watchServices,
 } from "../../shared/kube/backends.ts";
 import type { Index, Store } from "../../shared/kube/store.ts";
-import { WatchCache, type WatchContext } from "../../shared/kube/watch-cache.ts";
+import { Informer, type InformerContext } from "../../shared/kube/informer.ts";
 import { type ConfigMap, RESPONSE_BODY_LABEL } from "./pipeline/static-response.ts";
 import type { ServiceDirectory } from "./upstream/backends.ts";
 
@@ -21,13 +21,13 @@ export interface Stores {
 }
 
 export function watchReferred(
-  context: WatchContext,
+  context: InformerContext,
   namespaces: readonly string[] | undefined,
-): { services: WatchCache<Service>; slices: WatchCache<EndpointSlice>; configMaps: WatchCache<ConfigMap> } {
+): { services: Informer<Service>; slices: Informer<EndpointSlice>; configMaps: Informer<ConfigMap> } {
   return {
     services: watchServices(context, namespaces),
     slices: watchEndpointSlices(context, namespaces),
-    configMaps: new WatchCache<ConfigMap>(
+    configMaps: new Informer<ConfigMap>(
       context,
       sourcesIn(namespaces, CONFIG_MAPS, `${RESPONSE_BODY_LABEL}=true`),
     ),

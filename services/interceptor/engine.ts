@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { InterceptorSettings } from "../../shared/config/interceptor.ts";
-import { monotonic } from "../../shared/process/time.ts";
+import { monotonic } from "../../shared/runtime/clock.ts";
 import type { Directory } from "./directory.ts";
 import type { Certificates } from "./downstream/certificates.ts";
 import { Listener } from "./downstream/listener.ts";

@@ -1,4 +1,4 @@
-import type { Metrics, Sample } from "../../shared/process/metrics.ts";
+import type { Metrics, Sample } from "../../shared/runtime/metrics.ts";
 import type { Engine } from "./engine.ts";
 import {
   COLD_START_BUCKETS,

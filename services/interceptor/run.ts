@@ -1,10 +1,10 @@
 import { ADMIN_PORT, MIRROR_PORT, PROXY_PORT, TLS_PORT } from "../../shared/api/names.ts";
 import type { InterceptorSettings } from "../../shared/config/interceptor.ts";
-import { probes, serveAdmin } from "../../shared/process/admin-server.ts";
-import { type Logger, messageOf } from "../../shared/process/log.ts";
-import type { ServiceContext } from "../../shared/process/service.ts";
-import { repeat, untilAborted } from "../../shared/process/time.ts";
-import { watchShard } from "../../shared/sharding/watch-shard.ts";
+import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
+import { type Logger, messageOf } from "../../shared/runtime/log.ts";
+import type { ServiceContext } from "../../shared/service/run-service.ts";
+import { repeat, untilAborted } from "../../shared/runtime/clock.ts";
+import { watchShard } from "../../shared/ownership/shard-informers.ts";
 import { adminRoutes } from "./admin.ts";
 import { Directory, watchReferred } from "./directory.ts";
 import { Certificates } from "./downstream/certificates.ts";
@@ -59,7 +59,7 @@ export async function run(context: ServiceContext): Promise<void> {
   await keepTlsFilesLoaded(engine, certificates, log, drained.signal);
 
   // Listening any sooner would answer 404 for routes that exist.
-  const synced = Promise.all([shard, ...Object.values(referred)].map((watch) => watch.settled()));
+  const synced = Promise.all([shard, ...Object.values(referred)].map((watch) => watch.waitForCacheSync()));
   await Promise.race([synced, untilAborted(stopping)]);
   if (!stopping.aborted) {
     await engine.listeners.http.listen(PROXY_PORT);

@@ -4,12 +4,13 @@ import type { RouteObject } from "../../shared/api/route-object.ts";
 import type { ScalingSettings } from "../../shared/config/scaling.ts";
 import { type EndpointSlice, serviceOfSlice, slicesByService } from "../../shared/kube/backends.ts";
 import type { Index, Store } from "../../shared/kube/store.ts";
-import { Listeners } from "../../shared/process/listeners.ts";
-import { MultiMap } from "../../shared/process/multimap.ts";
-import { monotonic } from "../../shared/process/time.ts";
-import { type Autoscalers, scaledKeys, workloadKey } from "../../shared/scaling/autoscalers.ts";
-import type { Peers } from "../../shared/sharding/peers.ts";
-import type { Served, ShardView } from "../../shared/sharding/shard-view.ts";
+import { Listeners } from "../../shared/runtime/listeners.ts";
+import { MultiMap } from "../../shared/runtime/multimap.ts";
+import { monotonic } from "../../shared/runtime/clock.ts";
+import { type Autoscalers, scaledKeys, workloadKey } from "../../shared/kube/autoscalers.ts";
+import type { Peers } from "../../shared/ownership/peers.ts";
+import type { ServedRoute } from "../../shared/model/served-route.ts";
+import type { ShardView } from "../../shared/ownership/shard-view.ts";
 import { App } from "./app.ts";
 import { divideWork, podsIn, type Situation } from "./situation.ts";
 
@@ -170,7 +171,7 @@ export class Apps {
     };
   }
 
-  #isServedElsewhere({ resource }: Served): boolean {
+  #isServedElsewhere({ resource }: ServedRoute): boolean {
     const { view, peers } = this.#cluster;
     return [ownerOf(resource), ...servingShards(resource)].some(
       (shard) => shard !== undefined && shard !== view.identity.name && peers.isAlive(shard),

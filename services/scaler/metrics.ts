@@ -1,4 +1,4 @@
-import type { Counter, Gauge, Histogram, Metrics } from "../../shared/process/metrics.ts";
+import type { Counter, Gauge, Histogram, Metrics } from "../../shared/runtime/metrics.ts";
 
 const ROUTE = ["route_namespace", "route_name"] as const;
 type RouteLabel = (typeof ROUTE)[number];

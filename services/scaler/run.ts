@@ -4,14 +4,14 @@
  */
 import { componentName, SCALER_PORT } from "../../shared/api/names.ts";
 import { watchEndpointSlices } from "../../shared/kube/backends.ts";
-import { Election } from "../../shared/kube/election.ts";
+import { LeaderElection } from "../../shared/kube/leader-election.ts";
 import { eventRecorder } from "../../shared/kube/events.ts";
-import { probes, serveAdmin } from "../../shared/process/admin-server.ts";
-import type { ServiceContext } from "../../shared/process/service.ts";
-import { monotonic, repeat } from "../../shared/process/time.ts";
-import { watchAutoscalers } from "../../shared/scaling/autoscalers.ts";
-import { ScaleClient } from "../../shared/scaling/scale.ts";
-import { watchShard } from "../../shared/sharding/watch-shard.ts";
+import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
+import type { ServiceContext } from "../../shared/service/run-service.ts";
+import { monotonic, repeat } from "../../shared/runtime/clock.ts";
+import { watchAutoscalers } from "../../shared/kube/autoscalers.ts";
+import { ScaleClient } from "../../shared/kube/scale.ts";
+import { watchShard } from "../../shared/ownership/shard-informers.ts";
 import type { App } from "./app.ts";
 import { Apps } from "./apps.ts";
 import { setAppGauges } from "./gauges.ts";
@@ -52,7 +52,7 @@ export async function run(context: ServiceContext): Promise<void> {
   const autoscalers = watchAutoscalers(context, selector.namespaces);
   const slices = watchEndpointSlices(context, selector.namespaces);
   const sources = new LoadSources(context, watch.view);
-  await Promise.all([watch, autoscalers, slices, sources].map((cache) => cache.settled()));
+  await Promise.all([watch, autoscalers, slices, sources].map((cache) => cache.waitForCacheSync()));
   if (signal.aborted) return;
 
   const cluster = { view: watch.view, peers: watch.peers, autoscalers, slices };
@@ -74,7 +74,7 @@ export async function run(context: ServiceContext): Promise<void> {
   const turns = new Turns();
 
   const leaseDurationMs = LEASE_FACTOR * config.leaderElection.leaseDuration;
-  const election = new Election(context, {
+  const election = new LeaderElection(context, {
     namespace,
     name,
     pod,

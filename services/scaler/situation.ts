@@ -4,15 +4,15 @@ import { ownerOf } from "../../shared/api/names.ts";
 import type { RouteObject } from "../../shared/api/route-object.ts";
 import type { ScalingSettings } from "../../shared/config/scaling.ts";
 import { type EndpointSlice, isReady } from "../../shared/kube/backends.ts";
-import type { Workload } from "../../shared/scaling/scale.ts";
-import { chooseWriter, type Claimants, type Writer } from "../../shared/scaling/writer.ts";
-import type { Served } from "../../shared/sharding/shard-view.ts";
+import type { Workload } from "../../shared/kube/scale.ts";
+import { chooseWriter, type Claimants, type Writer } from "../../shared/model/writer.ts";
+import type { ServedRoute } from "../../shared/model/served-route.ts";
 
 export interface Situation {
   /** Undefined for a route object that names none. That one is an app by itself. */
   readonly workload: Workload | undefined;
   /** The served route objects that name the workload. Never empty. */
-  readonly members: readonly Served[];
+  readonly members: readonly ServedRoute[];
   /** Whose traffic counts: the members', and that of route objects that name their Service but no workload. */
   readonly keys: readonly Key[];
   readonly writer: Writer;
@@ -38,7 +38,7 @@ export interface Surroundings extends Omit<Claimants, "routes">, Pick<Situation,
 }
 
 export function divideWork(
-  members: readonly Served[],
+  members: readonly ServedRoute[],
   { mode, synced, scaledObjects, hpas }: Surroundings,
 ): Pick<Situation, "writer" | "duty"> {
   const owned = members.filter((member) => member.owned);

@@ -1,6 +1,19 @@
 /** The parts of the Gateway API's HTTPRoute that Shardgate writes or reads. */
-import type { HttpRouteTimeouts, ParentRef } from "../config/gateway.ts";
 import type { Condition, KubeObject } from "./meta.ts";
+
+export interface ParentRef {
+  name: string;
+  namespace?: string | undefined;
+  sectionName?: string | undefined;
+  port?: number | undefined;
+  group?: string | undefined;
+  kind?: string | undefined;
+}
+
+export interface HttpRouteTimeouts {
+  request?: string | undefined;
+  backendRequest?: string | undefined;
+}
 
 export interface BackendRef {
   group: string;

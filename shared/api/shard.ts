@@ -1,6 +1,11 @@
 /** The Shard resource: what one shard publishes so that all can work out who should own what. */
 import { z } from "zod";
-import type { LabelSelectorSpec } from "../sharding/label-selector.ts";
+import {
+  parseLabelSelector,
+  SelectorError,
+  type LabelSelector,
+  type LabelSelectorSpec,
+} from "./label-selector.ts";
 import type { KubeObject } from "./meta.ts";
 import { conditionsSchema } from "./status-schema.ts";
 
@@ -57,4 +62,27 @@ export interface Shard extends KubeObject {
 export interface NextSelector {
   readonly generation: number;
   readonly selector: SelectorSpec;
+}
+
+/** Which objects a shard takes. All parts must match; an absent part matches everything. */
+export interface Selector {
+  readonly namespaces?: readonly string[] | undefined;
+  readonly namespaceSelector?: LabelSelector | undefined;
+  readonly labels?: LabelSelector | undefined;
+  readonly annotations?: LabelSelector | undefined;
+}
+
+export function parseSelector(spec: SelectorSpec): Selector {
+  const { all, namespaces, namespaceSelector, labels, annotations } = spec;
+  if (!all && [namespaces, namespaceSelector, labels, annotations].every((part) => part === undefined)) {
+    throw new SelectorError(
+      "is empty; set namespaces, namespaceSelector, labels or annotations, or all: true to take the whole cluster",
+    );
+  }
+  return {
+    namespaces: namespaces && [...new Set(namespaces.map((name) => name.trim().toLowerCase()))].sort(),
+    namespaceSelector: namespaceSelector === undefined ? undefined : parseLabelSelector(namespaceSelector),
+    labels: labels === undefined ? undefined : parseLabelSelector(labels),
+    annotations: annotations === undefined ? undefined : parseLabelSelector(annotations, "annotations"),
+  };
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { DURATION_HINT, parseDuration } from "../api/duration.ts";
+import type { HttpRouteTimeouts } from "../api/http-route.ts";
 import { choice, flag, list, section, strictObject, stringMap } from "./fields.ts";
 import { dnsLabel } from "./selection.ts";
 
@@ -13,13 +14,6 @@ const parentRef = strictObject({
   group: z.string().optional(),
   kind: name.optional(),
 });
-
-export type ParentRef = z.output<typeof parentRef>;
-
-export interface HttpRouteTimeouts {
-  request?: string | undefined;
-  backendRequest?: string | undefined;
-}
 
 export function setsTimeout({ request, backendRequest }: HttpRouteTimeouts): boolean {
   return Boolean(request ?? backendRequest);

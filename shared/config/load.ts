@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { parseAllDocuments, type Document, type YAMLError } from "yaml";
 import type { z } from "zod";
-import { messageOf } from "../process/log.ts";
+import { messageOf } from "../runtime/log.ts";
 import { configSchema, type Config } from "./schema.ts";
 
 /** A values or config file that cannot be used. The message has a line for each fault, with the key's path. */

@@ -2,15 +2,23 @@
 import { z } from "zod";
 import { parseHost } from "../api/host.ts";
 import { quote } from "../api/spec-error.ts";
-import { NAMESPACE_PLACEHOLDER, type AllowedHost } from "../sharding/allowed-hosts.ts";
 import {
   parseLabelSelector,
   SelectorError,
   type LabelSelectorSpec,
   type Subject,
-} from "../sharding/label-selector.ts";
-import { parseSelector } from "../sharding/selector.ts";
+} from "../api/label-selector.ts";
+import { parseSelector } from "../api/shard.ts";
 import { flag, list, strictObject } from "./fields.ts";
+
+export const NAMESPACE_PLACEHOLDER = "{namespace}";
+
+export interface AllowedHost {
+  /** A host or wildcard, which may contain `{namespace}`. */
+  readonly host: string;
+  /** If set, only objects of these namespaces may use it. */
+  readonly namespaces?: readonly string[] | undefined;
+}
 
 const MAX_NAMESPACES = 256;
 const EMPTY = "is empty; fill it in, or remove the key";

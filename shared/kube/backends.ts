@@ -3,7 +3,7 @@ import { namespaceOf, type KubeObject } from "../api/meta.ts";
 import { ENDPOINT_SLICES, SERVICES, type Resource } from "../api/resources.ts";
 import type { Source } from "./reflector.ts";
 import type { Index, Store } from "./store.ts";
-import { WatchCache, type WatchContext } from "./watch-cache.ts";
+import { Informer, type InformerContext } from "./informer.ts";
 
 export interface ServicePort {
   name?: string;
@@ -42,10 +42,10 @@ export function sourcesIn(
 }
 
 export function watchServices(
-  context: WatchContext,
+  context: InformerContext,
   namespaces: readonly string[] | undefined,
-): WatchCache<Service> {
-  return new WatchCache<Service>(context, sourcesIn(namespaces, SERVICES), ({ kind, metadata, spec }) => ({
+): Informer<Service> {
+  return new Informer<Service>(context, sourcesIn(namespaces, SERVICES), ({ kind, metadata, spec }) => ({
     kind,
     metadata: {
       name: metadata.name,
@@ -58,16 +58,16 @@ export function watchServices(
 
 /** Without a `service`, the slices of all Services. */
 export function watchEndpointSlices(
-  context: WatchContext,
+  context: InformerContext,
   namespaces: readonly string[] | undefined,
   service?: string,
-): WatchCache<EndpointSlice> {
+): Informer<EndpointSlice> {
   const sources = sourcesIn(
     namespaces,
     ENDPOINT_SLICES,
     service ? `${SERVICE_NAME_LABEL}=${service}` : SERVICE_NAME_LABEL,
   );
-  return new WatchCache<EndpointSlice>(
+  return new Informer<EndpointSlice>(
     context,
     sources,
     ({ kind, metadata, addressType, endpoints, ports }) => ({

@@ -1,7 +1,7 @@
 import type { Condition, Problem } from "../api/meta.ts";
 
 /** What a condition should say. The transition time is worked out from what it said before. */
-export interface Finding extends Problem {
+export interface DesiredCondition extends Problem {
   readonly status: Condition["status"];
 }
 
@@ -20,7 +20,7 @@ export function findCondition(
  */
 export function updateConditions(
   current: readonly Condition[] | undefined,
-  findings: Readonly<Record<string, Finding | undefined>>,
+  findings: Readonly<Record<string, DesiredCondition | undefined>>,
   observedGeneration: number | undefined,
   now: Date,
 ): Condition[] | undefined {

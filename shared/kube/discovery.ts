@@ -1,5 +1,5 @@
 import type { Resource } from "../api/resources.ts";
-import { monotonic } from "../process/time.ts";
+import { monotonic } from "../runtime/clock.ts";
 import { groupPath, type KubeClient } from "./client.ts";
 import { hasStatus } from "./error.ts";
 

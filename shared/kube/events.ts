@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { keyOf, type KubeObject, type Problem } from "../api/meta.ts";
 import { EVENTS } from "../api/resources.ts";
-import type { Logger } from "../process/log.ts";
+import type { Logger } from "../runtime/log.ts";
 import type { KubeApi } from "./client.ts";
 import { shorten, timestamp } from "./conditions.ts";
 

@@ -1,10 +1,10 @@
 import { keyOf, type Key, type KubeObject, type Problem } from "../api/meta.ts";
 import { qualifiedName, type Resource } from "../api/resources.ts";
-import type { Logger } from "../process/log.ts";
-import { backoff, monotonic, pause } from "../process/time.ts";
+import type { Logger } from "../runtime/log.ts";
+import { backoff, monotonic, pause } from "../runtime/clock.ts";
 import type { KubeClient, Scope } from "./client.ts";
 import { hasStatus, KubeError } from "./error.ts";
-import { feedProblem, type Feed } from "./feed.ts";
+import { watchProblem, type Watch } from "./watch.ts";
 import { compareVersions } from "./version.ts";
 
 /** One resource, in one namespace or all, optionally filtered by the API server. */
@@ -40,7 +40,7 @@ export function sourceId({
 }
 
 /** Lists one source and then watches it, for ever: it resumes after resets, and lists again after a 410. */
-export class Reflector<T extends KubeObject> implements Feed {
+export class Reflector<T extends KubeObject> implements Watch {
   readonly id: string;
   readonly namespace: string | undefined;
   /** The keys that are in this source now. */
@@ -174,7 +174,7 @@ export class Reflector<T extends KubeObject> implements Feed {
       this.#log.debug({ err: error }, "watch ended");
       return;
     }
-    const problem = feedProblem(error, this.#source.resource, this.namespace);
+    const problem = watchProblem(error, this.#source.resource, this.namespace);
     const level = this.#isExpected(problem) ? "debug" : "warn";
     if (problem.reason !== this.problem?.reason)
       this.#log[level]({ reason: problem.reason }, problem.message);

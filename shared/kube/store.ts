@@ -1,6 +1,6 @@
 import { keyOf, makeKey, namespaceOf, type Key, type KubeObject } from "../api/meta.ts";
-import { Listeners } from "../process/listeners.ts";
-import { MultiMap } from "../process/multimap.ts";
+import { Listeners } from "../runtime/listeners.ts";
+import { MultiMap } from "../runtime/multimap.ts";
 
 /** Looks objects up by a value derived from them. */
 export interface Index<T> {
@@ -8,7 +8,7 @@ export interface Index<T> {
   has(value: string): boolean;
 }
 
-/** Objects in memory, by key, with indexes and change events. It does no I/O; a WatchCache keeps one current. */
+/** Objects in memory, by key, with indexes and change events. It does no I/O; a Informer keeps one current. */
 export class Store<T extends KubeObject> {
   readonly #objects = new Map<Key, T>();
   readonly #indexes: { valuesOf: (object: T) => Iterable<string>; keys: MultiMap<string, Key> }[] = [];

@@ -1,7 +1,7 @@
 import http, { type IncomingMessage } from "node:http";
 import https, { type RequestOptions } from "node:https";
 import { text } from "node:stream/consumers";
-import { backoff, monotonic, pause } from "../process/time.ts";
+import { backoff, monotonic, pause } from "../runtime/clock.ts";
 import type { Credentials } from "./credentials.ts";
 import { KubeError } from "./error.ts";
 

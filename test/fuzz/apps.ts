@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage } from "node:http";
 import { constants, type ServerHttp2Stream } from "node:http2";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
-import { http2App, listen } from "../unit/interceptor/support/apps.ts";
+import { http2App, listen } from "../component/interceptor/support/apps.ts";
 import { type Answer, framed } from "./cases.ts";
 import { writeInPieces } from "./wire.ts";
 

@@ -1,6 +1,6 @@
 /** What clients and apps do in one fuzzed connection. Bytes are latin1 text. */
 import * as fc from "fast-check";
-import { damaged } from "../unit/interceptor/support/damage.ts";
+import { damaged } from "../component/interceptor/support/damage.ts";
 
 const mostly = <T>(usual: T, ...others: T[]) =>
   fc.oneof({ arbitrary: fc.constant(usual), weight: 3 }, fc.constantFrom(...others));

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { parseArgs } from "node:util";
 import * as fc from "fast-check";
 import { Parser } from "../../services/interceptor/http/llhttp.ts";
-import { cleanUp } from "../unit/interceptor/support/lifetime.ts";
+import { cleanUp } from "../component/interceptor/support/lifetime.ts";
 import { http1Case, http2Case } from "./cases.ts";
 import { tryHttp1 } from "./http1.ts";
 import { tryHttp2 } from "./http2.ts";

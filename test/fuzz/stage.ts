@@ -1,6 +1,6 @@
 /** The proxy and its apps, and the checks that hold for both kinds of client. */
 import assert from "node:assert/strict";
-import { startRig } from "../unit/interceptor/support/rig.ts";
+import { startRig } from "../component/interceptor/support/rig.ts";
 import { answerTo, bodyOf, h2cApp, http1App, isCutShort, type Received, type Script } from "./apps.ts";
 import type { Answer } from "./cases.ts";
 import { progress, splittingRelay, turns } from "./wire.ts";

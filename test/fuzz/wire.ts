@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { connect, createServer, type Socket } from "node:net";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { listen } from "../unit/interceptor/support/apps.ts";
-import { until } from "../unit/interceptor/support/lifetime.ts";
+import { listen } from "../component/interceptor/support/apps.ts";
+import { until } from "../component/interceptor/support/lifetime.ts";
 
 /** After this many small pieces, the middle of a large body goes as one. */
 const MAX_PIECES = 400;

@@ -11,12 +11,12 @@ import { controlledBy, keyOf } from "../../shared/api/meta.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { parseConfig } from "../../shared/config/load.ts";
 import { Store } from "../../shared/kube/store.ts";
-import { WatchCache } from "../../shared/kube/watch-cache.ts";
-import { Autoscalers } from "../../shared/scaling/autoscalers.ts";
-import { Liveness } from "../../shared/sharding/liveness.ts";
-import { Peers } from "../../shared/sharding/peers.ts";
-import { ShardView } from "../../shared/sharding/shard-view.ts";
-import { Splits } from "../../shared/sharding/splits.ts";
+import { Informer } from "../../shared/kube/informer.ts";
+import { Autoscalers } from "../../shared/kube/autoscalers.ts";
+import { Liveness } from "../../shared/ownership/liveness.ts";
+import { Peers } from "../../shared/ownership/peers.ts";
+import { ShardView } from "../../shared/ownership/shard-view.ts";
+import { Splits } from "../../shared/model/splits.ts";
 import { ownedBy, routeResource } from "../support/objects.ts";
 import { waitFor } from "../support/wait.ts";
 import { ApiServer } from "./stand-ins/api-server.ts";
@@ -52,7 +52,7 @@ function controller(api: ApiServer) {
   const stores = {
     objects: cache(...kinds.ROUTE_RESOURCES),
     namespaces: cache(kinds.NAMESPACES),
-    records: cache(kinds.REFERENCE_GRANTS),
+    namespaceGrants: cache(kinds.REFERENCE_GRANTS),
   };
   const view = new ShardView({ name: "blue", selector: config.selector, allowedHosts: [] }, stores);
   const liveness = new Liveness(cache(), () => time.now, 60_000, 6000);
@@ -243,7 +243,7 @@ test("an object that leaves one watch stays in the cache while another has yet t
   };
   const stop = new AbortController();
   const resource = kinds.HTTP_SCALED_OBJECTS;
-  const cache = new WatchCache({ kube, log: { child: () => ({}) }, signal: stop.signal } as never, [
+  const cache = new Informer({ kube, log: { child: () => ({}) }, signal: stop.signal } as never, [
     { resource, labelSelector: "selected" },
     { resource, labelSelector: "served", passes: ({ metadata }) => metadata.name === "claimed" },
   ]);
@@ -258,7 +258,7 @@ test("an object that leaves one watch stays in the cache while another has yet t
       .map(({ metadata }) => metadata.name)
       .toArray();
   };
-  await cache.settled();
+  await cache.waitForCacheSync();
   await send(streams.selected, "ADDED", "claimed", "2");
   expect(await send(streams.selected, "ADDED", "other", "3")).toEqual(["claimed", "other"]);
   await send(streams.selected, "DELETED", "claimed", "4");
@@ -268,7 +268,7 @@ test("an object that leaves one watch stays in the cache while another has yet t
 
   await send(streams.selected, "ADDED", "claimed", "7");
   expect(await send(streams.selected, "DELETED", "claimed", "8")).toEqual(["claimed"]);
-  cache.feeds[1]!.refresh();
+  cache.watches[1]!.refresh();
   streams.served.end();
   await waitFor(() => cache.size === 0, { timeoutMs: 5000 });
   stop.abort();

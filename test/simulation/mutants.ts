@@ -35,8 +35,8 @@ export const MUTANTS: Readonly<Record<string, Mutant>> = {
     "async () => true ||",
   ),
   "drain-waits-for-route": controller("ownership/next-step.ts", "facts.routedHere ? Infinity :"),
-  "serves-watch": shared("sharding/watch-shard.ts", "...served(resource),"),
-  "trust-by-record": shared("sharding/shard-view.ts", "|| this.recordsOf(namespace).length > 0"),
+  "serves-watch": shared("ownership/shard-informers.ts", "...served(resource),"),
+  "trust-by-record": shared("ownership/shard-view.ts", "|| this.namespaceGrantsOf(namespace).length > 0"),
   "grant-before-route": controller(
     "reconcile/namespace.ts",
     "if (known && !patchFor(known, desired))",
@@ -57,15 +57,15 @@ export const MUTANTS: Readonly<Record<string, Mutant>> = {
     "?.message === 0",
   ),
   freshness: controller("worker.ts", "!(await freshness.reached(namespace, run))", "false"),
-  "rerun-after-event": shared("queue/session.ts", "id: data.key, keepLastIfActive: true", "id: data.key"),
-  "retry-after-failure": shared("queue/runner.ts", "const delay = failed ?", "const delay = false ?"),
+  "rerun-after-event": controller("queue/session.ts", "id: data.key, keepLastIfActive: true", "id: data.key"),
+  "retry-after-failure": controller("queue/runner.ts", "const delay = failed", "const delay = false"),
   "resync-after-reset": controller("run.ts", "queue.onReset(() => triggers.everything());"),
-  "timers-outlive-clock": shared(
+  "timers-outlive-clock": controller(
     "queue/work-queue.ts",
     "{ renew: true }",
     "{ renew: this.#problem !== undefined }",
   ),
-  failover: shared("sharding/liveness.ts", "changed = shard.dead = true;"),
+  failover: shared("ownership/liveness.ts", "changed = shard.dead = true;"),
 };
 
 const MOVES = ["relabel", "annotate", "relabel a namespace"];

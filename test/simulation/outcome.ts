@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { keyOf } from "../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
-import { pickFromPool } from "../../shared/sharding/assign.ts";
+import { pickFromPool } from "../../shared/ownership/assign.ts";
 import { hostOf } from "./changes.ts";
 import { shardsOf, type Rules } from "./rules.ts";
 import type { World } from "./world.ts";

@@ -5,8 +5,8 @@ import { adminRoutes } from "../../services/interceptor/admin.ts";
 import { followShard } from "../../services/interceptor/routing/follow-shard.ts";
 import { Router } from "../../services/interceptor/routing/router.ts";
 import type { Config } from "../../shared/config/schema.ts";
-import { Metrics } from "../../shared/process/metrics.ts";
-import { watchShard } from "../../shared/sharding/watch-shard.ts";
+import { Metrics } from "../../shared/runtime/metrics.ts";
+import { watchShard } from "../../shared/ownership/shard-informers.ts";
 import { Process } from "./machine/scheduler.ts";
 import type { World } from "./world.ts";
 
@@ -66,7 +66,7 @@ export class Pod extends Process {
 
   async #intercept(context: any): Promise<void> {
     const watch = watchShard(context);
-    await watch.settled();
+    await watch.waitForCacheSync();
     const meter: any = { route: () => ({}), remove: () => {} };
     const router = new Router(undefined as never, meter, context.config.handover.drainPeriod);
     followShard(router, watch);

@@ -1,5 +1,5 @@
-import { isAccepted } from "../../deploy/sandbox/install.ts";
-import { GATEWAY_API_PORT, NODE_IP } from "../../deploy/sandbox/layout.ts";
+import { isAccepted } from "../../tools/sandbox/install.ts";
+import { GATEWAY_API_PORT, NODE_IP } from "../../tools/sandbox/layout.ts";
 import { controllerOf, type Condition, type KubeObject, type StringMap } from "../../shared/api/meta.ts";
 import { ownerOf } from "../../shared/api/names.ts";
 import { HTTP_ROUTES, routeResourceOf, SERVICES, type Resource } from "../../shared/api/resources.ts";

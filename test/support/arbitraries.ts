@@ -1,5 +1,5 @@
 import * as fc from "fast-check";
-import { formatLabelSelector, parseLabelSelector } from "../../shared/sharding/label-selector.ts";
+import { formatLabelSelector, parseLabelSelector } from "../../shared/api/label-selector.ts";
 
 /** Few keys and values, so that selectors and labels meet often. */
 const key = fc.constantFrom("tier", "team", "example.com/track");

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
-import { ROOT } from "../../deploy/sandbox/layout.ts";
-import { run } from "../../deploy/sandbox/shell.ts";
+import { ROOT } from "../../tools/sandbox/layout.ts";
+import { run } from "../../tools/sandbox/shell.ts";
 
 export interface RenderOptions {
   chart?: "shard" | "platform";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { Readable, Writable } from "node:stream";
 import { stripVTControlCharacters } from "node:util";
-import { ROOT } from "../../deploy/sandbox/layout.ts";
+import { ROOT } from "../../tools/sandbox/layout.ts";
 import { createProgram } from "../../services/cli/program.ts";
 
 export const CLI = join(ROOT, "dist/services/cli/main.js");

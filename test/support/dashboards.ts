@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
-import { ROOT } from "../../deploy/sandbox/layout.ts";
+import { ROOT } from "../../tools/sandbox/layout.ts";
 
 export const MONITORING = join(ROOT, "deploy/monitoring");
 

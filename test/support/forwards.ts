@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer, type AddressInfo, type Server, type Socket } from "node:net";
-import { tunnel } from "../../deploy/sandbox/control.ts";
-import type { Layout } from "../../deploy/sandbox/layout.ts";
-import { splice } from "../../deploy/sandbox/splice.ts";
+import { tunnel } from "../../tools/sandbox/control.ts";
+import type { Layout } from "../../tools/sandbox/layout.ts";
+import { splice } from "../../tools/sandbox/splice.ts";
 
 /** Ports on the machine's loopback that lead to addresses inside a sandbox. */
 export class Forwards {

@@ -3,8 +3,8 @@ import type { ObjectMeta } from "../../shared/api/meta.ts";
 import { OWNER_LABEL, servesLabel } from "../../shared/api/names.ts";
 import type { HttpScaledObject } from "../../shared/api/route-resource.ts";
 import type { SelectorSpec } from "../../shared/api/shard.ts";
-import type { Peer } from "../../shared/sharding/peer.ts";
-import { parseSelector } from "../../shared/sharding/selector.ts";
+import type { Peer } from "../../shared/model/peer.ts";
+import { parseSelector } from "../../shared/api/shard.ts";
 
 export function peer(name: string, fields: Partial<Peer> = {}, selector: SelectorSpec = { all: true }): Peer {
   const proxy = { namespace: `shard-${name}`, service: `shardgate-${name}-proxy` };

@@ -4,8 +4,8 @@
  */
 import { existsSync, mkdtempSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { run } from "../../deploy/sandbox/shell.ts";
-import { crd } from "../../deploy/sandbox/stand-in-crds.ts";
+import { run } from "../../tools/sandbox/shell.ts";
+import { crd } from "../../tools/sandbox/stand-in-crds.ts";
 import type { StringMap } from "../../shared/api/meta.ts";
 import type { Pod } from "./pod.ts";
 import { DEPLOYMENTS, PODS } from "./resources.ts";

@@ -1,6 +1,6 @@
 import type { V1Pod } from "@kubernetes/client-node";
 import { hasStatus } from "../../shared/kube/error.ts";
-import { METRICS_PORT } from "../../shared/process/service.ts";
+import { METRICS_PORT } from "../../shared/service/run-service.ts";
 import { Supervised } from "./process.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { send } from "./traffic.ts";

@@ -1,8 +1,8 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { send } from "../../deploy/sandbox/control.ts";
-import type { Layout } from "../../deploy/sandbox/layout.ts";
+import { send } from "../../tools/sandbox/control.ts";
+import type { Layout } from "../../tools/sandbox/layout.ts";
 
 /** A control-plane program or a pod's container, as the sandbox runs it. */
 export class Supervised {

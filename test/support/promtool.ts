@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
-import { TOOLS } from "../../deploy/sandbox/layout.ts";
-import { run } from "../../deploy/sandbox/shell.ts";
+import { TOOLS } from "../../tools/sandbox/layout.ts";
+import { run } from "../../tools/sandbox/shell.ts";
 
 /** Beside the other programs that the tests fetch. */
 const CACHED = join(TOOLS, "../../promtool");

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ROOT } from "../../deploy/sandbox/layout.ts";
+import { ROOT } from "../../tools/sandbox/layout.ts";
 
 /** The ACLs come from the manual, so that what it tells users is what is tested. */
 function documented(user: string, password: string): string[] {

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { ROOT } from "../../deploy/sandbox/layout.ts";
+import { ROOT } from "../../tools/sandbox/layout.ts";
 
 /** Holds the sandboxes that the last test run started, with their logs. */
 export const RUN_FOLDER = join(ROOT, ".test-run");

@@ -2,11 +2,11 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { V1Pod } from "@kubernetes/client-node";
 import { parse } from "yaml";
-import { Api, credentialsOf } from "../../deploy/sandbox/api.ts";
-import type { ProgramName } from "../../deploy/sandbox/control-plane.ts";
-import { Installer } from "../../deploy/sandbox/install.ts";
-import { Layout, ROOT, type Endpoints, type SHARDS } from "../../deploy/sandbox/layout.ts";
-import { run } from "../../deploy/sandbox/shell.ts";
+import { Api, credentialsOf } from "../../tools/sandbox/api.ts";
+import type { ProgramName } from "../../tools/sandbox/control-plane.ts";
+import { Installer } from "../../tools/sandbox/install.ts";
+import { Layout, ROOT, type Endpoints, type SHARDS } from "../../tools/sandbox/layout.ts";
+import { run } from "../../tools/sandbox/shell.ts";
 import type { KubeObject, StringMap } from "../../shared/api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { NAMESPACES, ROUTE_RESOURCES, TRAFFIC_SPLITS, type Resource } from "../../shared/api/resources.ts";
@@ -128,7 +128,7 @@ export class Sandbox {
 
   /** One of the shards that the sandbox starts with. */
   shard(name: (typeof SHARDS)[number]): ShardRelease {
-    const values = parse(readFileSync(join(ROOT, `deploy/sandbox/shards/${name}.yaml`), "utf8")) as Values;
+    const values = parse(readFileSync(join(ROOT, `tools/sandbox/shards/${name}.yaml`), "utf8")) as Values;
     return new ShardRelease(this, name, `shard-${name}`, values);
   }
 

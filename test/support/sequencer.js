@@ -5,7 +5,11 @@ import jestSequencer from "@jest/test-sequencer";
 export default class Sequencer extends (jestSequencer.default ?? jestSequencer) {
   sort(tests) {
     const rank = ({ path }) =>
-      /\/test\/(unit|simulation)\//.test(path) ? 0 : basename(path) === "least-privilege.test.ts" ? 2 : 1;
+      /\/test\/(unit|component|simulation)\//.test(path)
+        ? 0
+        : basename(path) === "least-privilege.test.ts"
+          ? 2
+          : 1;
     return tests.toSorted((a, b) => rank(a) - rank(b) || a.path.localeCompare(b.path));
   }
 }

@@ -1,10 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ROOT } from "../../deploy/sandbox/layout.ts";
+import { ROOT } from "../../tools/sandbox/layout.ts";
 import { componentName, PROXY_PORT, SYSTEM_NAMESPACE, type Component } from "../../shared/api/names.ts";
 import { LEASES, SHARDS } from "../../shared/api/resources.ts";
 import type { Shard } from "../../shared/api/shard.ts";
-import type { Lease } from "../../shared/kube/election.ts";
+import type { Lease } from "../../shared/kube/leader-election.ts";
 import { merged } from "./merge.ts";
 import type { Pod } from "./pod.ts";
 import { DEPLOYMENTS } from "./resources.ts";
@@ -14,7 +14,7 @@ import { waitFor } from "./wait.ts";
 export type Values = Record<string, unknown>;
 
 const SHARD_CHART = join(ROOT, "charts/shard");
-const COMMON_VALUES = join(ROOT, "deploy/sandbox/shards/common.yaml");
+const COMMON_VALUES = join(ROOT, "tools/sandbox/shards/common.yaml");
 
 export interface ReleaseOptions {
   /** Whether to wait until the shard is ready. */

@@ -7,7 +7,7 @@ import {
 } from "node:http";
 import { text as readText } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../shared/process/log.ts";
+import { messageOf } from "../../shared/runtime/log.ts";
 import { waitFor } from "./wait.ts";
 
 export interface RequestOptions {

@@ -1,9 +1,9 @@
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll } from "@jest/globals";
-import { isRunning } from "../../deploy/sandbox/control.ts";
-import { start, stop } from "../../deploy/sandbox/host.ts";
-import { EVERYTHING, type Contents } from "../../deploy/sandbox/layout.ts";
+import { isRunning } from "../../tools/sandbox/control.ts";
+import { start, stop } from "../../tools/sandbox/host.ts";
+import { EVERYTHING, type Contents } from "../../tools/sandbox/layout.ts";
 import { unique } from "./names.ts";
 import { BUSY_FOLDER, RUN_FOLDER, workerFolder } from "./run-folder.ts";
 import { Sandbox } from "./sandbox.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "@jest/globals";
 import { OWNER_LABEL } from "../../shared/api/names.ts";
-import { breaches } from "../faults/support/audit-rules.ts";
+import { breaches } from "../e2e/faults/support/audit-rules.ts";
 
 const write = (shard: string, resource: string, code = 200, labels?: object) => ({
   shard,

@@ -3,8 +3,8 @@ import type { Resource } from "../../../shared/api/resources.ts";
 import { KubeClient, type Scope } from "../../../shared/kube/client.ts";
 import type { Credentials } from "../../../shared/kube/credentials.ts";
 import { hasStatus, KubeError } from "../../../shared/kube/error.ts";
-import { messageOf } from "../../../shared/process/log.ts";
-import { monotonic } from "../../../shared/process/time.ts";
+import { messageOf } from "../../../shared/runtime/log.ts";
+import { monotonic } from "../../../shared/runtime/clock.ts";
 
 export type List = <T extends KubeObject>(resource: Resource, scope?: Scope) => Promise<T[]>;
 

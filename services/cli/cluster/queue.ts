@@ -3,7 +3,7 @@ import { componentName } from "../../../shared/api/names.ts";
 import { SERVICES } from "../../../shared/api/resources.ts";
 import { pathOf } from "../../../shared/kube/client.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
-import { messageOf } from "../../../shared/process/log.ts";
+import { messageOf } from "../../../shared/runtime/log.ts";
 import type { Cluster } from "./cluster.ts";
 import type { InstalledShard } from "./shards.ts";
 

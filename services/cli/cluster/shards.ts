@@ -3,8 +3,8 @@ import { CONFIG_MAPS, LEASES, SHARDS } from "../../../shared/api/resources.ts";
 import type { Shard } from "../../../shared/api/shard.ts";
 import { parseConfig } from "../../../shared/config/load.ts";
 import type { Config } from "../../../shared/config/schema.ts";
-import type { Lease } from "../../../shared/kube/election.ts";
-import { toPeer, type Peer } from "../../../shared/sharding/peer.ts";
+import type { Lease } from "../../../shared/kube/leader-election.ts";
+import { toPeer, type Peer } from "../../../shared/model/peer.ts";
 import type { Cluster } from "./cluster.ts";
 
 /** A pod's name, null if no one leads, or undefined if the user may not read the Lease. */

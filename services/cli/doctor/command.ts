@@ -1,9 +1,9 @@
 import { ownerOf } from "../../../shared/api/names.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
-import { GATEWAY_API_OUTDATED } from "../../../shared/kube/http-route-schema.ts";
-import { messageOf } from "../../../shared/process/log.ts";
-import { REDIS_UNAVAILABLE } from "../../../shared/queue/diagnosis.ts";
+import { GATEWAY_API_OUTDATED } from "../../../shared/model/http-route-schema.ts";
+import { messageOf } from "../../../shared/runtime/log.ts";
+import { REDIS_UNAVAILABLE } from "../../controller/queue/diagnosis.ts";
 import { listVisibleObjects, place, type Placed } from "../cluster/objects.ts";
 import { readQueue } from "../cluster/queue.ts";
 import { pickShard, readConfig, readShards, type InstalledShard } from "../cluster/shards.ts";

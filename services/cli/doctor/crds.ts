@@ -10,7 +10,7 @@ import {
 } from "../../../shared/api/resources.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { Discovery } from "../../../shared/kube/discovery.ts";
-import { findSchemaProblem } from "../../../shared/kube/http-route-schema.ts";
+import { findSchemaProblem } from "../../../shared/model/http-route-schema.ts";
 import { readSpecSchema } from "../../../shared/kube/openapi.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { failed, failedBy, ok, type Outcome } from "./check.ts";

@@ -1,12 +1,8 @@
 import { namespaceOf, type Condition, type KubeObject } from "../../../shared/api/meta.ts";
 import { GATEWAYS } from "../../../shared/api/resources.ts";
-import type { ParentRef } from "../../../shared/config/gateway.ts";
+import type { ParentRef } from "../../../shared/api/http-route.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import {
-  parseLabelSelector,
-  satisfies,
-  type LabelSelectorSpec,
-} from "../../../shared/sharding/label-selector.ts";
+import { parseLabelSelector, satisfies, type LabelSelectorSpec } from "../../../shared/api/label-selector.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { Placed } from "../cluster/objects.ts";
 import { some } from "../terminal/text.ts";

@@ -1,5 +1,5 @@
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import { findDiagnosis } from "../../../shared/queue/diagnosis.ts";
+import { findDiagnosis } from "../../controller/queue/diagnosis.ts";
 import type { QueueFacts } from "../cluster/queue.ts";
 import type { InstalledShard } from "../cluster/shards.ts";
 import { count } from "../terminal/text.ts";

@@ -4,9 +4,9 @@ import { ownerOf } from "../../../shared/api/names.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import type { Location } from "../../../shared/routing/location.ts";
-import { MatchTable } from "../../../shared/routing/table.ts";
-import { ROUTE_CONFLICT } from "../../../shared/sharding/match-index.ts";
+import type { Location } from "../../../shared/model/location.ts";
+import { MatchTable } from "../../../shared/model/match-table.ts";
+import { ROUTE_CONFLICT } from "../../../shared/model/match-index.ts";
 
 export interface Taker {
   readonly object: RouteResource;
@@ -43,8 +43,11 @@ export function takersOf(objects: readonly RouteResource[], location: Location):
   return winner ? [winner, ...others] : [];
 }
 
-function best<Bid extends Omit<Taker, "routed">>(bids: readonly Bid[], location: Location): Bid | undefined {
-  const table = new MatchTable<Bid>();
+function best<MatchCandidate extends Omit<Taker, "routed">>(
+  bids: readonly MatchCandidate[],
+  location: Location,
+): MatchCandidate | undefined {
+  const table = new MatchTable<MatchCandidate>();
   for (const bid of bids) table.set(bid.match, bid, createdAt(bid.object));
   return table.find(location);
 }

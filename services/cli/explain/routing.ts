@@ -5,7 +5,7 @@ import { HTTP_ROUTES, TRAFFIC_SPLITS } from "../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { TrafficSplit } from "../../../shared/api/traffic-split.ts";
-import { memberKeys, olderFirst } from "../../../shared/sharding/splits.ts";
+import { memberKeys, olderFirst } from "../../../shared/model/splits.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 
 export interface Routing {

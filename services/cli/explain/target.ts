@@ -1,6 +1,6 @@
 import { HEADER_NAME } from "../../../shared/api/match.ts";
 import { ROUTE_RESOURCES, type Resource } from "../../../shared/api/resources.ts";
-import { locate, type Location } from "../../../shared/routing/location.ts";
+import { locate, type Location } from "../../../shared/model/location.ts";
 
 /** What the user may have meant. `shop.example.com` could be an object's name or a host, and has both. */
 export interface Target {

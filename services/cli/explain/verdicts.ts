@@ -1,14 +1,14 @@
 import { namespaceOf } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
 import { serviceNameOf } from "../../../shared/api/route-resource.ts";
-import type { Assignment } from "../../../shared/sharding/assign.ts";
-import type { Peer } from "../../../shared/sharding/peer.ts";
+import type { Assignment } from "../../../shared/ownership/assign.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
 import {
   findMismatch,
   formatMismatch,
   formatSelector,
   type Mismatch,
-} from "../../../shared/sharding/selector.ts";
+} from "../../../shared/ownership/selector.ts";
 import type { Placed } from "../cluster/objects.ts";
 
 export interface Verdict {

@@ -1,9 +1,10 @@
 import { namespaceOf } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
-import { checkHosts, type AllowedHost } from "../../../shared/sharding/allowed-hosts.ts";
-import type { Assignment } from "../../../shared/sharding/assign.ts";
-import type { Peer } from "../../../shared/sharding/peer.ts";
+import type { AllowedHost } from "../../../shared/config/selection.ts";
+import { checkHosts } from "../../../shared/model/allowed-hosts.ts";
+import type { Assignment } from "../../../shared/ownership/assign.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
 import { refOf, type ObjectRef, type Placed } from "../cluster/objects.ts";
 import { assignmentOf } from "../standing.ts";
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../../shared/process/log.ts";
+import { messageOf } from "../../../shared/runtime/log.ts";
 import { followLists } from "../cluster/follow.ts";
 import { EXIT_OK, type CommonOptions, type Invocation } from "../invocation.ts";
 import { renderStatus } from "./render.ts";

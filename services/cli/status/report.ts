@@ -1,6 +1,6 @@
 import type { Problem } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
-import { formatSelector } from "../../../shared/sharding/selector.ts";
+import { formatSelector } from "../../../shared/ownership/selector.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { listVisibleObjects, place, refOf, type ObjectRef, type Placed } from "../cluster/objects.ts";
 import { readQueue, type QueueFacts } from "../cluster/queue.ts";

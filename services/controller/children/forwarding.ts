@@ -1,6 +1,6 @@
 import type { Key } from "../../../shared/api/meta.ts";
-import type { Peer } from "../../../shared/sharding/peer.ts";
-import type { Member, Split } from "../../../shared/sharding/splits.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
+import type { Member, Split } from "../../../shared/model/splits.ts";
 
 /** Where an object's HTTPRoutes send its requests. */
 export interface Forwarding {

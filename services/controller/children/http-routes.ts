@@ -4,7 +4,7 @@ import type { Match } from "../../../shared/api/match.ts";
 import { splitKey, type KubeObject, type StringMap } from "../../../shared/api/meta.ts";
 import { MEMBERS_ANNOTATION, ROUTES_PREFIX, SPLIT_ANNOTATION } from "../../../shared/api/names.ts";
 import type { Config } from "../../../shared/config/schema.ts";
-import { matchesPerRule } from "../../../shared/kube/http-route-schema.ts";
+import { matchesPerRule } from "../../../shared/model/http-route-schema.ts";
 import { prune, type Schema } from "../../../shared/kube/openapi.ts";
 import type { AppNeeds } from "./app-needs.ts";
 import { toChunks } from "./chunks.ts";

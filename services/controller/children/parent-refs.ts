@@ -1,7 +1,7 @@
 import { namespaceOf, type KubeObject } from "../../../shared/api/meta.ts";
 import { PARENT_REFS_ANNOTATION } from "../../../shared/api/names.ts";
 import { quote } from "../../../shared/api/spec-error.ts";
-import type { ParentRef } from "../../../shared/config/gateway.ts";
+import type { ParentRef } from "../../../shared/api/http-route.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { ChildError } from "./apply.ts";
 

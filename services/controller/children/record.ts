@@ -1,10 +1,10 @@
 import { RETIRING_ANNOTATION, SHARD_LABEL, TENANT_LABEL } from "../../../shared/api/names.ts";
 import { HTTP_ROUTES, REFERENCE_GRANTS, type Resource } from "../../../shared/api/resources.ts";
-import type { Peer } from "../../../shared/sharding/peer.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
 import type { Child } from "./compare.ts";
 
 /** What records that a shard has objects in a namespace: a ReferenceGrant for its proxy alone, or an empty Lease. */
-export function desiredRecord(
+export function desiredNamespaceGrant(
   resource: Resource,
   { name, proxy }: Peer,
   tenant: string,

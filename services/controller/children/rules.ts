@@ -1,10 +1,15 @@
 /** The rules of a generated HTTPRoute: where requests go, over which protocol, and for how long. */
-import type { BackendRef, HttpRouteMatch, HttpRouteRule } from "../../../shared/api/http-route.ts";
+import type {
+  BackendRef,
+  HttpRouteMatch,
+  HttpRouteRule,
+  HttpRouteTimeouts,
+} from "../../../shared/api/http-route.ts";
 import { MATCH_LIMITS } from "../../../shared/api/match.ts";
 import { MIRROR_PORT, PROXY_PORT } from "../../../shared/api/names.ts";
-import { type HttpRouteTimeouts, setsTimeout } from "../../../shared/config/gateway.ts";
+import { setsTimeout } from "../../../shared/config/gateway.ts";
 import type { Config } from "../../../shared/config/schema.ts";
-import type { Peer } from "../../../shared/sharding/peer.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
 import type { AppNeeds } from "./app-needs.ts";
 import type { Chunk } from "./chunks.ts";
 import type { Forwarding } from "./forwarding.ts";

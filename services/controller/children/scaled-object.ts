@@ -5,7 +5,7 @@ import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import { PAUSED_ANNOTATION, PAUSED_REPLICAS_ANNOTATION, type Scaling } from "../../../shared/api/scaling.ts";
 import type { StringMap } from "../../../shared/api/meta.ts";
 import type { Config } from "../../../shared/config/schema.ts";
-import { type ScaledObject, TRIGGER_KEYS } from "../../../shared/scaling/autoscalers.ts";
+import { type ScaledObject, TRIGGER_KEYS } from "../../../shared/kube/autoscalers.ts";
 import { childMetadata } from "./metadata.ts";
 
 const POLLING_SECONDS = 15;

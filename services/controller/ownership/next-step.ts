@@ -3,8 +3,8 @@ import { ownerOf, UNCLAIMED } from "../../../shared/api/names.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import { assign, type Assignment } from "../../../shared/sharding/assign.ts";
-import type { Peer } from "../../../shared/sharding/peer.ts";
+import { assign, type Assignment } from "../../../shared/ownership/assign.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
 
 /** What one shard knows about one route object. */
 export interface Facts {
@@ -25,12 +25,12 @@ export interface Facts {
 export type Step =
   | { readonly do: "ignore" }
   /** Another shard has the first right to claim it, for now. */
-  | { readonly do: "wait"; readonly againInMs: number }
+  | { readonly do: "wait"; readonly requeueAfterMs: number }
   | { readonly do: "claim" }
-  | { readonly do: "keep"; readonly trouble?: Problem | undefined; readonly againInMs?: number }
+  | { readonly do: "keep"; readonly trouble?: Problem | undefined; readonly requeueAfterMs?: number }
   | { readonly do: "release" }
   /** Another shard owns it now. Once `quiet`, no route has sent to this one for the drain period. */
-  | { readonly do: "drain"; readonly quiet: boolean; readonly againInMs: number };
+  | { readonly do: "drain"; readonly quiet: boolean; readonly requeueAfterMs: number };
 
 export const OVERLAP = "Overlap";
 export { UNCLAIMED };
@@ -55,7 +55,8 @@ export function nextStep(facts: Facts, elapsedMs: number, periods: Config["hando
   const ahead = shardsAhead(facts);
   const claimInMs = ahead === Infinity ? Infinity : ahead * periods.failoverAfter - elapsedMs;
   if (claimInMs <= 0) return { do: "claim" };
-  if (!facts.held) return claimInMs === Infinity ? { do: "ignore" } : { do: "wait", againInMs: claimInMs };
+  if (!facts.held)
+    return claimInMs === Infinity ? { do: "ignore" } : { do: "wait", requeueAfterMs: claimInMs };
 
   // With its owner gone and no successor, only a shard that still serves it can release it in good order.
   if (facts.assignment.selecting.length === 0 && !ownerAmong(facts)) return { do: "claim" };
@@ -63,7 +64,7 @@ export function nextStep(facts: Facts, elapsedMs: number, periods: Config["hando
   return {
     do: "drain",
     quiet: quietInMs <= 0,
-    againInMs: Math.min(claimInMs, quietInMs > 0 ? quietInMs : Infinity),
+    requeueAfterMs: Math.min(claimInMs, quietInMs > 0 ? quietInMs : Infinity),
   };
 }
 
@@ -79,7 +80,7 @@ function ownersStep(
   if (selecting.length === 0) {
     if (elapsedMs >= gracePeriod) return { do: "release" };
     const message = `no shard selects this object, and shard ${shard} serves it only for its grace period; label it for a shard, or extend a shard's selector`;
-    return { do: "keep", trouble: { reason: UNCLAIMED, message }, againInMs: gracePeriod - elapsedMs };
+    return { do: "keep", trouble: { reason: UNCLAIMED, message }, requeueAfterMs: gracePeriod - elapsedMs };
   }
   if (winner === shard || (winner === undefined && selecting.includes(shard))) {
     const message = `shards ${overlap.join(", ")} select this object with the same priority; give one a higher shard.priority, narrow a selector, or put them in one shard.pool`;
@@ -89,7 +90,7 @@ function ownersStep(
   const trouble = { reason: HANDOVER_STUCK, message };
   return elapsedMs >= failoverAfter || reports(facts.resource, trouble)
     ? { do: "keep", trouble }
-    : { do: "keep", againInMs: failoverAfter - elapsedMs };
+    : { do: "keep", requeueAfterMs: failoverAfter - elapsedMs };
 }
 
 /** A restart begins every period anew, and must not take back what was reported when one ran out. */

@@ -1,9 +1,9 @@
 import { namespaceOf, type Key } from "../../../shared/api/meta.ts";
 import type { Config } from "../../../shared/config/schema.ts";
-import type { Clock } from "../../../shared/process/time.ts";
-import { assign } from "../../../shared/sharding/assign.ts";
-import type { Peers } from "../../../shared/sharding/peers.ts";
-import type { ShardView } from "../../../shared/sharding/shard-view.ts";
+import type { Clock } from "../../../shared/runtime/clock.ts";
+import { assign } from "../../../shared/ownership/assign.ts";
+import type { Peers } from "../../../shared/ownership/peers.ts";
+import type { ShardView } from "../../../shared/ownership/shard-view.ts";
 import type { GeneratedRoutes } from "../children/generated-routes.ts";
 import { nextStep, situationOf, type Facts, type Step } from "./next-step.ts";
 
@@ -66,7 +66,7 @@ export class Standings {
     if (!resource || !namespaceLabels || !this.#peers.get(shard)) return undefined;
 
     const selected = view.selects(resource);
-    const held = view.holds(resource);
+    const held = view.ownsOrDrains(resource);
     if (!selected && !held) return undefined;
     const peers = this.#peers.all;
     const owned = view.owns(resource);

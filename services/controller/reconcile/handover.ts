@@ -1,7 +1,7 @@
 /** The three writes by which a route object changes hands: claim, end of drain, and release. */
 import { namespaceOf } from "../../../shared/api/meta.ts";
 import { OWNER_LABEL, ownerOf, servesLabel, SPLIT_READY_ANNOTATION } from "../../../shared/api/names.ts";
-import type { Outcome } from "../../../shared/queue/runner.ts";
+import type { Outcome } from "../queue/runner.ts";
 import { ChildError } from "../children/apply.ts";
 import { UNCLAIMED } from "../ownership/next-step.ts";
 import { ensureRecord } from "./namespace.ts";
@@ -35,8 +35,8 @@ export async function drain(pass: Pass, parent: Parent): Promise<Outcome> {
     if (report === "unknown") return 0;
     return report.open > 0 ? drainPeriod : drainPeriod - report.idleMs;
   });
-  const againInMs = Math.max(0, ...waits);
-  if (againInMs > 0) return { againInMs };
+  const requeueAfterMs = Math.max(0, ...waits);
+  if (requeueAfterMs > 0) return { requeueAfterMs };
 
   const { name } = pass.self;
   await parent.setMetadata({ labels: { [servesLabel(name)]: null } });

@@ -2,9 +2,9 @@ import type { HttpRoute } from "../../../shared/api/http-route.ts";
 import type { Problem } from "../../../shared/api/meta.ts";
 import { servesLabel, servingShards, SPLIT_READY_ANNOTATION } from "../../../shared/api/names.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
-import type { Finding } from "../../../shared/kube/conditions.ts";
-import type { Outcome } from "../../../shared/queue/runner.ts";
-import { readyMark } from "../../../shared/sharding/splits.ts";
+import type { DesiredCondition } from "../../../shared/kube/conditions.ts";
+import type { Outcome } from "../queue/runner.ts";
+import { readyMark } from "../../../shared/model/splits.ts";
 import { ChildError } from "../children/apply.ts";
 import { hasGateway } from "../cluster.ts";
 import { HANDOVER_STUCK, reports } from "../ownership/next-step.ts";
@@ -32,7 +32,7 @@ interface Routing {
 export async function keep(
   pass: Pass,
   parent: Parent,
-  step: { trouble?: Problem | undefined; againInMs?: number },
+  step: { trouble?: Problem | undefined; requeueAfterMs?: number },
   ownedForMs: number,
 ): Promise<Outcome> {
   const { cluster, self } = pass;
@@ -70,7 +70,7 @@ export async function keep(
     ? Math.max(INTERCEPTOR_RECHECK_MS, Math.min(ownedForMs / 4, 2000))
     : Infinity;
   return {
-    againInMs: Math.min(step.againInMs ?? Infinity, stuckInMs > 0 ? stuckInMs : Infinity, recheck),
+    requeueAfterMs: Math.min(step.requeueAfterMs ?? Infinity, stuckInMs > 0 ? stuckInMs : Infinity, recheck),
     failed: routing.retry === true || (workloadProblem ?? scalingProblem) !== undefined,
   };
 }
@@ -132,7 +132,7 @@ async function findWorkloadProblem(
     : undefined;
 }
 
-function readiness(shard: string, problem: Problem | undefined): Finding {
+function readiness(shard: string, problem: Problem | undefined): DesiredCondition {
   return problem
     ? { status: "False", ...problem }
     : { status: "True", reason: "Served", message: `served by shard ${shard}` };

@@ -2,11 +2,11 @@
 import { keyOf, makeKey, type Key } from "../../../shared/api/meta.ts";
 import { servesLabel } from "../../../shared/api/names.ts";
 import { NAMESPACES, REFERENCE_GRANTS, ROUTE_RESOURCES } from "../../../shared/api/resources.ts";
-import type { Outcome } from "../../../shared/queue/runner.ts";
-import { recordResource } from "../../../shared/sharding/watch-shard.ts";
+import type { Outcome } from "../queue/runner.ts";
+import { namespaceGrantResource } from "../../../shared/ownership/shard-informers.ts";
 import { applyChild, deleteChild, patchChild, type Author } from "../children/apply.ts";
 import { patchFor } from "../children/compare.ts";
-import { desiredRecord } from "../children/record.ts";
+import { desiredNamespaceGrant } from "../children/record.ts";
 import type { Cluster } from "../cluster.ts";
 import { listLabelled } from "./list-labelled.ts";
 import { StaleError, type Pass } from "./pass.ts";
@@ -25,7 +25,7 @@ export async function reconcileNamespace(pass: Pass, namespace: string): Promise
   const { view, standings, routes } = pass.cluster;
   const needed = view.stores.objects
     .inNamespace(namespace)
-    .some((object) => view.holds(object) || standings.of(keyOf(object))?.step.do === "claim");
+    .some((object) => view.ownsOrDrains(object) || standings.of(keyOf(object))?.step.do === "claim");
   if (needed) await ensureRecord(pass, namespace);
   else if (!routes.anySendHere(namespace)) await retireRecords(pass, namespace);
   return {};
@@ -38,11 +38,11 @@ export async function reconcileNamespace(pass: Pass, namespace: string): Promise
  */
 async function retireRecords(pass: Pass, namespace: string): Promise<void> {
   const { cluster, kube, self } = pass;
-  const resource = recordResource(cluster.config);
+  const resource = namespaceGrantResource(cluster.config);
   if (!resource) return;
   const author: Author = { isNew: false, confirm: () => confirmUnused(pass, namespace) };
-  for (const record of cluster.view.recordsOf(namespace)) {
-    const mark = patchFor(record, desiredRecord(resource, self, namespace, { retiring: true }));
+  for (const record of cluster.view.namespaceGrantsOf(namespace)) {
+    const mark = patchFor(record, desiredNamespaceGrant(resource, self, namespace, { retiring: true }));
     await deleteChild(
       kube,
       author,
@@ -67,17 +67,21 @@ export async function confirmRecord({ kube, self }: Pass, namespace: string): Pr
     kube,
     SHARD,
     REFERENCE_GRANTS,
-    desiredRecord(REFERENCE_GRANTS, self, namespace),
+    desiredNamespaceGrant(REFERENCE_GRANTS, self, namespace),
     undefined,
   );
 }
 
 /** Gives true unless the cache already had the record as it should be. */
 export async function ensureRecord({ cluster, kube, self }: Pass, namespace: string): Promise<boolean> {
-  const resource = recordResource(cluster.config);
+  const resource = namespaceGrantResource(cluster.config);
   if (!resource) return false;
-  const desired = desiredRecord(resource, self, namespace);
-  const known = cluster.view.stores.records.find(resource, self.proxy.namespace, desired.metadata.name);
+  const desired = desiredNamespaceGrant(resource, self, namespace);
+  const known = cluster.view.stores.namespaceGrants.find(
+    resource,
+    self.proxy.namespace,
+    desired.metadata.name,
+  );
   if (known && !patchFor(known, desired)) return false;
 
   const running = writing.get(cluster) ?? new Map<string, Promise<unknown>>();

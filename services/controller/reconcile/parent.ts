@@ -3,7 +3,7 @@ import { keyOf, namespaceOf, type Key } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
 import { routeResourceOf, type Resource } from "../../../shared/api/resources.ts";
 import type { RouteResource, RouteStatus } from "../../../shared/api/route-resource.ts";
-import { findCondition, updateConditions, type Finding } from "../../../shared/kube/conditions.ts";
+import { findCondition, updateConditions, type DesiredCondition } from "../../../shared/kube/conditions.ts";
 import type { Author } from "../children/apply.ts";
 import { StaleError, type Pass } from "./pass.ts";
 
@@ -47,7 +47,7 @@ export class Parent implements Author {
 
   /** Writes only if something differs, and records an Event for each problem that is new. */
   async setStatus(
-    findings: Readonly<Record<string, Finding | undefined>>,
+    findings: Readonly<Record<string, DesiredCondition | undefined>>,
     fields: Omit<RouteStatus, "conditions"> = {},
   ): Promise<void> {
     const { kube, recordEvent, now } = this.#pass;

@@ -1,20 +1,10 @@
 import type { Key, Problem } from "../../../shared/api/meta.ts";
 import type { KubeApi } from "../../../shared/kube/client.ts";
 import type { RecordEvent } from "../../../shared/kube/events.ts";
-import type { Workload } from "../../../shared/scaling/scale.ts";
-import type { Peer } from "../../../shared/sharding/peer.ts";
+import type { Workload } from "../../../shared/kube/scale.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
+import type { RouteReport } from "../../../shared/protocol/route-report.ts";
 import type { Cluster } from "../cluster.ts";
-
-/** What an interceptor says of one route object. */
-export interface RouteReport {
-  readonly uid: string;
-  readonly generation: number;
-  /** The id of the split that it applies. */
-  readonly split?: string | undefined;
-  /** Held and open requests. */
-  readonly open: number;
-  readonly idleMs: number;
-}
 
 export interface InterceptorAnswer {
   readonly ready: boolean;

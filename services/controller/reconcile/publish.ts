@@ -17,7 +17,7 @@ import {
 } from "../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
-import type { Bid } from "../../../shared/sharding/match-index.ts";
+import type { MatchCandidate } from "../../../shared/model/match-index.ts";
 import { appNeedsOf } from "../children/app-needs.ts";
 import { applyChild, deleteChild, NameTakenError } from "../children/apply.ts";
 import { matchIdsOf } from "../children/chunks.ts";
@@ -128,7 +128,7 @@ function routesFor(
 function matchesToPublish(cluster: Cluster, route: RouteObject, existing: readonly HttpRoute[]): Match[] {
   let carried: Set<string> | undefined;
   const published = new Map<string, Set<string> | "opted out">();
-  const isPublished = ({ route: heir, split, match }: Bid): boolean => {
+  const isPublished = ({ route: heir, split, match }: MatchCandidate): boolean => {
     if (split) return split.published;
     if (!published.has(heir.key)) {
       const resource = cluster.view.served(heir.key)?.resource;
@@ -143,7 +143,7 @@ function matchesToPublish(cluster: Cluster, route: RouteObject, existing: readon
   };
 
   return route.matches.filter((match) => {
-    const [winner] = cluster.matches.bidsFor(match);
+    const [winner] = cluster.matches.candidatesFor(match);
     if (!winner) return false;
     if ((winner.split?.head ?? winner.route).key === route.key) return true;
     return (carried ??= matchIdsOf(existing)).has(match.id) && !isPublished(winner);

@@ -6,7 +6,7 @@ import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { RouteStatus } from "../../../shared/api/route-resource.ts";
 import { findServicePort, type Service } from "../../../shared/kube/backends.ts";
 import type { Store } from "../../../shared/kube/store.ts";
-import { ROUTE_CONFLICT, type MatchIndex } from "../../../shared/sharding/match-index.ts";
+import { ROUTE_CONFLICT, type MatchIndex } from "../../../shared/model/match-index.ts";
 
 export function findConflict(matches: MatchIndex, route: RouteObject): Problem | undefined {
   if (matches.hiddenBy(route)) {
@@ -15,8 +15,8 @@ export function findConflict(matches: MatchIndex, route: RouteObject): Problem |
       message: `InterceptorRoute ${route.name} routes this app's traffic now; delete this object once you no longer need it`,
     };
   }
-  for (const { match, split } of matches.bidsOf(route.key)) {
-    const [winner] = matches.bidsFor(match);
+  for (const { match, split } of matches.candidatesOf(route.key)) {
+    const [winner] = matches.candidatesFor(match);
     if (!winner || winner.route.key === route.key || (split && winner.split?.key === split.key)) continue;
     const { kind, namespace, name } = winner.route;
     // Which objects another tenant has is none of this one's business.

@@ -1,6 +1,6 @@
 import { splitKey, type Key } from "../../../shared/api/meta.ts";
 import { NAMESPACES, TRAFFIC_SPLITS } from "../../../shared/api/resources.ts";
-import type { Outcome } from "../../../shared/queue/runner.ts";
+import type { Outcome } from "../queue/runner.ts";
 import type { Cluster } from "../cluster.ts";
 import { reconcileNamespace } from "./namespace.ts";
 import { StaleError, type Effects } from "./pass.ts";
@@ -19,10 +19,10 @@ export async function reconcile(cluster: Cluster, effects: Effects, key: Key): P
   const self = peers.get(view.identity.name);
   if (!self) return {};
   // What a cache lacks while it cannot be filled must not be taken for deleted.
-  const { objects, namespaces, records } = view.stores;
+  const { objects, namespaces, namespaceGrants } = view.stores;
   const synced =
     [objects, namespaces, splits.store, routes.store, services].every((store) => store.isSynced(namespace)) &&
-    [records, shards].every((store) => store.isSynced());
+    [namespaceGrants, shards].every((store) => store.isSynced());
   if (!synced) throw new StaleError("a watch is down");
 
   const pass = { ...effects, cluster, self };

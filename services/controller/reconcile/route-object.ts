@@ -1,6 +1,6 @@
 import type { Key } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
-import type { Outcome } from "../../../shared/queue/runner.ts";
+import type { Outcome } from "../queue/runner.ts";
 import { HANDOVER_STUCK, reports, type Facts } from "../ownership/next-step.ts";
 import { claim, drain, release } from "./handover.ts";
 import { keep } from "./keep.ts";
@@ -29,9 +29,9 @@ export async function reconcileRouteObject(pass: Pass, key: Key): Promise<Outcom
   }
   switch (step.do) {
     case "ignore":
-      return { againInMs: livenessRecheck(pass, facts) };
+      return { requeueAfterMs: livenessRecheck(pass, facts) };
     case "wait":
-      return { againInMs: Math.min(step.againInMs, livenessRecheck(pass, facts)) };
+      return { requeueAfterMs: Math.min(step.requeueAfterMs, livenessRecheck(pass, facts)) };
     case "claim": {
       // An object that was another shard's is not in this one's view until the claim comes back as an event.
       const inView = view.served(key) !== undefined && parent.isNew;
@@ -41,14 +41,14 @@ export async function reconcileRouteObject(pass: Pass, key: Key): Promise<Outcom
     case "keep": {
       // After a restart, a winner that died long ago counts as alive until just about when it would count as stuck.
       const unsure = step.trouble?.reason === HANDOVER_STUCK && !reports(facts.resource, step.trouble);
-      const againInMs = unsure ? livenessRecheck(pass, facts) : Infinity;
-      return keep(pass, parent, againInMs === Infinity ? step : { againInMs }, standing.elapsedMs);
+      const requeueAfterMs = unsure ? livenessRecheck(pass, facts) : Infinity;
+      return keep(pass, parent, requeueAfterMs === Infinity ? step : { requeueAfterMs }, standing.elapsedMs);
     }
     case "release":
       return release(pass, parent);
     case "drain": {
-      const { againInMs = Infinity } = step.quiet ? await drain(pass, parent) : {};
-      return { againInMs: Math.min(againInMs, step.againInMs, livenessRecheck(pass, facts)) };
+      const { requeueAfterMs = Infinity } = step.quiet ? await drain(pass, parent) : {};
+      return { requeueAfterMs: Math.min(requeueAfterMs, step.requeueAfterMs, livenessRecheck(pass, facts)) };
     }
   }
 }

@@ -1,7 +1,7 @@
 import { namespaceOf, type Problem } from "../../../shared/api/meta.ts";
 import { APPLIED_ANNOTATION, OWNER_LABEL, PARENT_LABEL } from "../../../shared/api/names.ts";
 import { SCALED_OBJECTS } from "../../../shared/api/resources.ts";
-import type { ScaledObject } from "../../../shared/scaling/autoscalers.ts";
+import type { ScaledObject } from "../../../shared/kube/autoscalers.ts";
 import { applyChild, ChildError, deleteChild, patchChild } from "../children/apply.ts";
 import { desiredScaledObject } from "../children/scaled-object.ts";
 import type { Parent } from "./parent.ts";

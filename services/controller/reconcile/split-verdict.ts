@@ -3,7 +3,7 @@ import { ROUTE_RESOURCES } from "../../../shared/api/resources.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { AcceptedSplit, TrafficSplit } from "../../../shared/api/traffic-split.ts";
 import type { Store } from "../../../shared/kube/store.ts";
-import { memberKeys, olderFirst, type Splits } from "../../../shared/sharding/splits.ts";
+import { memberKeys, olderFirst, type Splits } from "../../../shared/model/splits.ts";
 
 export type Members = Omit<AcceptedSplit, "mirrorBy">;
 

@@ -5,10 +5,10 @@ import { isAnnotated, ownerOf, SKIP_ROUTE_ANNOTATION, SPLIT_ANNOTATION } from ".
 import { TRAFFIC_SPLITS } from "../../../shared/api/resources.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { AcceptedSplit, TrafficSplit } from "../../../shared/api/traffic-split.ts";
-import { findCondition, updateConditions, type Finding } from "../../../shared/kube/conditions.ts";
-import { keepsMirrorPercent } from "../../../shared/kube/http-route-schema.ts";
-import type { Outcome } from "../../../shared/queue/runner.ts";
-import { canLeadSplit, memberKeys, splitId } from "../../../shared/sharding/splits.ts";
+import { findCondition, updateConditions, type DesiredCondition } from "../../../shared/kube/conditions.ts";
+import { keepsMirrorPercent } from "../../../shared/model/http-route-schema.ts";
+import type { Outcome } from "../queue/runner.ts";
+import { canLeadSplit, memberKeys, splitId } from "../../../shared/model/splits.ts";
 import { hasGateway, type Cluster } from "../cluster.ts";
 import type { Pass } from "./pass.ts";
 import { existingMembers, judgeSplit } from "./split-verdict.ts";
@@ -33,7 +33,7 @@ export async function reconcileSplit({ cluster, kube, recordEvent, now }: Pass, 
     : { ...verdict.members, mirrorBy: mirrorBy(cluster) };
   const next: TrafficSplit = { ...split, status: { ...before, accepted } };
   const published = accepted && isPublished(cluster, next) ? splitId(next) : undefined;
-  const ready: Finding = verdict.problem
+  const ready: DesiredCondition = verdict.problem
     ? { status: "False", ...verdict.problem }
     : progress(cluster, next, published);
 
@@ -76,7 +76,7 @@ function progress(
   { splits, view, config }: Cluster,
   resource: TrafficSplit,
   published: string | undefined,
-): Finding {
+): DesiredCondition {
   const split = splits.resolve(resource);
   const servedHere = (key: Key): boolean => !hasGateway(config) && view.served(key) !== undefined;
   const waiting = [...(split?.backends ?? []), ...(split?.mirrors ?? [])]

@@ -14,7 +14,7 @@ export function takeCensus(cluster: Cluster): Census {
   for (const object of view.stores.objects.values()) {
     const ready = findCondition(object.status?.conditions, "Ready");
     if (ownerOf(object) === undefined && ready?.reason === UNCLAIMED) census.unclaimed.push(keyOf(object));
-    if (!view.holds(object)) continue;
+    if (!view.ownsOrDrains(object)) continue;
 
     const key = keyOf(object);
     const standing = standings.of(key);

@@ -1,5 +1,5 @@
 import type { Key, Problem } from "../../../shared/api/meta.ts";
-import type { Finding } from "../../../shared/kube/conditions.ts";
+import type { DesiredCondition } from "../../../shared/kube/conditions.ts";
 import { HANDOVER_STUCK, OVERLAP, UNCLAIMED } from "../ownership/next-step.ts";
 import type { Census } from "./census.ts";
 
@@ -14,7 +14,7 @@ export interface ShardFacts {
   readonly problems: readonly Problem[];
 }
 
-export type Findings = Readonly<Record<string, Finding | undefined>>;
+export type Findings = Readonly<Record<string, DesiredCondition | undefined>>;
 
 const EXAMPLES = 3;
 
@@ -48,14 +48,14 @@ export function healthOf(findings: Findings): string {
   return pressing?.[1]?.reason ?? "Healthy";
 }
 
-function listing(reason: string, keys: readonly Key[], predicate: string): Finding | undefined {
+function listing(reason: string, keys: readonly Key[], predicate: string): DesiredCondition | undefined {
   if (keys.length === 0) return undefined;
   const examples = keys.toSorted().slice(0, EXAMPLES).join(", ");
   const message = `${keys.length} object(s) ${predicate}, such as ${examples}; "shardgate explain" says why`;
   return { status: "True", reason, message };
 }
 
-function drained(departing: number, records: number): Finding {
+function drained(departing: number, records: number): DesiredCondition {
   return departing + records === 0
     ? { status: "True", reason: "Drained", message: "the shard serves nothing" }
     : {

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { hasStatus } from "../../../shared/kube/error.ts";
-import { messageOf } from "../../../shared/process/log.ts";
-import type { ServiceContext } from "../../../shared/process/service.ts";
-import { monotonic, repeat } from "../../../shared/process/time.ts";
+import { messageOf } from "../../../shared/runtime/log.ts";
+import type { ServiceContext } from "../../../shared/service/run-service.ts";
+import { monotonic, repeat } from "../../../shared/runtime/clock.ts";
 import type { Cluster } from "../cluster.ts";
 import { ShardReporter, type Health } from "./reporter.ts";
 
@@ -20,7 +20,7 @@ export async function keepReported(
   let current = false;
   let last: Health | undefined;
   let failure: string | undefined;
-  const unsubscribe = [view, view.stores.records, shards, routes.store, liveness].map((source) =>
+  const unsubscribe = [view, view.stores.namespaceGrants, shards, routes.store, liveness].map((source) =>
     source.onChange(() => (current = false)),
   );
 

@@ -5,7 +5,7 @@ import { SHARDS } from "../../../shared/api/resources.ts";
 import type { Shard, ShardStatus } from "../../../shared/api/shard.ts";
 import type { KubeApi } from "../../../shared/kube/client.ts";
 import { findCondition, updateConditions } from "../../../shared/kube/conditions.ts";
-import { formatSelector } from "../../../shared/sharding/selector.ts";
+import { formatSelector } from "../../../shared/ownership/selector.ts";
 import type { Cluster } from "../cluster.ts";
 import { takeCensus } from "./census.ts";
 import { healthOf, shardFindings } from "./findings.ts";
@@ -46,7 +46,7 @@ export class ShardReporter {
       census,
       serving: this.#isServing(shard, health.interceptorReady, now),
       draining: self.draining,
-      records: view.stores.records.size,
+      records: view.stores.namespaceGrants.size,
       problems: [
         ...health.problems,
         ...(gatewaySilentMs > GATEWAY_PATIENCE_MS ? [this.#gatewayProblem()] : []),

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { messageOf } from "../../../shared/process/log.ts";
+import { messageOf } from "../../../shared/runtime/log.ts";
 import { type ParsedHead, Parser } from "./llhttp.ts";
 
 /** The version in the image, and the one that the tests run on. */

@@ -4,7 +4,7 @@ import {
   LOAD_VERSION,
   type LoadMessage,
   REPORT_INTERVAL_MS,
-} from "../../../shared/load/messages.ts";
+} from "../../../shared/protocol/load-stream.ts";
 import { type LoadObserver, RouteLoad } from "./route-load.ts";
 
 /** A reader this far behind is hung. Dropping it frees the memory, and it gets a snapshot when it returns. */

@@ -1,4 +1,4 @@
-import type { LoadSample } from "../../../shared/load/messages.ts";
+import type { LoadSample } from "../../../shared/protocol/load-stream.ts";
 
 /** What a route needs from its meter. */
 export interface LoadObserver {

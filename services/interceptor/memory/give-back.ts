@@ -1,6 +1,6 @@
-import type { Logger } from "../../../shared/process/log.ts";
-import { releaseMemory } from "../../../shared/process/memory.ts";
-import { repeat } from "../../../shared/process/time.ts";
+import type { Logger } from "../../../shared/runtime/log.ts";
+import { releaseMemory } from "../../../shared/runtime/memory.ts";
+import { repeat } from "../../../shared/runtime/clock.ts";
 import type { MemoryBudget } from "./budget.ts";
 
 const INTERVAL_MS = 1000;

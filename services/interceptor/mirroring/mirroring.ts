@@ -7,7 +7,7 @@ import { fieldsBytes, requestBytes } from "../memory/footprint.ts";
 import { answer, refusalResponse } from "../pipeline/answer.ts";
 import { Exchange, type ExchangeContext } from "../pipeline/exchange.ts";
 import type { BodyTap } from "../pipeline/request-body.ts";
-import { locate, type Location } from "../../../shared/routing/location.ts";
+import { locate, type Location } from "../../../shared/model/location.ts";
 import type { Route } from "../routing/route.ts";
 import type { Router } from "../routing/router.ts";
 import { Split } from "../routing/split.ts";

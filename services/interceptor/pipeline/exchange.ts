@@ -4,7 +4,7 @@ import { fieldValue, withoutFields } from "../http/fields.ts";
 import type { Client, ClientObserver, Fields, ResponseHead } from "../http/message.ts";
 import { forwardedFields, withHost } from "../http/request-head.ts";
 import type { WholeResponse } from "../http/responses.ts";
-import type { Location } from "../../../shared/routing/location.ts";
+import type { Location } from "../../../shared/model/location.ts";
 import type { MemoryBudget } from "../memory/budget.ts";
 import { EXCHANGE_BYTES } from "../memory/footprint.ts";
 import type { HeldRequest, Route } from "../routing/route.ts";

@@ -1,6 +1,6 @@
 /** Google Cloud's load balancers send traffic only to pods that answer `GET /` on the serving port with 200. */
 import { isIP } from "node:net";
-import type { Location } from "../../../shared/routing/location.ts";
+import type { Location } from "../../../shared/model/location.ts";
 import { fieldValue } from "../http/fields.ts";
 import type { RequestHead } from "../http/message.ts";
 import { textResponse, type WholeResponse } from "../http/responses.ts";

@@ -2,7 +2,7 @@ import type { RequestHandler } from "../downstream/listener.ts";
 import { fieldValue } from "../http/fields.ts";
 import type { Client, RequestHead } from "../http/message.ts";
 import type { Mirroring } from "../mirroring/mirroring.ts";
-import { locate } from "../../../shared/routing/location.ts";
+import { locate } from "../../../shared/model/location.ts";
 import type { Route } from "../routing/route.ts";
 import type { Router } from "../routing/router.ts";
 import { Split } from "../routing/split.ts";

@@ -4,7 +4,7 @@ import type { KubeObject } from "../../../shared/api/meta.ts";
 import type { StaticResponse } from "../../../shared/api/route-object.ts";
 import { fieldValue, sortFields, toFieldValue, withoutFields } from "../http/fields.ts";
 import { type WholeResponse, wholeResponse } from "../http/responses.ts";
-import { decodeSegment } from "../../../shared/routing/location.ts";
+import { decodeSegment } from "../../../shared/model/location.ts";
 
 export const RESPONSE_BODY_LABEL = "http.keda.sh/response-body";
 

@@ -1,15 +1,15 @@
 import type { Key } from "../../../shared/api/meta.ts";
-import { type Bid, MatchIndex } from "../../../shared/sharding/match-index.ts";
-import type { ShardView } from "../../../shared/sharding/shard-view.ts";
-import type { Split } from "../../../shared/sharding/splits.ts";
-import type { ShardWatch } from "../../../shared/sharding/watch-shard.ts";
+import { type MatchCandidate, MatchIndex } from "../../../shared/model/match-index.ts";
+import type { ShardView } from "../../../shared/ownership/shard-view.ts";
+import type { Split } from "../../../shared/model/splits.ts";
+import type { ShardInformers } from "../../../shared/ownership/shard-informers.ts";
 import type { Router } from "./router.ts";
 import type { SplitPlan } from "./split.ts";
 
 /** Keeps the router in step with what the shard serves. Each change touches only its own entries. */
 export function followShard(
   router: Router,
-  { view, splits, peers }: Pick<ShardWatch, "view" | "splits" | "peers">,
+  { view, splits, peers }: Pick<ShardInformers, "view" | "splits" | "peers">,
 ): void {
   // A split is resolved anew at every change that concerns it, and all its matches share the result.
   const plans = new WeakMap<Split, SplitPlan>();
@@ -17,7 +17,7 @@ export function followShard(
     if (!plans.has(split)) plans.set(split, planSplit(split, view));
     return plans.get(split)!;
   };
-  const assign = ({ match, route, split }: Bid): void =>
+  const assign = ({ match, route, split }: MatchCandidate): void =>
     router.assign(match, split ? planOf(split) : route.key, route.createdAt);
 
   for (const { route } of view.allServed()) router.setRoute(route);

@@ -3,8 +3,8 @@ import type { RouteLoad } from "../load/route-load.ts";
 import type { RouteTally } from "../telemetry/tally.ts";
 import type { Backend, BackendOwner } from "../upstream/backend.ts";
 import type { Backends } from "../upstream/backends.ts";
-import type { Location } from "../../../shared/routing/location.ts";
-import { MatchTable } from "../../../shared/routing/table.ts";
+import type { Location } from "../../../shared/model/location.ts";
+import { MatchTable } from "../../../shared/model/match-table.ts";
 
 export interface HeldRequest {
   /** Looks again for somewhere to go, and may stay held. */

@@ -4,10 +4,10 @@ import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { LoadMeter } from "../load/meter.ts";
 import { RouteTally } from "../telemetry/tally.ts";
 import type { Backends } from "../upstream/backends.ts";
-import type { Location } from "../../../shared/routing/location.ts";
+import type { Location } from "../../../shared/model/location.ts";
 import { Route } from "./route.ts";
 import { Split, type SplitPlan } from "./split.ts";
-import { MatchTable } from "../../../shared/routing/table.ts";
+import { MatchTable } from "../../../shared/model/match-table.ts";
 
 /** A gateway that lags this many drain periods is not lagging: something else sends that traffic. */
 const MAX_LINGER_PERIODS = 10;

@@ -1,4 +1,4 @@
-import type { Logger } from "../../../shared/process/log.ts";
+import type { Logger } from "../../../shared/runtime/log.ts";
 import type { Fields, RequestHead } from "../http/message.ts";
 import type { Awaited } from "../pipeline/hold.ts";
 import { CLIENT_LEFT, type Refusal } from "../pipeline/refusals.ts";

@@ -1,5 +1,5 @@
 import type { EndpointSlice, Service } from "../../../shared/kube/backends.ts";
-import { MultiMap } from "../../../shared/process/multimap.ts";
+import { MultiMap } from "../../../shared/runtime/multimap.ts";
 import { Backend, type BackendOwner } from "./backend.ts";
 import type { Dialer } from "./dialer.ts";
 import { type BackendTarget, resolveBackend } from "./resolve.ts";

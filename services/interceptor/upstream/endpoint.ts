@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
-import { backoff } from "../../../shared/process/time.ts";
+import { backoff } from "../../../shared/runtime/clock.ts";
 import type { MemoryBudget } from "../memory/budget.ts";
 import type { CallObserver } from "./call.ts";
 import type { Address, Destination, Dialer, DialRequest } from "./dialer.ts";

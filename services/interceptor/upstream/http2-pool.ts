@@ -1,5 +1,5 @@
 import { type ClientHttp2Session, connect } from "node:http2";
-import { messageOf } from "../../../shared/process/log.ts";
+import { messageOf } from "../../../shared/runtime/log.ts";
 import { SESSION_WINDOW, sessionOptions } from "../http/http2.ts";
 import { superviseSession } from "../http/http2-watchdog.ts";
 import { surviveGoAway } from "../http/http2-workarounds.ts";

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
-import { messageOf } from "../../../shared/process/log.ts";
+import { messageOf } from "../../../shared/runtime/log.ts";
 
 type Settings = InterceptorSettings["upstream"]["tls"];
 

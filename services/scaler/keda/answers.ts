@@ -1,7 +1,7 @@
 /** What KEDA is told about an app. KEDA keeps its own cooldown, and its HPA its own windows. */
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { Target } from "../../../shared/api/scaling.ts";
-import type { ScaledObject } from "../../../shared/scaling/autoscalers.ts";
+import type { ScaledObject } from "../../../shared/kube/autoscalers.ts";
 import { type Demand, replicasFor } from "../load/demand.ts";
 import type { Activity } from "../load/ledger.ts";
 import { MIN_IDLE_MS } from "../native/decide.ts";

@@ -8,7 +8,7 @@ import {
 import { type Key, makeKey } from "../../../shared/api/meta.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import { quote } from "../../../shared/api/spec-error.ts";
-import { TRIGGER_KEYS } from "../../../shared/scaling/autoscalers.ts";
+import { TRIGGER_KEYS } from "../../../shared/kube/autoscalers.ts";
 import { type Demand, stableWindowOf, type Windows } from "../load/demand.ts";
 import { isActive, metricName, metricValue, qualifiedMetricName, type Subject } from "./answers.ts";
 import { WakeStream } from "./wake-stream.ts";

@@ -1,7 +1,7 @@
 import { controllerOf, type Key } from "../../../shared/api/meta.ts";
 import { SCALED_OBJECTS } from "../../../shared/api/resources.ts";
-import { monotonic } from "../../../shared/process/time.ts";
-import { scaledWorkloadKey } from "../../../shared/scaling/autoscalers.ts";
+import { monotonic } from "../../../shared/runtime/clock.ts";
+import { scaledWorkloadKey } from "../../../shared/kube/autoscalers.ts";
 import type { Apps, Cluster } from "../apps.ts";
 import { measure, type Windows } from "../load/demand.ts";
 import type { LoadLedger } from "../load/ledger.ts";

@@ -4,9 +4,9 @@
  */
 import { z } from "zod";
 import type { Key } from "../../../shared/api/meta.ts";
-import { LOAD_VERSION, type LoadMessage, LoadStreamError } from "../../../shared/load/messages.ts";
-import { monotonic, pause } from "../../../shared/process/time.ts";
-import type { InterceptorPod } from "../../../shared/sharding/interceptor-pods.ts";
+import { LOAD_VERSION, type LoadMessage, LoadStreamError } from "../../../shared/protocol/load-stream.ts";
+import { monotonic, pause } from "../../../shared/runtime/clock.ts";
+import type { InterceptorPod } from "../../../shared/protocol/interceptor-pods.ts";
 import { getChunks } from "./stream.ts";
 
 const POLL_MS = 250;

@@ -1,7 +1,7 @@
 import type { Key } from "../../../shared/api/meta.ts";
 import type { Target } from "../../../shared/api/scaling.ts";
 import type { ScalingSettings } from "../../../shared/config/scaling.ts";
-import { REPORT_INTERVAL_MS } from "../../../shared/load/messages.ts";
+import { REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
 import { latestWindow } from "./history.ts";
 import type { LoadLedger } from "./ledger.ts";
 

@@ -1,8 +1,8 @@
 import type { Key } from "../../../shared/api/meta.ts";
-import type { LoadMessage } from "../../../shared/load/messages.ts";
-import type { Logger } from "../../../shared/process/log.ts";
-import { monotonic, pause } from "../../../shared/process/time.ts";
-import type { InterceptorPod } from "../../../shared/sharding/interceptor-pods.ts";
+import type { LoadMessage } from "../../../shared/protocol/load-stream.ts";
+import type { Logger } from "../../../shared/runtime/log.ts";
+import { monotonic, pause } from "../../../shared/runtime/clock.ts";
+import type { InterceptorPod } from "../../../shared/protocol/interceptor-pods.ts";
 import type { LoadLedger } from "./ledger.ts";
 import { Silence } from "./stream.ts";
 

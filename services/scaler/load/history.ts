@@ -1,4 +1,4 @@
-import { type LoadSample, REPORT_INTERVAL_MS } from "../../../shared/load/messages.ts";
+import { type LoadSample, REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
 
 export type Metric = "concurrency" | "rate";
 

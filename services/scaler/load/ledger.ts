@@ -1,5 +1,5 @@
 import type { Key } from "../../../shared/api/meta.ts";
-import { type LoadMessage, REPORT_INTERVAL_MS } from "../../../shared/load/messages.ts";
+import { type LoadMessage, REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
 import { LoadHistory, type Metric, type Seconds } from "./history.ts";
 
 /** An interceptor that misses three reports in a row is silent. */

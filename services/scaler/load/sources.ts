@@ -1,18 +1,18 @@
 import { controllerOf, makeKey, type OwnerReference } from "../../../shared/api/meta.ts";
 import { ROUTE_RESOURCES } from "../../../shared/api/resources.ts";
 import { type EndpointSlice, watchEndpointSlices } from "../../../shared/kube/backends.ts";
-import type { WatchCache } from "../../../shared/kube/watch-cache.ts";
-import type { ServiceContext } from "../../../shared/process/service.ts";
-import { interceptorPods, watchInterceptors } from "../../../shared/sharding/interceptor-pods.ts";
-import type { ShardView } from "../../../shared/sharding/shard-view.ts";
+import type { Informer } from "../../../shared/kube/informer.ts";
+import type { ServiceContext } from "../../../shared/service/run-service.ts";
+import { interceptorPods, watchInterceptors } from "../../../shared/protocol/interceptor-pods.ts";
+import type { ShardView } from "../../../shared/ownership/shard-view.ts";
 import { type FindRoute, pollAddOn } from "./add-on.ts";
 import type { LoadSource } from "./dialer.ts";
 import { readLoadStream } from "./stream.ts";
 
 /** The pods whose counts are believed: the shard's interceptors and, during a migration, the add-on's. */
 export class LoadSources {
-  readonly #own: WatchCache<EndpointSlice>;
-  readonly #addOn: WatchCache<EndpointSlice>;
+  readonly #own: Informer<EndpointSlice>;
+  readonly #addOn: Informer<EndpointSlice>;
   readonly #find: FindRoute;
 
   constructor(context: ServiceContext, view: ShardView) {
@@ -27,8 +27,8 @@ export class LoadSources {
       ROUTE_RESOURCES.map(({ kind }) => makeKey(kind, namespace, name)).find((key) => view.served(key));
   }
 
-  async settled(): Promise<void> {
-    await Promise.all([this.#own.settled(), this.#addOn.settled()]);
+  async waitForCacheSync(): Promise<void> {
+    await Promise.all([this.#own.waitForCacheSync(), this.#addOn.waitForCacheSync()]);
   }
 
   /** Calls the listener now and after each change. */

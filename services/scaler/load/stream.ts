@@ -1,7 +1,12 @@
 import { once } from "node:events";
 import { get, type IncomingMessage } from "node:http";
-import { LOAD_PATH, LoadDecoder, type LoadMessage, LoadStreamError } from "../../../shared/load/messages.ts";
-import type { InterceptorPod } from "../../../shared/sharding/interceptor-pods.ts";
+import {
+  LOAD_PATH,
+  LoadDecoder,
+  type LoadMessage,
+  LoadStreamError,
+} from "../../../shared/protocol/load-stream.ts";
+import type { InterceptorPod } from "../../../shared/protocol/interceptor-pods.ts";
 import { SILENCE_MS } from "./ledger.ts";
 
 /** The interceptor is there but says nothing, so its requests may still be open. */

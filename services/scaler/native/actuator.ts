@@ -1,7 +1,7 @@
 import type { RecordEvent } from "../../../shared/kube/events.ts";
-import { type Logger, messageOf } from "../../../shared/process/log.ts";
-import { monotonic } from "../../../shared/process/time.ts";
-import { type Scale, type ScaleClient, WorkloadError } from "../../../shared/scaling/scale.ts";
+import { type Logger, messageOf } from "../../../shared/runtime/log.ts";
+import { monotonic } from "../../../shared/runtime/clock.ts";
+import { type Scale, type ScaleClient, WorkloadError } from "../../../shared/kube/scale.ts";
 import type { App } from "../app.ts";
 import type { ScalerMetrics } from "../metrics.ts";
 import type { Change } from "./decide.ts";

@@ -1,6 +1,6 @@
 import type { Config } from "../../../shared/config/schema.ts";
-import { REPORT_INTERVAL_MS } from "../../../shared/load/messages.ts";
-import { backoff, monotonic } from "../../../shared/process/time.ts";
+import { REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
+import { backoff, monotonic } from "../../../shared/runtime/clock.ts";
 import type { App } from "../app.ts";
 import type { Apps } from "../apps.ts";
 import type { LoadLedger } from "../load/ledger.ts";

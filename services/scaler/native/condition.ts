@@ -5,8 +5,8 @@ import {
   PAUSED_REPLICAS_ANNOTATION,
   SCALE_TARGET_ANNOTATION,
 } from "../../../shared/api/scaling.ts";
-import { findCondition, type Finding } from "../../../shared/kube/conditions.ts";
-import type { Served } from "../../../shared/sharding/shard-view.ts";
+import { findCondition, type DesiredCondition } from "../../../shared/kube/conditions.ts";
+import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import type { Situation } from "../situation.ts";
 
 export const SCALING = "Scaling";
@@ -22,10 +22,10 @@ export interface Troubles {
 
 /** Something is wrong, and deserves an Event too. Messages hold no figure that changes with time. */
 export function troubleOf(
-  { resource }: Served,
+  { resource }: ServedRoute,
   { workload, duty }: Situation,
   troubles: Troubles,
-): Finding | undefined {
+): DesiredCondition | undefined {
   const subject = `${workload?.kind} ${workload?.name}`;
   // The controller looks at the workload too, and `Ready` has said it already.
   const ready = findCondition(resource.status?.conditions, "Ready")?.status === "True";
@@ -43,10 +43,10 @@ export function troubleOf(
 
 /** Nothing is wrong with the workload, but this object's settings are not what scales it. */
 export function remarkOn(
-  { route }: Served,
+  { route }: ServedRoute,
   { workload, writer }: Situation,
   countsElsewhere: boolean,
-): Finding | undefined {
+): DesiredCondition | undefined {
   if (writer.kind === "foreign") {
     const message = `ScaledObject ${writer.scaledObject.metadata.name} scales the workload, so this shard only serves KEDA its metrics`;
     return { status: "True", reason: "ScaledByScaledObject", message };

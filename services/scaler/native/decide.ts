@@ -1,6 +1,6 @@
 /** How many replicas an app should have. All times are on one monotonic clock, in milliseconds. */
 import type { Scaling } from "../../../shared/api/scaling.ts";
-import { REPORT_INTERVAL_MS } from "../../../shared/load/messages.ts";
+import { REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
 import { type Demand, replicasFor } from "../load/demand.ts";
 
 /** Load may pass capacity by 10 %: two replicas with a target of 10 become three above 22, and two again at 20. */

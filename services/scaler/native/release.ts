@@ -2,10 +2,10 @@ import { ownerOf } from "../../../shared/api/names.ts";
 import { routeResourceOf } from "../../../shared/api/resources.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { KubeApi } from "../../../shared/kube/client.ts";
-import { type Logger, messageOf } from "../../../shared/process/log.ts";
-import { backoff, pause } from "../../../shared/process/time.ts";
-import type { Autoscalers } from "../../../shared/scaling/autoscalers.ts";
-import type { Served } from "../../../shared/sharding/shard-view.ts";
+import { type Logger, messageOf } from "../../../shared/runtime/log.ts";
+import { backoff, pause } from "../../../shared/runtime/clock.ts";
+import type { Autoscalers } from "../../../shared/kube/autoscalers.ts";
+import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import type { App } from "../app.ts";
 import type { Apps } from "../apps.ts";
 import type { Actuator } from "./actuator.ts";
@@ -50,7 +50,7 @@ export async function wakeIfStranded(app: App, parts: ReleaseParts): Promise<voi
 /** Gives false if it should be tried again. */
 async function wakeOnce(
   app: App,
-  { route }: Served,
+  { route }: ServedRoute,
   { apps, actuator, kube }: ReleaseParts,
 ): Promise<boolean> {
   // An object also goes out of sight when another shard has taken it, or when it names another workload.

@@ -1,5 +1,5 @@
 import type { Problem } from "../../../shared/api/meta.ts";
-import type { Scale } from "../../../shared/scaling/scale.ts";
+import type { Scale } from "../../../shared/kube/scale.ts";
 
 /** A change of the count that this process did not make. */
 export interface OutsideChange {

@@ -3,7 +3,7 @@ import type { KubeApi } from "../../../shared/kube/client.ts";
 import { findCondition, updateConditions } from "../../../shared/kube/conditions.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
 import type { RecordEvent } from "../../../shared/kube/events.ts";
-import { type Logger, messageOf } from "../../../shared/process/log.ts";
+import { type Logger, messageOf } from "../../../shared/runtime/log.ts";
 import type { App } from "../app.ts";
 import type { Apps } from "../apps.ts";
 import type { ScalerMetrics } from "../metrics.ts";

@@ -1,5 +1,5 @@
-import { REPORT_INTERVAL_MS } from "../../../shared/load/messages.ts";
-import { monotonic } from "../../../shared/process/time.ts";
+import { REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
+import { monotonic } from "../../../shared/runtime/clock.ts";
 import type { App } from "../app.ts";
 import type { LoadLedger } from "../load/ledger.ts";
 import { hasPods } from "../situation.ts";

@@ -3,8 +3,8 @@ import { registerHooks } from "node:module";
 import { mutate, type Mutant } from "../mutants.ts";
 
 const STAND_INS: Readonly<Record<string, string>> = {
-  "/shared/process/admin-server.ts": "admin-server.ts",
-  "/shared/queue/connection.ts": "redis.ts",
+  "/shared/runtime/admin-server.ts": "admin-server.ts",
+  "/services/controller/queue/connection.ts": "redis.ts",
   "/services/controller/interceptors.ts": "admin-server.ts",
 };
 

@@ -3,8 +3,8 @@ import { keyOf, makeKey, type Key } from "../../../shared/api/meta.ts";
 import type { Resource } from "../../../shared/api/resources.ts";
 import type { Scope } from "../../../shared/kube/client.ts";
 import { KubeError } from "../../../shared/kube/error.ts";
-import { Listeners } from "../../../shared/process/listeners.ts";
-import { matchesLabels, parseLabelSelector } from "../../../shared/sharding/label-selector.ts";
+import { Listeners } from "../../../shared/runtime/listeners.ts";
+import { matchesLabels, parseLabelSelector } from "../../../shared/api/label-selector.ts";
 
 export interface Change {
   readonly version: number;

@@ -1,6 +1,6 @@
 import { expect, test } from "@jest/globals";
 import { parseConfig } from "../../../shared/config/load.ts";
-import { findSchemaProblem } from "../../../shared/kube/http-route-schema.ts";
+import { findSchemaProblem } from "../../../shared/model/http-route-schema.ts";
 import { prune, type Schema } from "../../../shared/kube/openapi.ts";
 
 test("pruning drops the fields that a schema lacks, except where it keeps unknown ones", () => {

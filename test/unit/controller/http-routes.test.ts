@@ -8,7 +8,7 @@ import { makeMatch, parseMatches, type Match } from "../../../shared/api/match.t
 import { PARENT_REFS_ANNOTATION } from "../../../shared/api/names.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { parseConfig } from "../../../shared/config/load.ts";
-import type { Split } from "../../../shared/sharding/splits.ts";
+import type { Split } from "../../../shared/model/splits.ts";
 import { peer, routeResource } from "../../support/objects.ts";
 
 const config = parseConfig(`

@@ -1,7 +1,7 @@
 import { expect, test } from "@jest/globals";
 import { nextStep } from "../../../services/controller/ownership/next-step.ts";
-import { assign } from "../../../shared/sharding/assign.ts";
-import type { Peer } from "../../../shared/sharding/peer.ts";
+import { assign } from "../../../shared/ownership/assign.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
 import { ownedBy, peer, routeResource } from "../../support/objects.ts";
 
 const periods = { drainPeriod: 30_000, gracePeriod: 120_000, failoverAfter: 60_000, hookTimeout: 0 };

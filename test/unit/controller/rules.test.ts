@@ -7,7 +7,7 @@ import { keyOf } from "../../../shared/api/meta.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { parseConfig } from "../../../shared/config/load.ts";
 import { Store } from "../../../shared/kube/store.ts";
-import type { Peer } from "../../../shared/sharding/peer.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
 import { peer } from "../../support/objects.ts";
 
 const [here, there] = [peer("here", { h2cPort: 8082 }), peer("there", { h2cPort: 8082 })];

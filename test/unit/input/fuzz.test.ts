@@ -6,13 +6,13 @@ import { MAX_DURATION_MS, parseDuration } from "../../../shared/api/duration.ts"
 import { hostCovers, parseHost } from "../../../shared/api/host.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { ConfigError, parseConfig } from "../../../shared/config/load.ts";
-import { parseJobData } from "../../../shared/queue/keys.ts";
+import { parseJobData } from "../../../services/controller/queue/keys.ts";
 import {
   formatLabelSelector,
   parseLabelSelector,
   SelectorError,
-} from "../../../shared/sharding/label-selector.ts";
-import { toPeer } from "../../../shared/sharding/peer.ts";
+} from "../../../shared/api/label-selector.ts";
+import { toPeer } from "../../../shared/model/peer.ts";
 import { routeResource } from "../../support/objects.ts";
 
 const runs = (numRuns: number) => ({ seed: 7, numRuns });

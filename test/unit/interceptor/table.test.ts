@@ -1,7 +1,7 @@
 import { expect, test } from "@jest/globals";
 import * as fc from "fast-check";
-import { locate } from "../../../shared/routing/location.ts";
-import { MatchTable } from "../../../shared/routing/table.ts";
+import { locate } from "../../../shared/model/location.ts";
+import { MatchTable } from "../../../shared/model/match-table.ts";
 import { type HeaderMatch, type Match, parseMatches } from "../../../shared/api/match.ts";
 
 const match = (host: string, path = "/", headers: HeaderMatch[] = []) =>

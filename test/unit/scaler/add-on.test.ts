@@ -1,7 +1,7 @@
 import { describe, expect, test } from "@jest/globals";
 import * as fc from "fast-check";
 import { parseCounts, samplesBetween } from "../../../services/scaler/load/add-on.ts";
-import { LoadStreamError } from "../../../shared/load/messages.ts";
+import { LoadStreamError } from "../../../shared/protocol/load-stream.ts";
 
 const counts = (Concurrency: number, RequestCount: number) => ({
   "store/shop": { Concurrency, RequestCount },

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "@jest/globals";
 import { latestWindow } from "../../../services/scaler/load/history.ts";
 import { LoadLedger } from "../../../services/scaler/load/ledger.ts";
-import type { LoadSample } from "../../../shared/load/messages.ts";
+import type { LoadSample } from "../../../shared/protocol/load-stream.ts";
 
 const sample = (fields: Partial<LoadSample>): LoadSample => ({
   type: "sample",

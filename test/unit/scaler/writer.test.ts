@@ -1,7 +1,7 @@
 import { describe, expect, test } from "@jest/globals";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
-import { workloadKey } from "../../../shared/scaling/autoscalers.ts";
-import { chooseWriter, type Claimants } from "../../../shared/scaling/writer.ts";
+import { workloadKey } from "../../../shared/kube/autoscalers.ts";
+import { chooseWriter, type Claimants } from "../../../shared/model/writer.ts";
 
 const route = (name: string, year: number, annotations = {}) =>
   parseRoute({

@@ -1,7 +1,7 @@
 import { diag, DiagLogLevel } from "@opentelemetry/api";
 import { setGlobalErrorHandler } from "@opentelemetry/core";
-import { type Logger, messageOf } from "../../../../shared/process/log.ts";
-import { type Clock, monotonic } from "../../../../shared/process/time.ts";
+import { type Logger, messageOf } from "../../../../shared/runtime/log.ts";
+import { type Clock, monotonic } from "../../../../shared/runtime/clock.ts";
 
 const WINDOW_MS = 60_000;
 const MAX_LINES_PER_WINDOW = 5;

@@ -9,7 +9,7 @@ import {
   type MetricData,
   type MetricProducer,
 } from "@opentelemetry/sdk-metrics";
-import type { Observations } from "../../../../shared/process/metrics.ts";
+import type { Observations } from "../../../../shared/runtime/metrics.ts";
 import { type Distribution, DURATION_BUCKETS, REQUEST_METRIC_HELP, type TallySource } from "../tally.ts";
 
 /** What a series counts from: nothing if it is cumulative, and its last export if it is a delta. */

@@ -1,0 +1,124 @@
+/** The other things that can scale a workload: HorizontalPodAutoscalers and KEDA's ScaledObjects. */
+import { type KubeObject, makeKey, namespaceOf } from "../api/meta.ts";
+import { HPAS, SCALED_OBJECTS } from "../api/resources.ts";
+import type { RouteKind } from "../api/route-object.ts";
+import type { WorkloadRef } from "../api/scaling.ts";
+import { sourcesIn } from "./backends.ts";
+import type { Watch } from "./watch.ts";
+import type { Index, Store } from "./store.ts";
+import { Informer, type InformerContext } from "./informer.ts";
+
+type ScaleTargetRef = Partial<WorkloadRef>;
+
+export interface Hpa extends KubeObject {
+  spec?: { scaleTargetRef?: ScaleTargetRef; minReplicas?: number };
+  status?: { currentReplicas?: number };
+}
+
+export interface ScaledObject extends KubeObject {
+  spec?: {
+    scaleTargetRef?: ScaleTargetRef;
+    pollingInterval?: number;
+    cooldownPeriod?: number;
+    initialCooldownPeriod?: number;
+    minReplicaCount?: number;
+    maxReplicaCount?: number;
+    advanced?: { restoreToOriginalReplicaCount?: boolean };
+    triggers?: { type?: string; metadata?: Record<string, string> }[];
+  };
+  status?: { lastActiveTime?: string };
+}
+
+/** The key in a trigger's metadata that names a route object of each kind. */
+export const TRIGGER_KEYS: Readonly<Record<RouteKind, string>> = {
+  InterceptorRoute: "interceptorRoute",
+  HTTPScaledObject: "httpScaledObject",
+};
+
+/** Identifies a workload however it is spelled: the API version and the kind's letter case make no difference. */
+export function workloadKey(namespace: string, { apiVersion, kind, name }: ScaleTargetRef = {}): string {
+  const group = (apiVersion || "apps/v1").replace(/\/?[^/]*$/, "");
+  return `${(kind || "Deployment").toLowerCase()}.${group}/${namespace}/${name}`;
+}
+
+export function scaledWorkloadKey(autoscaler: Hpa | ScaledObject): string {
+  return workloadKey(namespaceOf(autoscaler), autoscaler.spec?.scaleTargetRef);
+}
+
+/** Its workload's key and, for a ScaledObject, the keys of the route objects that its triggers name. */
+export function scaledKeys(autoscaler: Hpa | ScaledObject): string[] {
+  const named = ((autoscaler as ScaledObject).spec?.triggers ?? []).flatMap(({ metadata = {} }) =>
+    Object.entries(TRIGGER_KEYS).flatMap(([kind, field]) => {
+      const name = metadata[field]?.trim();
+      return name ? [makeKey(kind, namespaceOf(autoscaler), name)] : [];
+    }),
+  );
+  return [scaledWorkloadKey(autoscaler), ...named];
+}
+
+export class Autoscalers {
+  readonly hpas: Store<Hpa>;
+  readonly scaledObjects: Store<ScaledObject>;
+  readonly #hpasOf: Index<Hpa>;
+  readonly #scaledObjectsOf: Index<ScaledObject>;
+
+  constructor(hpas: Store<Hpa>, scaledObjects: Store<ScaledObject>) {
+    this.hpas = hpas;
+    this.scaledObjects = scaledObjects;
+    this.#hpasOf = this.hpas.index(scaledKeys);
+    this.#scaledObjectsOf = this.scaledObjects.index(scaledKeys);
+  }
+
+  /** Those that scale the workload with this key, or that have a trigger for the route object with it. */
+  of(key: string): { hpas: Hpa[]; scaledObjects: ScaledObject[] } {
+    return { hpas: this.#hpasOf(key).sort(byName), scaledObjects: this.#scaledObjectsOf(key).sort(byName) };
+  }
+
+  isSynced(namespace: string): boolean {
+    return this.hpas.isSynced(namespace) && this.scaledObjects.isSynced(namespace);
+  }
+}
+
+class WatchedAutoscalers extends Autoscalers {
+  declare readonly hpas: Informer<Hpa>;
+  declare readonly scaledObjects: Informer<ScaledObject>;
+
+  /** Without those that only wait for a CRD which need not exist. */
+  get watches(): Watch[] {
+    return [...this.hpas.watches, ...this.scaledObjects.watches].filter((watch) => !watch.absent);
+  }
+
+  async waitForCacheSync(): Promise<void> {
+    await Promise.all([this.hpas.waitForCacheSync(), this.scaledObjects.waitForCacheSync()]);
+  }
+}
+
+/** Those of some namespaces, or of all. Unless KEDA is required, a cluster without it simply has no ScaledObjects. */
+export function watchAutoscalers(
+  context: InformerContext,
+  namespaces: readonly string[] | undefined,
+  { hpas = true, kedaRequired = false }: { hpas?: boolean; kedaRequired?: boolean } = {},
+): WatchedAutoscalers {
+  return new WatchedAutoscalers(
+    new Informer<Hpa>(context, hpas ? sourcesIn(namespaces, HPAS) : [], slimHpa),
+    new Informer<ScaledObject>(
+      context,
+      sourcesIn(namespaces, SCALED_OBJECTS).map((source) => ({ ...source, optional: !kedaRequired })),
+      (object) => ({ ...object, status: { lastActiveTime: object.status?.lastActiveTime } }),
+    ),
+  );
+}
+
+function slimHpa({ kind, metadata, spec, status }: Hpa): Hpa {
+  const { name, namespace, resourceVersion, ownerReferences, deletionTimestamp } = metadata;
+  return {
+    kind,
+    metadata: { name, namespace, resourceVersion, ownerReferences, deletionTimestamp },
+    spec: { scaleTargetRef: spec?.scaleTargetRef, minReplicas: spec?.minReplicas },
+    status: { currentReplicas: status?.currentReplicas },
+  };
+}
+
+function byName(a: KubeObject, b: KubeObject): number {
+  return a.metadata.name < b.metadata.name ? -1 : 1;
+}

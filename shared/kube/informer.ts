@@ -1,0 +1,119 @@
+import { keyOf, type Key, type KubeObject } from "../api/meta.ts";
+import type { Logger } from "../runtime/log.ts";
+import type { KubeClient } from "./client.ts";
+import type { Watch } from "./watch.ts";
+import { Reflector, sourceId, type Source } from "./reflector.ts";
+import { Store } from "./store.ts";
+import { compareVersions } from "./version.ts";
+
+export interface InformerContext {
+  readonly kube: KubeClient;
+  readonly log: Logger;
+  /** Stops the watches. The cache keeps its last contents. */
+  readonly signal: AbortSignal;
+}
+
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+
+/**
+ * A Store that follows the union of some sources, from the moment it is made. An object stays as long as any
+ * source has it. Cached objects lack `managedFields` and kubectl's last-applied copy, so patch them; never replace.
+ */
+export class Informer<T extends KubeObject> extends Store<T> {
+  readonly #context: InformerContext;
+  readonly #transform: (object: T) => T;
+  readonly #running = new Map<string, { reflector: Reflector<T>; stop: AbortController }>();
+
+  /** `transform` cuts an object down to what is read of it. It must keep the kind, name, namespace and resourceVersion. */
+  constructor(
+    context: InformerContext,
+    sources: readonly Source[],
+    transform: (object: T) => T = (object) => object,
+  ) {
+    super();
+    this.#context = context;
+    this.#transform = transform;
+    context.signal.addEventListener("abort", () => this.#running.forEach(({ stop }) => stop.abort()), {
+      once: true,
+    });
+    this.setSources(sources);
+  }
+
+  get watches(): Watch[] {
+    return this.#reflectors().toArray();
+  }
+
+  /** Resolves once every source has been listed or refused, or the watches were stopped. */
+  async waitForCacheSync(): Promise<void> {
+    await Promise.all(this.#reflectors().map((reflector) => reflector.settled));
+  }
+
+  override isSynced(namespace?: string): boolean {
+    return this.#reflectors().every(
+      (reflector) =>
+        reflector.synced || (namespace !== undefined && (reflector.namespace ?? namespace) !== namespace),
+    );
+  }
+
+  /** Starts the sources that are new and stops those that are no longer listed. */
+  setSources(sources: readonly Source[]): void {
+    if (this.#context.signal.aborted) return;
+    const wanted = new Map(sources.map((source) => [sourceId(source), source]));
+    for (const [id, { reflector, stop }] of this.#running) {
+      if (wanted.delete(id)) continue;
+      stop.abort();
+      this.#running.delete(id);
+      for (const key of reflector.keys) this.#drop(key);
+    }
+    for (const [id, source] of wanted) {
+      const sink = {
+        put: (object: T) => this.#put(object, id),
+        leaving: (key: Key) => this.#handOn(key),
+        drop: (key: Key) => this.#drop(key),
+      };
+      const reflector = new Reflector<T>(this.#context.kube, source, sink, this.#context.log);
+      const stop = new AbortController();
+      this.#running.set(id, { reflector, stop });
+      void reflector.run(stop.signal);
+    }
+  }
+
+  #reflectors(): IteratorObject<Reflector<T>> {
+    return this.#running.values().map(({ reflector }) => reflector);
+  }
+
+  #put(object: T, from: string): void {
+    const key = keyOf(object);
+    const cached = this.get(key);
+    const order = cached
+      ? compareVersions(object.metadata.resourceVersion, cached.metadata.resourceVersion)
+      : 1;
+    // An older version is stale if another source is ahead. From the only source, it means that etcd was restored.
+    if (order === 0 || (order < 0 && this.#reflectors().some(({ id, keys }) => id !== from && keys.has(key))))
+      return;
+
+    const metadata = object.metadata as { managedFields?: unknown; annotations?: Record<string, unknown> };
+    metadata.managedFields = undefined;
+    delete metadata.annotations?.[LAST_APPLIED];
+    this.#guarded(key, () => this.set(this.#transform(object)));
+  }
+
+  /** Watches lag by different amounts, and an object that moves from one to another must not fall between them. */
+  #handOn(key: Key): void {
+    const cached = this.get(key);
+    if (cached) for (const reflector of this.#reflectors()) reflector.anticipate(cached);
+  }
+
+  #drop(key: Key): void {
+    if (!this.#reflectors().some(({ keys }) => keys.has(key))) this.#guarded(key, () => this.delete(key));
+  }
+
+  /** One object that a listener chokes on must not stop the watch for all the others. */
+  #guarded(key: Key, change: () => void): void {
+    try {
+      change();
+    } catch (err) {
+      this.#context.log.error({ err, key }, "could not take in a change");
+    }
+  }
+}

@@ -1,0 +1,158 @@
+import { randomUUID } from "node:crypto";
+import type { KubeObject, OwnerReference } from "../api/meta.ts";
+import { LEASES } from "../api/resources.ts";
+import { Listeners } from "../runtime/listeners.ts";
+import { messageOf } from "../runtime/log.ts";
+import { monotonic, pause, untilAborted } from "../runtime/clock.ts";
+import { hasStatus } from "./error.ts";
+import { Informer, type InformerContext } from "./informer.ts";
+
+export interface Lease extends KubeObject {
+  spec?: {
+    holderIdentity?: string;
+    leaseDurationSeconds?: number;
+    acquireTime?: string;
+    renewTime?: string;
+    leaseTransitions?: number;
+  };
+}
+
+export interface LeaderElectionOptions {
+  readonly namespace: string;
+  readonly name: string;
+  readonly pod: string;
+  readonly leaseDurationMs: number;
+  /** Lets garbage collection remove the Lease with the object that it belongs to. */
+  readonly owner?: () => OwnerReference | undefined;
+}
+
+/** Of the lease's duration: how often the leader renews, and how long after its last renewal began it may still act. */
+const RENEW_SHARE = 1 / 4;
+const ACT_SHARE = 2 / 3;
+const RETRY_MS = 500;
+
+/**
+ * Leader election on a Lease. Followers time the lease from when they saw it change, on their own clock, and the
+ * leader from before it sent that change and for a third less. So it stops before another starts, whatever the clocks say.
+ */
+export class LeaderElection {
+  readonly #context: InformerContext;
+  readonly #options: LeaderElectionOptions;
+  readonly #identity: string;
+  readonly #elected = new Listeners<[term: AbortSignal]>();
+  #actUntil = 0;
+
+  /** Calls the listener each time this process takes the lead. The signal aborts when that term ends. */
+  readonly onElected = this.#elected.add;
+
+  constructor(context: InformerContext, options: LeaderElectionOptions) {
+    this.#context = { ...context, log: context.log.child({ lease: options.name }) };
+    this.#options = options;
+    this.#identity = `${options.pod}_${randomUUID().slice(0, 8)}`;
+  }
+
+  /** Reads the clock, so it is false straight after a long pause of the process, before any timer has fired. */
+  get isLeader(): boolean {
+    return monotonic() < this.#actUntil;
+  }
+
+  /** Campaigns until the context's signal aborts, then releases the Lease so that a follower takes over at once. */
+  async run(): Promise<void> {
+    const { signal } = this.#context;
+    const { namespace, name } = this.#options;
+    const leases = new Informer<Lease>(this.#context, [
+      { resource: LEASES, namespace, fieldSelector: `metadata.name=${name}` },
+    ]);
+    let seen: { lease: Lease | undefined; at: number } = { lease: undefined, at: -Infinity };
+    let wake = new AbortController();
+    leases.onChange((lease, before) => {
+      // A deleted Lease still binds: its holder may not have noticed yet.
+      seen = { lease: lease ?? before, at: monotonic() };
+      wake.abort();
+    });
+    void untilAborted(signal).then(() => wake.abort());
+    await leases.waitForCacheSync();
+
+    while (!signal.aborted) {
+      wake = new AbortController();
+      const { holderIdentity, leaseDurationSeconds = 0 } = seen.lease?.spec ?? {};
+      const taken = Boolean(holderIdentity) && holderIdentity !== this.#identity;
+      const wait = taken ? seen.at + leaseDurationSeconds * 1000 - monotonic() : 0;
+      if (wait > 0) await pause(wait, wake.signal);
+      else if (!(await this.#lead(leases.find(LEASES, namespace, name)))) {
+        // Had we seen the latest version we would not have lost, so do not trust the watch to bring it.
+        await pause(RETRY_MS, wake.signal);
+        if (!wake.signal.aborted) leases.watches.forEach((watch) => watch.refresh());
+      }
+    }
+  }
+
+  /** Takes the Lease and keeps it for as long as it can. Gives false if it could not take it. */
+  async #lead(current: Lease | undefined): Promise<boolean> {
+    const { signal, log } = this.#context;
+    const { leaseDurationMs } = this.#options;
+    let lease = await this.#write(current, leaseDurationMs * ACT_SHARE).catch((error: unknown) => {
+      log[hasStatus(error, 403, 404) ? "warn" : "debug"](`cannot take the lease: ${messageOf(error)}`);
+    });
+    if (!lease) return false;
+
+    const term = new AbortController();
+    log.info("leading");
+    this.#elected.emit(term.signal);
+    let delay = leaseDurationMs * RENEW_SHARE;
+    for (;;) {
+      await pause(Math.min(delay, this.#actUntil - monotonic()), signal);
+      if (signal.aborted || !this.isLeader) break;
+      try {
+        lease = await this.#write(lease, this.#actUntil - monotonic());
+        delay = leaseDurationMs * RENEW_SHARE;
+      } catch (error) {
+        log.warn(`cannot renew the lease: ${messageOf(error)}`);
+        if (hasStatus(error, 404, 409)) break;
+        delay = RETRY_MS;
+      }
+    }
+    this.#actUntil = 0;
+    term.abort();
+    log.info("no longer leading");
+    if (signal.aborted) await this.#release(lease);
+    return true;
+  }
+
+  async #write(current: Lease | undefined, timeoutMs: number): Promise<Lease> {
+    const { namespace, name, leaseDurationMs, owner } = this.#options;
+    const began = monotonic();
+    const now = new Date().toISOString().replace("Z", "000Z");
+    const spec = {
+      holderIdentity: this.#identity,
+      leaseDurationSeconds: Math.ceil(leaseDurationMs / 1000),
+      renewTime: now,
+    };
+    const taking = current?.spec?.holderIdentity !== this.#identity && {
+      acquireTime: now,
+      leaseTransitions: current ? (current.spec?.leaseTransitions ?? 0) + 1 : 0,
+    };
+    const reference = owner?.();
+    const changes = {
+      metadata: reference ? { ownerReferences: [reference] } : {},
+      spec: { ...spec, ...taking },
+    };
+    const options = { signal: AbortSignal.timeout(Math.max(1, Math.floor(timeoutMs))) };
+    const { kube } = this.#context;
+    const lease = current
+      ? await kube.patch(LEASES, current, changes, options)
+      : await kube.create<Lease>(
+          LEASES,
+          { ...changes, metadata: { namespace, name, ...changes.metadata } },
+          options,
+        );
+    this.#actUntil = began + leaseDurationMs * ACT_SHARE;
+    return lease;
+  }
+
+  async #release(lease: Lease): Promise<void> {
+    await this.#context.kube
+      .patch(LEASES, lease, { spec: { holderIdentity: null } }, { signal: AbortSignal.timeout(2000) })
+      .catch((error: unknown) => this.#context.log.warn(`cannot release the lease: ${messageOf(error)}`));
+  }
+}

@@ -1,0 +1,66 @@
+import { createdAt } from "../api/meta.ts";
+import {
+  DRAIN_ANNOTATION,
+  H2C_PORT_ANNOTATION,
+  isAnnotated,
+  NEXT_SELECTOR_ANNOTATION,
+} from "../api/names.ts";
+import type { NextSelector, SelectorSpec, Shard } from "../api/shard.ts";
+import { findCondition } from "../kube/conditions.ts";
+import { parseSelector, type Selector } from "../api/shard.ts";
+
+/** A shard, this one included, as its Shard object describes it. */
+export interface Peer {
+  readonly name: string;
+  /** Undefined if it cannot be read. Such a shard takes nothing and gives up nothing. */
+  readonly selector: Selector | undefined;
+  readonly priority: number;
+  readonly pool: string;
+  readonly createdAt: number;
+  readonly ready: boolean;
+  readonly draining: boolean;
+  readonly alive: boolean;
+  /** This shard has reported it dead, and this process has not seen it renew. A restart gives it time to, all the same. */
+  readonly presumedDead?: boolean;
+  readonly proxy: { readonly namespace: string; readonly service: string };
+  /** The proxy Service's port for HTTP/2, if it has one. */
+  readonly h2cPort?: number | undefined;
+}
+
+export function toPeer(shard: Shard, alive: boolean): Peer {
+  const { metadata, spec, status } = shard;
+  return {
+    name: metadata.name,
+    selector: attempt(() => parseSelector(selectorInForce(shard))),
+    priority: spec.priority ?? 0,
+    pool: spec.pool?.trim() ?? "",
+    createdAt: createdAt(shard),
+    ready: findCondition(status?.conditions, "Ready")?.status === "True",
+    draining:
+      spec.drain === true || isAnnotated(shard, DRAIN_ANNOTATION) || metadata.deletionTimestamp !== undefined,
+    alive,
+    proxy: spec.proxy,
+    h2cPort: parsePort(metadata.annotations?.[H2C_PORT_ANNOTATION]),
+  };
+}
+
+function parsePort(text: string | undefined): number | undefined {
+  const port = Number(text);
+  return Number.isInteger(port) && port > 0 && port <= 65_535 ? port : undefined;
+}
+
+/** While an upgrade waits for objects to leave, that is the selector to come. */
+function selectorInForce({ metadata, spec }: Shard): SelectorSpec {
+  const published = metadata.annotations?.[NEXT_SELECTOR_ANNOTATION];
+  const next = published ? attempt(() => JSON.parse(published) as NextSelector | null) : undefined;
+  return next && next.generation === metadata.generation ? next.selector : spec.selector;
+}
+
+/** Another shard's object may hold anything, and must not stop this one. */
+function attempt<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,62 @@
+import { hash } from "node:crypto";
+import { namespaceOf, type StringMap } from "../api/meta.ts";
+import { ownerOf } from "../api/names.ts";
+import { serviceNameOf, type RouteResource } from "../api/route-resource.ts";
+import type { Peer } from "../model/peer.ts";
+import { selects } from "./selector.ts";
+
+export interface Assignment {
+  /** The shard that should own the object, if any can. */
+  readonly winner: string | undefined;
+  /** Shards that select it and are not being drained, whether or not they can take it now. */
+  readonly selecting: readonly string[];
+  /** Shards that tie for it by mistake. Empty unless there are at least two. */
+  readonly overlap: readonly string[];
+}
+
+/**
+ * Who should own a route object. Every shard and the CLI compute the same answer from the same facts.
+ * `skipped` names winners that let their time to claim it pass.
+ */
+export function assign(
+  object: RouteResource,
+  namespaceLabels: StringMap,
+  shards: readonly Peer[],
+  skipped: readonly string[] = [],
+): Assignment {
+  const selecting = shards.filter(
+    ({ selector, draining }) => !draining && selector && selects(selector, object, namespaceLabels),
+  );
+  const candidates = selecting.filter(({ name, ready, alive }) => ready && alive && !skipped.includes(name));
+  const top = Math.max(...candidates.map(({ priority }) => priority));
+  const tied = candidates.filter(({ priority }) => priority === top).sort(byAge);
+
+  // A pool counts as one party to a tie; a shard without a pool is a party by itself.
+  const parties = [...Map.groupBy(tied, (shard) => shard.pool || shard).values()];
+  const owner = ownerOf(object);
+  const party = parties.find((members) => members.some(({ name }) => name === owner)) ?? parties[0];
+  return {
+    winner: party && pickFromPool(party.map(nameOf), namespaceOf(object), serviceNameOf(object)),
+    selecting: selecting.map(nameOf).sort(),
+    overlap: parties.length > 1 ? tied.map(nameOf).sort() : [],
+  };
+}
+
+/** Rendezvous hashing. Shards of different versions must agree, so this can never change. */
+export function pickFromPool(
+  shards: readonly string[],
+  namespace: string,
+  service: string,
+): string | undefined {
+  if (shards.length < 2) return shards[0];
+  const scored = shards.map((name) => ({ name, score: hash("sha256", `${name}/${namespace}/${service}`) }));
+  return scored.reduce((best, next) => (next.score > best.score ? next : best)).name;
+}
+
+function byAge(a: Peer, b: Peer): number {
+  return a.createdAt - b.createdAt || (a.name < b.name ? -1 : 1);
+}
+
+function nameOf({ name }: Peer): string {
+  return name;
+}

@@ -1,0 +1,77 @@
+import { componentName } from "../api/names.ts";
+import type { Lease } from "../kube/leader-election.ts";
+import type { Store } from "../kube/store.ts";
+import { Listeners } from "../runtime/listeners.ts";
+import type { Clock } from "../runtime/clock.ts";
+
+/**
+ * Tells which shards are dead: those whose controller's Lease has not changed for `failoverAfterMs`.
+ *
+ * It has no timer. Time passes only as other Leases, our own among them, are seen to change. So while the API server
+ * or our watch is down nobody dies, and after such a gap everyone's time starts anew.
+ */
+export class Liveness {
+  readonly #clock: Clock;
+  readonly #failoverAfterMs: number;
+  readonly #shards = new Map<string, { silentSince: number; dead: boolean; renewed: boolean }>();
+  readonly #listeners = new Listeners<[]>();
+  #lastEvent = -Infinity;
+
+  /** Calls the listener when a shard dies or returns, or is first seen to renew. */
+  readonly onChange = this.#listeners.add;
+
+  /** `gapMs` is the longest silence of a healthy watch: a lease's duration, in which a leader renews several times. */
+  constructor(leases: Store<Lease>, clock: Clock, failoverAfterMs: number, gapMs: number) {
+    this.#clock = clock;
+    this.#failoverAfterMs = failoverAfterMs;
+    leases.onChange((lease, before) => {
+      const now = clock();
+      if (now - this.#lastEvent > gapMs) for (const shard of this.#shards.values()) shard.silentSince = now;
+      this.#lastEvent = now;
+      this.#observe(lease?.metadata.name, before !== undefined);
+    });
+  }
+
+  /** Starts the time of shards that are new, and forgets those that are gone. */
+  track(shards: readonly string[]): void {
+    for (const name of this.#shards.keys()) if (!shards.includes(name)) this.#shards.delete(name);
+    for (const name of shards) {
+      if (!this.#shards.has(name))
+        this.#shards.set(name, { silentSince: this.#clock(), dead: false, renewed: false });
+    }
+  }
+
+  isAlive(shard: string): boolean {
+    return this.#shards.get(shard)?.dead === false;
+  }
+
+  /** Whether the shard was seen to renew, rather than being given the benefit of the doubt. */
+  hasRenewed(shard: string): boolean {
+    return this.#shards.get(shard)?.renewed === true;
+  }
+
+  /** Whether the shard is dead, or so close to it that another replica may already think so. */
+  isFading(shard: string): boolean {
+    const state = this.#shards.get(shard);
+    return (
+      state !== undefined && !state.dead && this.#clock() - state.silentSince > this.#failoverAfterMs / 2
+    );
+  }
+
+  #observe(changedLease: string | undefined, renewal: boolean): void {
+    let changed = false;
+    for (const [name, shard] of this.#shards) {
+      if (componentName(name, "controller") === changedLease) {
+        changed ||= shard.dead || (renewal && !shard.renewed);
+        this.#shards.set(name, {
+          silentSince: this.#lastEvent,
+          dead: false,
+          renewed: renewal || shard.renewed,
+        });
+      } else if (!shard.dead && this.#lastEvent - shard.silentSince >= this.#failoverAfterMs) {
+        changed = shard.dead = true;
+      }
+    }
+    if (changed) this.#listeners.emit();
+  }
+}

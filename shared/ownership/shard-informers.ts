@@ -1,0 +1,152 @@
+import { namespaceOf, type KubeObject } from "../api/meta.ts";
+import {
+  servesLabel,
+  servingShards,
+  SHARD_LABEL,
+  SYSTEM_NAMESPACE,
+  TENANT_LABEL,
+  type Component,
+} from "../api/names.ts";
+import {
+  LEASES,
+  NAMESPACES,
+  REFERENCE_GRANTS,
+  ROUTE_RESOURCES,
+  SHARDS,
+  TRAFFIC_SPLITS,
+  type Resource,
+} from "../api/resources.ts";
+import type { RouteResource } from "../api/route-resource.ts";
+import type { Shard } from "../api/shard.ts";
+import type { TrafficSplit } from "../api/traffic-split.ts";
+import type { Config } from "../config/schema.ts";
+import { sourcesIn } from "../kube/backends.ts";
+import type { Lease } from "../kube/leader-election.ts";
+import type { Watch } from "../kube/watch.ts";
+import type { Source } from "../kube/reflector.ts";
+import { Informer, type InformerContext } from "../kube/informer.ts";
+import { monotonic } from "../runtime/clock.ts";
+import { formatLabelSelector } from "../api/label-selector.ts";
+import { Liveness } from "./liveness.ts";
+import { NamespacePoll, slimNamespace } from "../kube/namespace-poll.ts";
+import { Peers } from "./peers.ts";
+import { ShardView } from "./shard-view.ts";
+import { Splits } from "../model/splits.ts";
+
+export interface ShardInformers {
+  readonly view: ShardView;
+  readonly shards: Informer<Shard>;
+  readonly peers: Peers;
+  /** The interceptor watches no Leases, so there every shard counts as alive. */
+  readonly liveness: Liveness;
+  /** Empty in the scaler, to which a split's members are route objects like any other. */
+  readonly splits: Splits;
+  /** Brings a Namespace up to date where those are polled. */
+  readonly readNamespace: (name: string) => Promise<void>;
+  readonly watches: () => Watch[];
+  /** Resolves once everything has been listed, or refused with 403 or 404. */
+  readonly waitForCacheSync: () => Promise<void>;
+}
+
+interface Context extends InformerContext {
+  readonly config: Config;
+  readonly component: Component;
+  /** The namespace that the shard is installed in. */
+  readonly namespace: string;
+}
+
+/**
+ * What records that a shard has objects in a namespace. With a gateway that is the ReferenceGrant. Without one an
+ * empty Lease stands in, and only where a namespace can leave the selector while the shard runs.
+ */
+export function namespaceGrantResource({ gateway, selector }: Config): Resource | undefined {
+  if (gateway.parentRefs.length > 0) return REFERENCE_GRANTS;
+  return selector.namespaceSelector ? LEASES : undefined;
+}
+
+/** Starts the watches behind a ShardView. Each component watches only what it needs, and is granted only that. */
+export function watchShard(context: Context): ShardInformers {
+  const { config, component, namespace } = context;
+  const { selector, allowedHosts } = config;
+  const { name } = config.shard;
+  const needsNamespaces = component === "controller" || selector.namespaceSelector !== undefined;
+  const when = (needed: boolean, sources: Source[]): Source[] => (needed ? sources : []);
+
+  const namespaces = selector.namespaces
+    ? new NamespacePoll(context, needsNamespaces ? selector.namespaces : [])
+    : new Informer<KubeObject>(context, when(needsNamespaces, [{ resource: NAMESPACES }]), slimNamespace);
+  const resource = namespaceGrantResource(config);
+  const labelSelector = `${SHARD_LABEL}=${name},${TENANT_LABEL}`;
+  const namespaceGrants = new Informer<KubeObject>(
+    context,
+    when(needsNamespaces, resource ? [{ resource, namespace, labelSelector }] : []),
+  );
+  const objects = new Informer<RouteResource>(context, objectSources(config, []));
+  const shards = new Informer<Shard>(context, [{ resource: SHARDS, namespace: SYSTEM_NAMESPACE }]);
+  const leases = new Informer<Lease>(
+    context,
+    when(component !== "interceptor", [{ resource: LEASES, namespace: SYSTEM_NAMESPACE }]),
+  );
+  const splitStore = new Informer<TrafficSplit>(
+    context,
+    when(component !== "scaler", sourcesIn(selector.namespaces, TRAFFIC_SPLITS)),
+  );
+
+  const view = new ShardView({ name, selector, allowedHosts }, { objects, namespaces, namespaceGrants });
+  const liveness = new Liveness(
+    leases,
+    monotonic,
+    config.handover.failoverAfter,
+    config.leaderElection.leaseDuration,
+  );
+  const peers = new Peers(shards, liveness, name);
+
+  if (selector.labels) {
+    const followSplits = (): void => {
+      const withSplits = [...new Set(splitStore.values().map(namespaceOf))];
+      objects.setSources(
+        objectSources(
+          config,
+          withSplits.filter((candidate) => view.trusts(candidate)),
+        ),
+      );
+    };
+    for (const store of [splitStore, namespaces, namespaceGrants]) store.onChange(followSplits);
+  }
+
+  // `objects` is last, because the others decide what it watches.
+  const caches = [namespaces, namespaceGrants, shards, leases, splitStore, objects];
+  return {
+    view,
+    shards,
+    peers,
+    liveness,
+    splits: new Splits(splitStore, view, peers),
+    readNamespace: async (target) =>
+      namespaces instanceof NamespacePoll ? namespaces.read(target) : undefined,
+    watches: () => caches.flatMap((cache) => cache.watches),
+    waitForCacheSync: async () => {
+      for (const cache of caches) await cache.waitForCacheSync();
+    },
+  };
+}
+
+/**
+ * The API server filters by labels. An object that leaves the filter must stay in sight while the shard serves it, and
+ * so must a split's members, wherever they belong: hence the `serves` label, and whole namespaces that have a split.
+ */
+function objectSources({ shard, selector }: Config, splitNamespaces: readonly string[]): Source[] {
+  const { namespaces, labels } = selector;
+  const passes = (object: KubeObject): boolean => servingShards(object).includes(shard.name);
+  const served = (resource: Resource): Source[] =>
+    sourcesIn(namespaces, resource, servesLabel(shard.name)).map((source) => ({ ...source, passes }));
+  return ROUTE_RESOURCES.flatMap((resource) =>
+    labels
+      ? [
+          ...sourcesIn(namespaces, resource, formatLabelSelector(labels)),
+          ...served(resource),
+          ...sourcesIn(splitNamespaces, resource),
+        ]
+      : sourcesIn(namespaces, resource),
+  );
+}

@@ -1,0 +1,157 @@
+import { isDeepStrictEqual } from "node:util";
+import { keyOf, namespaceOf, type Key, type KubeObject, type StringMap } from "../api/meta.ts";
+import { ownerOf, servingShards, TENANT_LABEL } from "../api/names.ts";
+import { parseRoute } from "../api/parse-route.ts";
+import { NAMESPACES } from "../api/resources.ts";
+import type { RouteObject } from "../api/route-object.ts";
+import type { RouteResource } from "../api/route-resource.ts";
+import type { Index, Store } from "../kube/store.ts";
+import { Listeners } from "../runtime/listeners.ts";
+import type { AllowedHost } from "../config/selection.ts";
+import type { ParsedSpec, ServedRoute, ServedRoutes } from "../model/served-route.ts";
+import { checkHosts } from "../model/allowed-hosts.ts";
+import type { Selector } from "../api/shard.ts";
+import { selects, selectsNamespace } from "./selector.ts";
+
+export interface ShardIdentity {
+  readonly name: string;
+  readonly selector: Selector;
+  readonly allowedHosts: readonly AllowedHost[];
+}
+
+export interface ShardStores {
+  readonly objects: Store<RouteResource>;
+  readonly namespaces: Store<KubeObject>;
+  /** One for each namespace in which the shard has objects. They live in the shard's own namespace, out of tenants' reach. */
+  readonly namespaceGrants: Store<KubeObject>;
+}
+
+/** Which route objects one shard selects, owns and serves. All three services see the cluster through it. */
+export class ShardView implements ServedRoutes {
+  readonly identity: ShardIdentity;
+  readonly stores: ShardStores;
+  readonly namespaceGrantsOf: Index<KubeObject>;
+  readonly #parsed = new Map<Key, ParsedSpec & { resource: RouteResource }>();
+  readonly #served = new Map<Key, ServedRoute>();
+  readonly #listeners = new Listeners<
+    [key: Key, now: ServedRoute | undefined, before: ServedRoute | undefined]
+  >();
+
+  /** Calls the listener after any change to an object in sight, served or not, and when its namespace changes. */
+  readonly onChange = this.#listeners.add;
+
+  constructor(identity: ShardIdentity, stores: ShardStores) {
+    this.identity = identity;
+    this.stores = stores;
+    this.namespaceGrantsOf = stores.namespaceGrants.index((grant) => [tenantOf(grant)]);
+
+    stores.objects.onChange((_now, _before, key) => this.#update(key));
+    stores.namespaces.onChange((now, before) => {
+      if (now && before && isDeepStrictEqual(now.metadata.labels, before.metadata.labels)) return;
+      this.#updateNamespace((now ?? before)?.metadata.name);
+    });
+    stores.namespaceGrants.onChange((now, before) => {
+      for (const namespace of new Set([now, before].map((grant) => grant && tenantOf(grant)))) {
+        if (namespace !== undefined && !this.selectsNamespace(namespace)) this.#updateNamespace(namespace);
+      }
+    });
+    for (const key of stores.objects.keys()) this.#update(key);
+  }
+
+  served(key: Key): ServedRoute | undefined {
+    return this.#served.get(key);
+  }
+
+  allServed(): MapIterator<ServedRoute> {
+    return this.#served.values();
+  }
+
+  /** Undefined until the Namespace has been read. */
+  namespaceLabels(namespace: string): StringMap | undefined {
+    const object = this.stores.namespaces.find(NAMESPACES, "", namespace);
+    return object && (object.metadata.labels ?? {});
+  }
+
+  selectsNamespace(namespace: string): boolean {
+    const { selector } = this.identity;
+    const labels = selector.namespaceSelector ? this.namespaceLabels(namespace) : {};
+    return labels !== undefined && selectsNamespace(selector, namespace, labels);
+  }
+
+  selects(resource: RouteResource): boolean {
+    const namespace = namespaceOf(resource);
+    return (
+      this.selectsNamespace(namespace) &&
+      selects(this.identity.selector, resource, this.namespaceLabels(namespace) ?? {})
+    );
+  }
+
+  /** Tenants can write the ownership labels too, so those count only in a namespace that the shard selects or still drains. */
+  trusts(namespace: string): boolean {
+    return this.selectsNamespace(namespace) || this.namespaceGrantsOf(namespace).length > 0;
+  }
+
+  owns(resource: RouteResource): boolean {
+    return ownerOf(resource) === this.identity.name && this.trusts(namespaceOf(resource));
+  }
+
+  /** Whether the shard owns the object or still drains it, even if its spec cannot be served. */
+  ownsOrDrains(resource: RouteResource): boolean {
+    const { name } = this.identity;
+    return (
+      (ownerOf(resource) === name || servingShards(resource).includes(name)) &&
+      this.trusts(namespaceOf(resource))
+    );
+  }
+
+  /** Parses an object of the store, at most once for each spec. */
+  read(resource: RouteResource): ParsedSpec {
+    const key = keyOf(resource);
+    const known = this.#parsed.get(key);
+    if (known?.resource === resource) return known;
+
+    const last = known?.resource.metadata.uid === resource.metadata.uid ? known : undefined;
+    const parsed = last && sameSpec(last.resource, resource) ? last : this.#parse(resource, last?.route);
+    if (this.stores.objects.get(key) === resource) this.#parsed.set(key, { ...parsed, resource });
+    return parsed;
+  }
+
+  #parse(resource: RouteResource, lastGood: RouteObject | undefined): ParsedSpec {
+    const { route, problem } = parseRoute(resource);
+    if (!route) return { route: lastGood, problem };
+    const refusal = checkHosts(
+      this.identity.allowedHosts,
+      route.namespace,
+      route.matches.map(({ host }) => host),
+    );
+    return refusal ? { route: undefined, problem: refusal } : { route, problem: undefined };
+  }
+
+  #updateNamespace(namespace = ""): void {
+    for (const resource of this.stores.objects.inNamespace(namespace)) this.#update(keyOf(resource));
+  }
+
+  #update(key: Key): void {
+    const resource = this.stores.objects.get(key);
+    if (!resource) this.#parsed.delete(key);
+
+    // An object that nobody has claimed is served too: traffic must not wait for a controller, or stop when labels are wiped.
+    const wanted =
+      resource &&
+      (this.ownsOrDrains(resource) || (ownerOf(resource) === undefined && this.selects(resource)));
+    const route = wanted ? this.read(resource).route : undefined;
+    const now = resource && route && { resource, route, owned: this.owns(resource) };
+    const before = this.#served.get(key);
+    if (now) this.#served.set(key, now);
+    else this.#served.delete(key);
+    this.#listeners.emit(key, now, before);
+  }
+}
+
+export function tenantOf(grant: KubeObject): string {
+  return grant.metadata.labels?.[TENANT_LABEL] ?? "";
+}
+
+function sameSpec({ metadata: a }: RouteResource, { metadata: b }: RouteResource): boolean {
+  return a.generation === b.generation && isDeepStrictEqual(a.annotations, b.annotations);
+}

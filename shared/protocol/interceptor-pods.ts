@@ -1,0 +1,34 @@
+import { ADMIN_PORT, componentName } from "../api/names.ts";
+import { isReady, watchEndpointSlices, type EndpointSlice } from "../kube/backends.ts";
+import type { Store } from "../kube/store.ts";
+import type { Informer, InformerContext } from "../kube/informer.ts";
+
+export interface InterceptorPod {
+  readonly address: string;
+  readonly adminPort: number;
+  readonly ready: boolean;
+  readonly terminating: boolean;
+}
+
+export function watchInterceptors(
+  context: InformerContext & { shard: string; namespace: string },
+): Informer<EndpointSlice> {
+  return watchEndpointSlices(context, [context.namespace], componentName(context.shard, "interceptor"));
+}
+
+/** A shard's interceptor pods, unready and terminating ones included. */
+export function interceptorPods(slices: Store<EndpointSlice>): InterceptorPod[] {
+  const all = slices.values().toArray();
+  // A dual-stack Service lists each pod once per family.
+  const family = all.some(({ addressType }) => addressType === "IPv4") ? "IPv4" : "IPv6";
+  const pods = new Map<string, InterceptorPod>();
+  for (const { endpoints, ports } of all.filter(({ addressType }) => addressType === family)) {
+    const adminPort = ports?.find(({ name }) => name === "admin")?.port ?? ADMIN_PORT;
+    for (const endpoint of endpoints ?? []) {
+      const [address] = endpoint.addresses;
+      const terminating = endpoint.conditions?.terminating === true;
+      if (address) pods.set(address, { address, adminPort, ready: isReady(endpoint), terminating });
+    }
+  }
+  return [...pods.values()];
+}

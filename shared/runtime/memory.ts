@@ -1,0 +1,27 @@
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+
+/**
+ * Trades a little processor time for memory, since a cluster runs many shards and most are idle. The size of the young
+ * generation cannot be changed in a running process, so the chart sets that.
+ */
+export function favourSmallMemory(component: string): void {
+  // By default the heap may grow to four times what is live before it is collected, and an idle process keeps all that.
+  setFlagsFromString("--heap-growing-percent=20");
+  // After many requests were held, V8 would take all to be long-lived, and allocate them where only a full collection frees them.
+  if (component === "interceptor") return setFlagsFromString("--no-allocation-site-pretenuring");
+  // These two mostly wait for the API server. The top-tier compiler costs them more than it saves.
+  setFlagsFromString("--optimize-for-size");
+  setFlagsFromString("--no-opt");
+}
+
+/**
+ * Returns unused memory to the system, which stops the process for a full collection. V8 collects garbage only when
+ * it allocates, and glibc by itself returns only the top of its heap. Rejects with another C library.
+ */
+export async function releaseMemory(): Promise<void> {
+  setFlagsFromString("--expose-gc");
+  runInNewContext('gc({ type: "major", execution: "sync", flavor: "last-resort" })');
+  const { default: koffi } = await import("koffi");
+  koffi.load("libc.so.6").func("int malloc_trim(size_t pad)")(0);
+}

@@ -1,0 +1,98 @@
+/** The request path behind the shard's real view, whose stores the test fills. */
+import { followShard } from "../../../../services/interceptor/routing/follow-shard.ts";
+import { Store } from "../../../../shared/kube/store.ts";
+import { Peers } from "../../../../shared/ownership/peers.ts";
+import { parseSelector } from "../../../../shared/api/shard.ts";
+import { ShardView } from "../../../../shared/ownership/shard-view.ts";
+import { Splits } from "../../../../shared/model/splits.ts";
+import { recordingApp } from "./apps.ts";
+import { send } from "./clients.ts";
+import { named, startRig } from "./rig.ts";
+
+export const SPLIT_ID = (head: string) => `split-uid/InterceptorRoute/${head}`;
+
+export async function startShard({ allowedHosts = [] as any[], values = {} } = {}) {
+  const rig = await startRig(values);
+  const [objects, splitStore, shards] = [new Store<any>(), new Store<any>(), new Store<any>()];
+  const selector = parseSelector({ namespaces: ["shop", "bank"] });
+  const view = new ShardView(
+    { name: "here", selector, allowedHosts },
+    { objects, namespaces: new Store(), namespaceGrants: new Store() },
+  );
+  for (const name of ["here", "there"]) {
+    shards.set({
+      kind: "Shard",
+      metadata: { name },
+      spec: { selector: { all: true }, proxy: { namespace: name, service: "proxy" } },
+    });
+  }
+  const peers = new Peers(shards);
+  followShard(rig.engine.router, { view, peers, splits: new Splits(splitStore, view, peers) });
+  let generation = 0;
+
+  return {
+    ...rig,
+    objects,
+    splitStore,
+
+    /** Creates or edits a route object. Unless `pods` says otherwise, its app answers its name. */
+    async object(qualified: string, options: any = {}) {
+      const { name, namespace } = named(qualified);
+      const {
+        kind = "InterceptorRoute",
+        hosts = [`${name}.test`],
+        paths,
+        owner = "here",
+        serves = [owner],
+        year = 2020,
+        readyFor,
+        service = name,
+      } = options;
+      const app = await recordingApp(service);
+      rig.service(`${namespace}/${service}`);
+      rig.pods(`${namespace}/${service}`, options.pods ?? [app]);
+      objects.set({
+        kind,
+        metadata: {
+          name,
+          namespace,
+          uid: qualified,
+          generation: ++generation,
+          creationTimestamp: `${year}-01-01T00:00:00Z`,
+          labels: {
+            "shardgate.dev/owner": owner,
+            ...Object.fromEntries(serves.map((shard: string) => [`serves.shardgate.dev/${shard}`, ""])),
+          },
+          annotations: readyFor ? { "shardgate.dev/split-ready": `${owner}/${SPLIT_ID(readyFor)}` } : {},
+        },
+        spec:
+          kind === "InterceptorRoute"
+            ? {
+                target: { service, port: 80 },
+                rules: [{ hosts, paths: paths?.map((value: string) => ({ value })) }],
+                scalingMetric: { concurrency: { targetValue: 1 } },
+              }
+            : { hosts, scaleTargetRef: { name, service, port: 80 } },
+      });
+      return app;
+    },
+
+    split(weights: Record<string, number>, percents: Record<string, number> = {}, mirrorBy = "interceptor") {
+      const members = (shares: Record<string, number>, field: string) =>
+        Object.entries(shares).map(([name, share]) => ({ name, kind: "InterceptorRoute", [field]: share }));
+      splitStore.set({
+        kind: "TrafficSplit",
+        metadata: { name: "split", namespace: "shop", uid: "split-uid" },
+        status: {
+          accepted: { backends: members(weights, "weight"), mirrors: members(percents, "percent"), mirrorBy },
+        },
+      });
+    },
+
+    /** The name of the app that answers, or the status if none does. */
+    async ask(host: string, options: object = {}) {
+      const { status, body } = await send(rig.port, host, options);
+      return status === 200 ? body : status;
+    },
+  };
+}

@@ -1,0 +1,117 @@
+import { once } from "node:events";
+import { connect, createServer, type AddressInfo, type Socket } from "node:net";
+import { afterEach, beforeAll, expect, test } from "@jest/globals";
+import { pino } from "pino";
+import { credentialsOf } from "../../../tools/sandbox/api.ts";
+import { CONFIG_MAPS } from "../../../shared/api/resources.ts";
+import { KubeClient } from "../../../shared/kube/client.ts";
+import { LeaderElection } from "../../../shared/kube/leader-election.ts";
+import { Informer } from "../../../shared/kube/informer.ts";
+import { unique, useSandbox, waitFor } from "../../support/index.ts";
+
+const sb = useSandbox();
+const log = pino({ enabled: false });
+const cleanUps: (() => unknown)[] = [];
+let namespace: string;
+
+beforeAll(async () => void (namespace = await sb.namespace("kube", {})));
+afterEach(async () => {
+  for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
+});
+
+/** A process's link to the real API server, which the test can reset or cut. */
+async function link() {
+  const { server, ca, authorization } = credentialsOf(sb.kubeconfig);
+  const sockets = new Set<Socket>();
+  const state = { cut: false };
+  const relay = createServer((near) => {
+    const far = connect(Number(new URL(server).port), "127.0.0.1");
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ] as const) {
+      sockets.add(from.on("data", (bytes) => state.cut || to.write(bytes)));
+      from.on("error", () => {}).on("close", () => to.destroy());
+    }
+  }).listen(0, "127.0.0.1");
+  await once(relay, "listening");
+  const url = new URL(`https://127.0.0.1:${(relay.address() as AddressInfo).port}`);
+  const kube = new KubeClient(
+    { server: url, namespace, requestOptions: async () => ({ ca, headers: { authorization } }) },
+    "test",
+  );
+  const stopping = new AbortController();
+  const reset = () => sockets.forEach((socket) => socket.destroy());
+  cleanUps.push(() => (stopping.abort(), kube.close(), reset(), relay.close()));
+  return { context: { kube, log, signal: stopping.signal }, state, reset, stop: () => stopping.abort() };
+}
+
+const configMap = (labels = {}) =>
+  sb.kube.create(CONFIG_MAPS, { metadata: { namespace, name: unique("map"), labels } });
+
+test("a watch cache reads every page, and misses nothing across a reset or a version that is too old", async () => {
+  for (let i = 0; i < 26; i++)
+    await Promise.all(Array.from({ length: 20 }, () => configMap({ mine: "yes" })));
+  await configMap();
+  const { context, state, reset } = await link();
+  const cache = new Informer(context, [{ resource: CONFIG_MAPS, namespace, labelSelector: "mine" }]);
+  await cache.waitForCacheSync();
+  expect(cache.size).toBe(520);
+
+  for (const tooOld of [false, true]) {
+    const [deleted, relabelled] = cache.values().take(2).toArray();
+    const size = cache.size;
+    state.cut = true;
+    await sb.kube.delete(CONFIG_MAPS, deleted!);
+    await sb.patch(CONFIG_MAPS, namespace, relabelled!.metadata.name, { metadata: { labels: null } });
+    const added = await configMap({ mine: "yes" });
+    // The server's cache began later than this, so it answers 410.
+    if (tooOld) Object.assign(cache.watches[0]!, { position: "1" });
+    state.cut = false;
+    reset();
+    await waitFor(() =>
+      expect([cache.size, cache.find(CONFIG_MAPS, namespace, added.metadata.name) !== undefined]).toEqual([
+        size - 1,
+        true,
+      ]),
+    );
+  }
+});
+
+test("a write or a deletion of an old version is refused", async () => {
+  const old = await configMap();
+  await sb.patch(CONFIG_MAPS, namespace, old.metadata.name, { data: { newer: "yes" } });
+  await expect(sb.kube.patch(CONFIG_MAPS, old, { data: null })).rejects.toMatchObject({ status: 409 });
+  await expect(sb.kube.delete(CONFIG_MAPS, old)).rejects.toMatchObject({ status: 409 });
+});
+
+async function candidate(name: string, leaseDurationMs: number) {
+  const { context, ...rest } = await link();
+  const election = new LeaderElection(context, { namespace, name, pod: unique("pod"), leaseDurationMs });
+  const running = election.run();
+  cleanUps.push(() => (rest.stop(), running));
+  return { election, ...rest };
+}
+
+test("a leader that cannot renew stops before another starts", async () => {
+  const first = await candidate("cut-off", 3000);
+  let term: AbortSignal | undefined;
+  first.election.onElected((signal) => (term = signal));
+  await waitFor(() => first.election.isLeader);
+  const second = await candidate("cut-off", 3000);
+  const firstWhenSecondBegan = new Promise((resolve) =>
+    second.election.onElected(() => resolve([first.election.isLeader, term?.aborted])),
+  );
+  first.state.cut = true;
+  expect(await firstWhenSecondBegan).toEqual([false, true]);
+});
+
+test("a leader that stops releases its Lease, so that nobody waits for it to lapse", async () => {
+  const anHour = 3_600_000;
+  const first = await candidate("released", anHour);
+  await waitFor(() => first.election.isLeader);
+  const second = await candidate("released", anHour);
+  first.stop();
+  await waitFor(() => second.election.isLeader);
+  expect(first.election.isLeader).toBe(false);
+});

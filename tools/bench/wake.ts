@@ -1,0 +1,90 @@
+/** From the first request for a sleeping app until a watch shows `spec.replicas` = 1. */
+import { once } from "node:events";
+import { connect } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { SCALED_OBJECTS } from "../../shared/api/resources.ts";
+import { Informer } from "../../shared/kube/informer.ts";
+import { createLogger } from "../../shared/runtime/log.ts";
+import { hasPeers, startAddOn, startKeda } from "../../test/support/peers.ts";
+import type { Pod } from "../../test/support/pod.ts";
+import { DEPLOYMENTS } from "../../test/support/resources.ts";
+import type { Bench, Values } from "./support/bench.ts";
+import { allReady, createSleepers } from "./support/sleepers.ts";
+
+const ROUNDS = 40;
+const GIVE_UP_MS = 30_000;
+
+export default async function (bench: Bench): Promise<void> {
+  const sandbox = await bench.sandbox();
+  const count = bench.options.rounds ?? ROUNDS;
+  const [ours, theirs, bare] = await Promise.all([
+    sandbox.namespace("ours", {}),
+    sandbox.namespace("theirs", {}),
+    sandbox.namespace("bare", {}),
+  ]);
+  const stop = new AbortController();
+  const context = { kube: sandbox.kube, log: createLogger("error", {}), signal: stop.signal };
+  const deployments = new Informer<any>(context, [{ resource: DEPLOYMENTS }]);
+
+  /** Each app is woken once. */
+  async function time(namespace: string, round: number, cause: () => unknown): Promise<Values> {
+    // The add-on polls, so no request may keep step with its clock.
+    await sleep(100 + Math.random() * 500);
+    const { promise, resolve, reject } = Promise.withResolvers<number>();
+    const timer = setTimeout(() => reject(new Error(`${namespace}/app-${round} did not wake`)), GIVE_UP_MS);
+    const unsubscribe = deployments.onChange((now, _before, key) => {
+      if (key === `Deployment/${namespace}/app-${round}` && now?.spec.replicas === 1)
+        resolve(performance.now());
+    });
+    const began = performance.now();
+    const [woken] = await Promise.all([promise, cause()]);
+    clearTimeout(timer);
+    unsubscribe();
+    return { "First request to spec.replicas = 1 (ms)": woken - began };
+  }
+
+  /** The connection is open beforehand, as a gateway's would be. */
+  const through = (interceptor: Pod, namespace: string) => async (round: number) => {
+    const socket = connect({
+      host: "127.0.0.1",
+      port: Number(new URL(await interceptor.url(8080)).port),
+      noDelay: true,
+    });
+    const get = (host: string) => socket.write(`GET / HTTP/1.1\r\nHost: ${host}\r\n\r\n`);
+    get("no-such-app");
+    await once(socket, "data");
+    return time(namespace, round, () => get(`app-${round}.${namespace}`)).finally(() => socket.destroy());
+  };
+
+  // Two scalers, as the chart has by default, so both race to wake each app.
+  const shard = await sandbox.installShard("wake", {
+    selector: { namespaces: [ours] },
+    gateway: { parentRefs: [] },
+    scaler: { replicas: 2 },
+  });
+  await createSleepers(sandbox, ours, count);
+  await createSleepers(sandbox, bare, count, { routed: false });
+  await allReady(sandbox, ours, count);
+  const subjects: Parameters<Bench["alternate"]>[1] = {
+    Shardgate: through((await shard.pods("interceptor"))[0]!, ours),
+    "bare API write": (round) => {
+      const workload = { metadata: { namespace: bare, name: `app-${round}` } };
+      return time(bare, round, () =>
+        sandbox.kube.patch(DEPLOYMENTS, workload, { spec: { replicas: 1 } }, { subresource: "scale" }),
+      );
+    },
+  };
+  if (hasPeers()) {
+    await startKeda(sandbox, { watchNamespace: theirs });
+    const addOn = await startAddOn(sandbox, { watchNamespace: theirs });
+    await createSleepers(sandbox, theirs, count);
+    await allReady(sandbox, theirs, count, SCALED_OBJECTS);
+    // KEDA's rate limit holds its set-up work back, and that must not count against the first wake-ups.
+    await sleep(10_000);
+    subjects["add-on"] = through((await addOn.pods("interceptor"))[0]!, theirs);
+  }
+
+  await deployments.waitForCacheSync();
+  await bench.alternate(count, subjects);
+  stop.abort();
+}
