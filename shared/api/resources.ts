@@ -38,6 +38,11 @@ export function routeResourceOf(kind: string | undefined): Resource {
   return kind === INTERCEPTOR_ROUTES.kind ? INTERCEPTOR_ROUTES : HTTP_SCALED_OBJECTS;
 }
 
+/** The API group of an `apiVersion`. It is empty for the core group. */
+export function groupOf(apiVersion: string): string {
+  return apiVersion.replace(/\/?[^/]*$/, "");
+}
+
 /** `plural.group`, as kubectl and RBAC errors name a resource. */
 export function qualifiedName({ apiVersion, plural }: Resource): string {
   return apiVersion.includes("/") ? `${plural}.${apiVersion.split("/")[0]}` : plural;

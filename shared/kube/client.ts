@@ -3,7 +3,7 @@ import { json } from "node:stream/consumers";
 import { namespaceOf, type KubeObject } from "../api/meta.ts";
 import type { Resource } from "../api/resources.ts";
 import type { Credentials } from "./credentials.ts";
-import { hasStatus } from "./error.ts";
+import { ignoreNotFound, type Status } from "./error.ts";
 import { Transport, type ApiRequest } from "./transport.ts";
 
 /** Which objects of a resource to list or watch. Without a namespace: those of the whole cluster. */
@@ -24,8 +24,7 @@ export interface Page<T> {
 }
 
 export type WatchEvent<T> =
-  | { type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; object: T }
-  | { type: "ERROR"; object: { code?: number; reason?: string; message?: string } };
+  { type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; object: T } | { type: "ERROR"; object: Status };
 
 /** All that a reconcile needs of the API server. */
 export type KubeApi = Pick<KubeClient, "get" | "list" | "create" | "patch" | "delete">;
@@ -165,11 +164,6 @@ async function* jsonLines<T>(chunks: AsyncIterable<string>): AsyncGenerator<T> {
     partial = lines.pop() ?? "";
     for (const line of lines) if (line !== "") yield JSON.parse(line) as T;
   }
-}
-
-function ignoreNotFound(error: unknown): undefined {
-  if (hasStatus(error, 404)) return undefined;
-  throw error;
 }
 
 export function groupPath(apiVersion: string): string {

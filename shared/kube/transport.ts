@@ -40,7 +40,7 @@ export class Transport {
       const status = response.statusCode ?? 0;
       if (status >= 200 && status < 300) return response;
 
-      const error = KubeError.fromAnswer(status, await text(response));
+      const error = KubeError.fromResponse(status, await text(response));
       if (status === 401 && attempt === 1) {
         this.#options = undefined;
       } else if (status === 429 && attempt < MAX_ATTEMPTS) {

@@ -3,7 +3,7 @@ import { connect, createServer, type AddressInfo, type Socket } from "node:net";
 import { afterEach, beforeAll, expect, test } from "@jest/globals";
 import { pino } from "pino";
 import { credentialsOf } from "../../../tools/sandbox/api.ts";
-import { CONFIG_MAPS } from "../../../shared/api/resources.ts";
+import { CONFIG_MAPS, DEPLOYMENTS, HTTP_ROUTES, NAMESPACES } from "../../../shared/api/resources.ts";
 import { KubeClient } from "../../../shared/kube/client.ts";
 import { LeaderElection } from "../../../shared/kube/leader-election.ts";
 import { Informer } from "../../../shared/kube/informer.ts";
@@ -83,6 +83,37 @@ test("a write or a deletion of an old version is refused", async () => {
   await sb.patch(CONFIG_MAPS, namespace, old.metadata.name, { data: { newer: "yes" } });
   await expect(sb.kube.patch(CONFIG_MAPS, old, { data: null })).rejects.toMatchObject({ status: 409 });
   await expect(sb.kube.delete(CONFIG_MAPS, old)).rejects.toMatchObject({ status: 409 });
+});
+
+test("a 404 tells a kind that is not served from an object or a namespace that is missing", async () => {
+  const metadata = { namespace, name: "absent" };
+  const errors = await Promise.all(
+    [
+      sb.kube.create({ apiVersion: "example.com/v1", kind: "Widget", plural: "widgets" }, { metadata }),
+      sb.kube.create({ apiVersion: "apps/v1", kind: "Widget", plural: "widgets" }, { metadata }),
+      sb.kube.patch(CONFIG_MAPS, { metadata }, { data: {} }),
+      sb.kube.patch(HTTP_ROUTES, { metadata }, { spec: {} }),
+      sb.kube.create(CONFIG_MAPS, { metadata: { ...metadata, namespace: unique("absent") } }),
+    ].map((request) => request.catch((error) => error)),
+  );
+  expect(errors.map(({ status }) => status)).toEqual([404, 404, 404, 404, 404]);
+  expect(errors.map(({ kindNotServed }) => kindNotServed)).toEqual([true, true, false, false, false]);
+});
+
+test("a 403 names the missing permission only if RBAC denied the request", async () => {
+  const { server, ca, authorization } = credentialsOf(sb.kubeconfig);
+  const headers = { authorization, "impersonate-user": "nobody" };
+  const nobody = new KubeClient(
+    { server: new URL(server), namespace, requestOptions: async () => ({ ca, headers }) },
+    "test",
+  );
+  cleanUps.push(() => nobody.close());
+  const denied = await nobody.get(DEPLOYMENTS, namespace, "shop", { subresource: "scale" }).catch((e) => e);
+  expect(denied.rbacDenial).toEqual({ verb: "get", resource: "deployments/scale" });
+
+  // Admission control protects this namespace from everyone.
+  const refused = await sb.kube.delete(NAMESPACES, { metadata: { name: "default" } }).catch((e) => e);
+  expect([refused.status, refused.rbacDenial]).toEqual([403, undefined]);
 });
 
 async function candidate(name: string, leaseDurationMs: number) {

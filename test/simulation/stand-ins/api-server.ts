@@ -71,7 +71,7 @@ export class ApiServer {
   #current(target: any): any {
     const key = keyOf(target);
     const current = this.find(key);
-    if (!current) throw new KubeError(404, "NotFound", `"${key}" not found`);
+    if (!current) throw new KubeError(404, "NotFound", `"${key}" not found`, { name: key });
     const { resourceVersion = current.metadata.resourceVersion } = target.metadata;
     if (resourceVersion !== current.metadata.resourceVersion)
       throw new KubeError(409, "Conflict", `"${key}" has been modified`);
