@@ -30,7 +30,7 @@ services:
     ports:
       - 127.0.0.1:3000:3000
     volumes:
-      - ./deploy/monitoring/dashboards:/etc/grafana/dashboards:ro
+      - ./charts/platform/files/dashboards:/etc/grafana/dashboards:ro
     configs:
       - { source: datasources, target: /etc/grafana/provisioning/datasources/shardgate.yaml }
       - { source: dashboards, target: /etc/grafana/provisioning/dashboards/shardgate.yaml }

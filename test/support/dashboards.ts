@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { parse } from "yaml";
 import { ROOT } from "../../tools/sandbox/layout.ts";
 
-export const MONITORING = join(ROOT, "deploy/monitoring");
+export const MONITORING = join(ROOT, "charts/platform/files");
 
 /** As they are shipped. */
 export const dashboards: any[] = readdirSync(join(MONITORING, "dashboards")).map((file) =>

@@ -2,8 +2,10 @@ import { format, resolveConfig } from "prettier";
 import { stringify } from "yaml";
 import { cliReference } from "./cli-reference.ts";
 import { crds } from "./crds.ts";
+import { apps } from "./dashboards/apps.ts";
+import { buildDashboard } from "./dashboards/builders.ts";
+import { shards } from "./dashboards/shards.ts";
 import { metricsReference } from "./metrics-reference.ts";
-import { monitoringFiles } from "./monitoring.ts";
 import { chartSchema, valuesChoices, valuesDefaults, valuesFile, valuesReference } from "./values.ts";
 
 /** Every generated file of the repository, formatted, by its path from the root. */
@@ -16,8 +18,10 @@ export async function generatedFiles(): Promise<Map<string, string>> {
     ["docs/reference/values.md", valuesReference()],
     ["docs/reference/metrics.md", metricsReference()],
     ["docs/reference/cli.md", cliReference()],
-    ...(await monitoringFiles()),
   ]);
+  for (const board of [shards, apps]) {
+    files.set(`charts/platform/files/dashboards/${board.uid}.json`, JSON.stringify(buildDashboard(board)));
+  }
   for (const [name, crd] of crds()) {
     const yaml = stringify(crd, { aliasDuplicateObjects: false, version: "1.1", lineWidth: 0 });
     files.set(

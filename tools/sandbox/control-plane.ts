@@ -28,7 +28,7 @@ export function configurePrograms(layout: Layout): Record<ProgramName, string[]>
   );
   // Prometheus looks for the kubeconfig and the rules beside its configuration.
   copyFileSync(join(FILES, "prometheus.yaml"), layout.state("prometheus.yaml"));
-  symlinkSync(join(ROOT, "deploy/monitoring"), layout.state("monitoring"));
+  symlinkSync(join(ROOT, "charts/platform/files"), layout.state("monitoring"));
 
   return {
     etcd: [

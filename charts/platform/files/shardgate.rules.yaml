@@ -1,5 +1,4 @@
-# Copied by `npm run generate` from deploy/monitoring.
-# Each alert has a case in alerts.test.yaml and a runbook in docs/operations.md.
+# Each alert has a case in test/component/monitoring/alerts.test.yaml and a runbook in docs/operations.md.
 groups:
   - name: shardgate
     rules:

@@ -6,10 +6,10 @@ import { ROOT } from "../../../tools/sandbox/layout.ts";
 import { run } from "../../../tools/sandbox/shell.ts";
 import { declaredMetrics } from "../../../tools/generate/metrics-reference.ts";
 import { render } from "../../support/chart.ts";
-import { alerts, dashboards, MONITORING, panelQueries } from "../../support/dashboards.ts";
+import { alerts, dashboards, panelQueries } from "../../support/dashboards.ts";
 import { promtool } from "../../support/promtool.ts";
 
-const ALERT_TESTS = join(MONITORING, "alerts.test.yaml");
+const ALERT_TESTS = join(import.meta.dirname, "alerts.test.yaml");
 const names = alerts.map(({ alert }) => alert);
 
 test("the alerts pass their promtool tests", async () => {

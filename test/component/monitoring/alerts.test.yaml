@@ -1,5 +1,5 @@
 # For `promtool test rules`. Series have one sample a minute, and a check without exp_alerts expects none.
-rule_files: [shardgate.rules.yaml]
+rule_files: [../../../charts/platform/files/shardgate.rules.yaml]
 evaluation_interval: 30s
 tests:
   - name: a dead shard is reported once, under its own name
