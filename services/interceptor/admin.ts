@@ -1,13 +1,13 @@
 import { LOAD_PATH } from "../../shared/protocol/load-stream.ts";
 import type { AdminRoutes } from "../../shared/runtime/admin-server.ts";
 import type { Splits } from "../../shared/model/splits.ts";
-import type { LoadMeter } from "./load/meter.ts";
-import type { Router } from "./routing/router.ts";
+import type { LoadReporter } from "./stats/load-reporter.ts";
+import type { Router } from "./control/router.ts";
 
 const ROUTES_PATH = "/routes/";
 
 /** What the shard's other services ask: the scalers for load, the controller for one route object's state. */
-export function adminRoutes(router: Router, splits: Splits, meter: LoadMeter): AdminRoutes {
+export function adminRoutes(router: Router, splits: Splits, meter: LoadReporter): AdminRoutes {
   return {
     [LOAD_PATH]: (_request, response) => meter.serve(response),
     [ROUTES_PATH]: ({ url = "" }, response) => {

@@ -11,8 +11,8 @@ import {
 } from "../../shared/kube/backends.ts";
 import type { Index, Store } from "../../shared/kube/store.ts";
 import { Informer, type InformerContext } from "../../shared/kube/informer.ts";
-import { type ConfigMap, RESPONSE_BODY_LABEL } from "./pipeline/static-response.ts";
-import type { ServiceDirectory } from "./upstream/backends.ts";
+import { type ConfigMap, RESPONSE_BODY_LABEL } from "./proxy/static-response.ts";
+import type { ServiceDirectory } from "./control/backends.ts";
 
 export interface Stores {
   readonly services: Store<Service>;

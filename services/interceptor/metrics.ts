@@ -1,28 +1,28 @@
 import type { Metrics, Sample } from "../../shared/runtime/metrics.ts";
-import type { Engine } from "./engine.ts";
+import type { ProxyServer } from "./server.ts";
 import {
   COLD_START_BUCKETS,
   type Distribution,
   DURATION_BUCKETS,
   REQUEST_METRIC_HELP,
-  type RouteTally,
-  type TallySource,
-} from "./telemetry/tally.ts";
+  type RouteStats,
+  type StatsSource,
+} from "./stats/route-stats.ts";
 
 const ROUTE = ["route_name", "route_namespace"];
 
-/** Reads the engine at each call, so a deleted route's series go with it. */
-export function talliesOf(engine: Engine | undefined): TallySource {
-  const used = ({ requests, open }: RouteTally): boolean => requests !== undefined || open > 0;
-  // An HTTPScaledObject and an InterceptorRoute of one name share a tally.
-  const routed = (): RouteTally[] =>
-    [...new Set(engine?.router.routes.values().map(({ tally }) => tally))].filter(used);
-  return { routed, all: () => (engine ? [...routed(), engine.telemetry.unrouted].filter(used) : []) };
+/** Reads the server at each call, so a deleted route's series go with it. */
+export function statsOf(server: ProxyServer | undefined): StatsSource {
+  const used = ({ requests, open }: RouteStats): boolean => requests !== undefined || open > 0;
+  // An HTTPScaledObject and an InterceptorRoute of one name share a stats.
+  const routed = (): RouteStats[] =>
+    [...new Set(server?.router.routes.values().map(({ stats }) => stats))].filter(used);
+  return { routed, all: () => (server ? [...routed(), server.telemetry.unrouted].filter(used) : []) };
 }
 
-/** The names that begin with `interceptor_` are the add-on's. All are read from the engine at each scrape. */
-export function interceptorMetrics(metrics: Metrics, engine?: Engine): void {
-  const { all: tallies, routed } = talliesOf(engine);
+/** The names that begin with `interceptor_` are the add-on's. All are read from the server at each scrape. */
+export function interceptorMetrics(metrics: Metrics, server?: ProxyServer): void {
+  const { all: tallies, routed } = statsOf(server);
   const requests = (): Sample<Distribution>[] =>
     tallies().flatMap(({ labels, requests }) =>
       Array.from(requests?.values() ?? [], ({ code, method, durations }) => ({
@@ -92,7 +92,7 @@ export function interceptorMetrics(metrics: Metrics, engine?: Engine): void {
       labelNames: ["outcome"],
     },
     () =>
-      Object.entries(engine?.mirroring.copies ?? {}).map(([outcome, value]) => ({
+      Object.entries(server?.mirroring.copies ?? {}).map(([outcome, value]) => ({
         labels: { outcome },
         value,
       })),
@@ -101,7 +101,7 @@ export function interceptorMetrics(metrics: Metrics, engine?: Engine): void {
     "gauge",
     { name: "shardgate_client_connections", help: "Open client connections.", labelNames: ["port"] },
     () =>
-      Object.entries(engine?.listeners ?? {}).map(([port, { connections }]) => ({
+      Object.entries(server?.listeners ?? {}).map(([port, { connections }]) => ({
         labels: { port },
         value: connections,
       })),
@@ -112,12 +112,12 @@ export function interceptorMetrics(metrics: Metrics, engine?: Engine): void {
       name: "shardgate_memory_budget_bytes",
       help: "The most memory that connections and requests may take.",
     },
-    () => [{ labels: {}, value: engine?.memory.limit ?? 0 }],
+    () => [{ labels: {}, value: server?.memory.limit ?? 0 }],
   );
   metrics.collected(
     "gauge",
     { name: "shardgate_memory_used_bytes", help: "What connections and requests take of that budget." },
-    () => [{ labels: {}, value: engine?.memory.used ?? 0 }],
+    () => [{ labels: {}, value: server?.memory.used ?? 0 }],
   );
   metrics.collected(
     "counter",
@@ -125,11 +125,11 @@ export function interceptorMetrics(metrics: Metrics, engine?: Engine): void {
       name: "shardgate_memory_evictions_total",
       help: "Connections and streams broken off to stay within that budget.",
     },
-    () => [{ labels: {}, value: engine?.memory.evictions ?? 0 }],
+    () => [{ labels: {}, value: server?.memory.evictions ?? 0 }],
   );
   metrics.collected(
     "gauge",
     { name: "shardgate_served_routes", help: "Route objects that this interceptor serves." },
-    () => [{ labels: {}, value: engine?.router.routes.size ?? 0 }],
+    () => [{ labels: {}, value: server?.router.routes.size ?? 0 }],
   );
 }

@@ -8,13 +8,13 @@ import { watchShard } from "../../shared/ownership/shard-informers.ts";
 import { adminRoutes } from "./admin.ts";
 import { Directory, watchReferred } from "./directory.ts";
 import { Certificates } from "./downstream/certificates.ts";
-import { Engine } from "./engine.ts";
+import { ProxyServer } from "./server.ts";
 import { checkParserBinding } from "./http/llhttp-check.ts";
-import { LoadMeter } from "./load/meter.ts";
-import { DEFAULT_CONTAINER_LIMIT } from "./memory/footprint.ts";
-import { giveMemoryBack } from "./memory/give-back.ts";
-import { interceptorMetrics, talliesOf } from "./metrics.ts";
-import { followShard } from "./routing/follow-shard.ts";
+import { LoadReporter } from "./stats/load-reporter.ts";
+import { DEFAULT_CONTAINER_LIMIT } from "./memory/sizes.ts";
+import { runScavenger } from "./memory/scavenger.ts";
+import { interceptorMetrics, statsOf } from "./metrics.ts";
+import { syncRoutes } from "./control/sync-routes.ts";
 import { startOpenTelemetry } from "./telemetry/start-opentelemetry.ts";
 import { Telemetry } from "./telemetry/telemetry.ts";
 
@@ -34,9 +34,9 @@ export async function run(context: ServiceContext): Promise<void> {
 
   const shard = watchShard(watching);
   const referred = watchReferred(watching, config.selector.namespaces);
-  const meter = new LoadMeter(drained.signal);
+  const meter = new LoadReporter(drained.signal);
   const certificates = settings.tls.enabled ? new Certificates(settings.tls, log) : undefined;
-  const engine = new Engine({
+  const server = new ProxyServer({
     settings,
     directory: new Directory(referred),
     meter,
@@ -47,30 +47,30 @@ export async function run(context: ServiceContext): Promise<void> {
     // The chart has Kubernetes fill this in, in bytes.
     memoryLimit: Number(process.env.MEMORY_LIMIT) || DEFAULT_CONTAINER_LIMIT,
   });
-  void giveMemoryBack(engine.memory, log, drained.signal);
-  followShard(engine.router, shard);
-  interceptorMetrics(context.metrics, engine);
-  openTelemetry?.metrics?.start(talliesOf(engine));
+  void runScavenger(server.memory, log, drained.signal);
+  syncRoutes(server.router, shard);
+  interceptorMetrics(context.metrics, server);
+  openTelemetry?.metrics?.start(statsOf(server));
 
   let whyNotReady: string | undefined = "reading routes and endpoints";
-  const admin = { ...probes(() => whyNotReady), ...adminRoutes(engine.router, shard.splits, meter) };
+  const admin = { ...probes(() => whyNotReady), ...adminRoutes(server.router, shard.splits, meter) };
   const closed = new AbortController();
   await serveAdmin(ADMIN_PORT, admin, log, closed.signal);
-  await keepTlsFilesLoaded(engine, certificates, log, drained.signal);
+  await keepTlsFilesLoaded(server, certificates, log, drained.signal);
 
   // Listening any sooner would answer 404 for routes that exist.
   const synced = Promise.all([shard, ...Object.values(referred)].map((watch) => watch.waitForCacheSync()));
   await Promise.race([synced, untilAborted(stopping)]);
   if (!stopping.aborted) {
-    await engine.listeners.http.listen(PROXY_PORT);
-    await engine.listeners.mirror.listen(MIRROR_PORT);
-    await engine.listeners.tls?.listen(TLS_PORT);
+    await server.listeners.http.listen(PROXY_PORT);
+    await server.listeners.mirror.listen(MIRROR_PORT);
+    await server.listeners.tls?.listen(TLS_PORT);
     whyNotReady = undefined;
-    log.info({ routes: engine.router.routes.size }, "serving");
+    log.info({ routes: server.router.routes.size }, "serving");
 
     await untilAborted(stopping);
     whyNotReady = "shutting down";
-    await shutDown(engine, settings.shutdown, log);
+    await shutDown(server, settings.shutdown, log);
   }
   drained.abort();
   await openTelemetry?.shutdown(AbortSignal.timeout(LAST_EXPORT_TIMEOUT_MS));
@@ -80,21 +80,21 @@ export async function run(context: ServiceContext): Promise<void> {
 }
 
 async function shutDown(
-  engine: Engine,
+  server: ProxyServer,
   settings: InterceptorSettings["shutdown"],
   log: Logger,
 ): Promise<void> {
-  await engine.linger(settings);
+  await server.linger(settings);
   const { drainTimeout } = settings;
   const deadline = drainTimeout > 0 ? AbortSignal.timeout(drainTimeout) : new AbortController().signal;
-  await engine.drain(deadline);
+  await server.drain(deadline);
   if (deadline.aborted)
     log.warn("requests were cut off; interceptor.shutdown.drainTimeout gives them longer");
 }
 
 /** Files that are unusable at the start stop it. Later, the last good ones stay in use. */
 async function keepTlsFilesLoaded(
-  { dialer }: Engine,
+  { dialer }: ProxyServer,
   certificates: Certificates | undefined,
   log: Logger,
   signal: AbortSignal,

@@ -28,7 +28,7 @@ export async function openStage(seen: Record<string, number>) {
   let pieces: number[] = [];
   let waking = Promise.resolve();
   const counted = () =>
-    [route.tally, rig.engine.telemetry.unrouted]
+    [route.stats, rig.server.telemetry.unrouted]
       .flatMap(({ requests }) => [...(requests?.values() ?? [])])
       .reduce((sum, { durations }) => sum + durations.count, 0);
   let countedBefore = 0;
@@ -53,10 +53,10 @@ export async function openStage(seen: Record<string, number>) {
     /** Waits until nothing of the case is left, and returns how many requests the proxy counted for it. */
     async end() {
       await waking;
-      await progress(() => rig.engine.listeners.http.connections === 0, "the client's connection to close");
-      await progress(() => route.load.open + route.load.held + route.tally.open === 0, "requests to end");
+      await progress(() => rig.server.listeners.http.connections === 0, "the client's connection to close");
+      await progress(() => route.load.open + route.load.held + route.stats.open === 0, "requests to end");
       rig.pods("app", []);
-      await progress(() => rig.engine.memory.used === 0, "all memory to be given back");
+      await progress(() => rig.server.memory.used === 0, "all memory to be given back");
       // After its own GOAWAY, Node's server does not notice that its client has gone.
       for (const socket of http2.sockets) socket.destroy();
       await progress(() => http1.sockets.size + http2.sockets.size === 0, "connections to the app to close");

@@ -2,8 +2,8 @@
 import { pino } from "pino";
 import { run as runController } from "../../services/controller/run.ts";
 import { adminRoutes } from "../../services/interceptor/admin.ts";
-import { followShard } from "../../services/interceptor/routing/follow-shard.ts";
-import { Router } from "../../services/interceptor/routing/router.ts";
+import { syncRoutes } from "../../services/interceptor/control/sync-routes.ts";
+import { Router } from "../../services/interceptor/control/router.ts";
 import type { Config } from "../../shared/config/schema.ts";
 import { Metrics } from "../../shared/runtime/metrics.ts";
 import { watchShard } from "../../shared/ownership/shard-informers.ts";
@@ -69,7 +69,7 @@ export class Pod extends Process {
     await watch.waitForCacheSync();
     const meter: any = { route: () => ({}), remove: () => {} };
     const router = new Router(undefined as never, meter, context.config.handover.drainPeriod);
-    followShard(router, watch);
+    syncRoutes(router, watch);
     for (const source of [watch.view, watch.splits.store, watch.peers])
       source.onChange(() => (this.#world.changed = true));
 

@@ -1,5 +1,5 @@
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
-import type { Client } from "../http/message.ts";
+import type { Downstream } from "../http/message.ts";
 import type { MemoryBudget } from "../memory/budget.ts";
 
 /** What a listener gives each of its connections. */
@@ -8,7 +8,7 @@ export interface ConnectionContext {
   readonly memory: MemoryBudget;
   /** True once clients should take their next request elsewhere. */
   readonly leaving: boolean;
-  serve(client: Client): void;
+  serve(client: Downstream): void;
   /** A request was refused before it could be routed. */
   onMalformed(status: number): void;
 }

@@ -2,14 +2,14 @@ import type { Socket } from "node:net";
 import { endToEndTrailers, toHttp1 } from "../http/fields.ts";
 import { type Framing, Http1Writer } from "../http/http1-writer.ts";
 import { type ParsedHead, type ParseError, Parser, type ParserHandler } from "../http/llhttp.ts";
-import { type Fields, NO_FIELDS, type Peer } from "../http/message.ts";
+import { type Fields, NO_FIELDS, type Remote } from "../http/message.ts";
 import { fromHttp1, Malformed } from "../http/request-head.ts";
 import { textResponse } from "../http/responses.ts";
 import { type MemoryAccount, type MemoryUser, NO_NAMESPACE } from "../memory/budget.ts";
-import { socketBytes } from "../memory/footprint.ts";
+import { socketBytes } from "../memory/sizes.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
-import { DepartureProbe } from "./departure-probe.ts";
-import { Http1Client, type Http1Transport, READ_BYTES } from "./http1-client.ts";
+import { DisconnectProbe } from "./disconnect-probe.ts";
+import { Http1Downstream, type Http1Transport, READ_BYTES } from "./http1-downstream.ts";
 
 /** Closing with input unread sends a reset, which can wipe out the response. So read on for a moment. */
 const LINGER_MS = 2000;
@@ -20,15 +20,15 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
   readonly writer: Http1Writer;
   readonly account: MemoryAccount;
   readonly #socket: Socket;
-  readonly #peer: Peer;
+  readonly #peer: Remote;
   readonly #context: ConnectionContext;
   readonly #parser: Parser;
-  readonly #probe = new DepartureProbe();
+  readonly #probe = new DisconnectProbe();
   readonly #waiting = new Stopwatch();
   /** Requests in order of arrival. Only the first is being served. */
-  readonly #queue: Http1Client[] = [];
+  readonly #queue: Http1Downstream[] = [];
   /** The request whose body is arriving. */
-  #receiving: Http1Client | undefined;
+  #receiving: Http1Downstream | undefined;
   /** The answer that ends the connection once the requests before it are answered. */
   #refusal: Malformed | undefined;
   /** True if it answers a request that was routed, and so is counted for its route. */
@@ -40,7 +40,7 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
   #advancing = false;
   #again = false;
 
-  constructor(socket: Socket, peer: Peer, context: ConnectionContext, first: Buffer) {
+  constructor(socket: Socket, peer: Remote, context: ConnectionContext, first: Buffer) {
     this.#socket = socket;
     this.#peer = peer;
     this.#context = context;
@@ -83,7 +83,7 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
     if (request instanceof Malformed) {
       this.#refusal = request;
     } else {
-      this.#receiving = new Http1Client(this, request, parsed.keepAlive);
+      this.#receiving = new Http1Downstream(this, request, parsed.keepAlive);
       this.#queue.push(this.#receiving);
     }
     return false;

@@ -3,12 +3,12 @@ import type { Socket } from "node:net";
 import { SESSION_WINDOW, sessionOptions } from "../http/http2.ts";
 import { Http2Reader } from "../http/http2-reader.ts";
 import { superviseSession } from "../http/http2-watchdog.ts";
-import { type Fields, type Peer } from "../http/message.ts";
+import { type Fields, type Remote } from "../http/message.ts";
 import { fromHttp2, Malformed } from "../http/request-head.ts";
-import { fieldsBytes, HTTP2_STREAM_BYTES, http2SessionBytes } from "../memory/footprint.ts";
+import { fieldsBytes, HTTP2_STREAM_BYTES, http2SessionBytes } from "../memory/sizes.ts";
 import { SessionAccount } from "../memory/session-account.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
-import { Http2Client } from "./http2-client.ts";
+import { Http2Downstream } from "./http2-downstream.ts";
 
 /** How long a peer gets to close its side after our GOAWAY. */
 const GOODBYE_MS = 2000;
@@ -16,13 +16,13 @@ const GOODBYE_MS = 2000;
 /** A client's HTTP/2 connection, over TLS or by prior knowledge. */
 export class Http2Connection implements Connection {
   readonly #socket: Socket;
-  readonly #peer: Peer;
+  readonly #peer: Remote;
   readonly #context: ConnectionContext;
   readonly #session: ServerHttp2Session;
   readonly #account: SessionAccount;
   readonly #quiet = new Stopwatch();
 
-  constructor(socket: Socket, peer: Peer, context: ConnectionContext) {
+  constructor(socket: Socket, peer: Remote, context: ConnectionContext) {
     const { maxHeaderBytes, maxStreams } = context.limits;
     this.#socket = socket;
     this.#peer = peer;
@@ -68,7 +68,7 @@ export class Http2Connection implements Connection {
     stream.on("close", () => this.#account.streams--);
     const request = fromHttp2(raw, stream.endAfterHeaders, this.#peer);
     if (request instanceof Malformed) this.#refuse(stream, request, fieldsBytes(raw));
-    else context.serve(new Http2Client(stream, request, this.#account));
+    else context.serve(new Http2Downstream(stream, request, this.#account));
   }
 
   #refuse(stream: ServerHttp2Stream, { status, text }: Malformed, headBytes: number): void {

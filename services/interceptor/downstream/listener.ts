@@ -3,9 +3,9 @@ import { type AddressInfo, createServer, type Server, type Socket } from "node:n
 import { createServer as createTlsServer, type TLSSocket } from "node:tls";
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
 import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
-import type { Client, Peer } from "../http/message.ts";
+import type { Downstream, Remote } from "../http/message.ts";
 import type { MemoryAccount, MemoryBudget } from "../memory/budget.ts";
-import { socketBytes } from "../memory/footprint.ts";
+import { socketBytes } from "../memory/sizes.ts";
 import type { Certificates } from "./certificates.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
 import { Http1Connection } from "./http1-connection.ts";
@@ -23,7 +23,7 @@ const SOCKET_OPTIONS = {
 };
 
 export interface RequestHandler {
-  serve(client: Client): void;
+  serve(client: Downstream): void;
   onMalformed(status: number): void;
 }
 
@@ -95,7 +95,7 @@ export class Listener implements ConnectionContext {
     deadline.removeEventListener("abort", cutOff);
   }
 
-  serve(client: Client): void {
+  serve(client: Downstream): void {
     if (this.leaving) this.lastLateRequest = performance.now();
     this.#handler.serve(client);
   }
@@ -128,7 +128,7 @@ export class Listener implements ConnectionContext {
     // "close" follows every error, and is what connections act on.
     socket.on("error", () => {});
     socket.on("close", () => this.#connections.delete(socket));
-    const peer: Peer = {
+    const peer: Remote = {
       address: socket.remoteAddress?.replace(/^::ffff:(?=.*\.)/, "") ?? "unknown",
       secure,
     };
@@ -137,7 +137,7 @@ export class Listener implements ConnectionContext {
   }
 
   /** Reads until the first bytes tell HTTP/2 from HTTP/1.x. */
-  #sniff(socket: Socket, peer: Peer): void {
+  #sniff(socket: Socket, peer: Remote): void {
     const silent = new Stopwatch();
     this.#connections.set(socket, {
       sweep: (now, idleTimeout) => {
@@ -163,7 +163,7 @@ export class Listener implements ConnectionContext {
     socket.on("data", onData);
   }
 
-  #serveHttp2(socket: Socket, peer: Peer): void {
+  #serveHttp2(socket: Socket, peer: Remote): void {
     this.#adopt(socket, () => new Http2Connection(socket, peer, this));
   }
 

@@ -1,4 +1,4 @@
-import { CHUNK_BYTES } from "../memory/footprint.ts";
+import { CHUNK_BYTES } from "../memory/sizes.ts";
 import type { BodySink } from "./message.ts";
 
 /** Neighbours are joined up to this size, since a tiny chunk costs far more memory than its bytes. */

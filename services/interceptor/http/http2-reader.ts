@@ -1,5 +1,5 @@
 import type { Http2Stream } from "node:http2";
-import { fieldsBytes } from "../memory/footprint.ts";
+import { fieldsBytes } from "../memory/sizes.ts";
 import { BodyBuffer, copyOf } from "./body-buffer.ts";
 import { endToEndTrailers } from "./fields.ts";
 import { type BodySink, type Fields, NO_FIELDS } from "./message.ts";

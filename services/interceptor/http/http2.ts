@@ -1,6 +1,6 @@
 /** What both sides need of node:http2. */
 import type { Http2Stream, SessionOptions } from "node:http2";
-import { CHUNK_BYTES, fieldsBytes } from "../memory/footprint.ts";
+import { CHUNK_BYTES, fieldsBytes } from "../memory/sizes.ts";
 import { toHttp2 } from "./fields.ts";
 import { type Fields, NO_FIELDS } from "./message.ts";
 

@@ -5,7 +5,7 @@
  */
 import { METHODS } from "node:http";
 import { createRequire } from "node:module";
-import { FIELD_BYTES } from "../memory/footprint.ts";
+import { FIELD_BYTES } from "../memory/sizes.ts";
 import { type Fields, NO_FIELDS } from "./message.ts";
 
 export interface ParsedHead {

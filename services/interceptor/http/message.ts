@@ -23,7 +23,7 @@ export interface RequestHead extends Head {
   readonly target: string;
   /** The value of the Host field, which is always among the fields. */
   readonly authority: string;
-  readonly peer: Peer;
+  readonly peer: Remote;
 }
 
 export interface ResponseHead extends Head {
@@ -31,7 +31,7 @@ export interface ResponseHead extends Head {
   readonly reason: string;
 }
 
-export interface Peer {
+export interface Remote {
   readonly address: string;
   readonly secure: boolean;
 }
@@ -46,14 +46,14 @@ export interface BodySink {
 }
 
 /** The client's side of one request. As a sink, it takes the response's body. */
-export interface Client extends BodySink {
+export interface Downstream extends BodySink {
   readonly request: RequestHead;
   /**
    * What the request's body takes of memory while nobody reads it: the most that it can if its length is known,
    * and otherwise what has arrived.
    */
   readonly readAhead: number;
-  observer: ClientObserver | undefined;
+  observer: DownstreamObserver | undefined;
   /** Counts the request's memory against this namespace. */
   chargeTo(namespace: string): void;
   /**
@@ -68,7 +68,7 @@ export interface Client extends BodySink {
   abort(): void;
 }
 
-export interface ClientObserver {
+export interface DownstreamObserver {
   /** What the observer keeps in memory for this request. */
   readonly memoryBytes?: number;
   /** More of the body has arrived, and nobody is reading it. */

@@ -1,7 +1,7 @@
 /** Turns what a parser accepted into a request that no app can read differently than we do, or refuses it. */
 import { fieldValue, fieldValues, isNamed, listOf, sortFields, withoutFields } from "./fields.ts";
 import type { ParsedHead } from "./llhttp.ts";
-import type { Fields, Peer, RequestHead } from "./message.ts";
+import type { Fields, Remote, RequestHead } from "./message.ts";
 
 export class Malformed {
   readonly status: number;
@@ -24,7 +24,7 @@ const BAD_VERSION = new Malformed(505, "Use HTTP/1.0, HTTP/1.1 or HTTP/2.");
 const HOST = new Set(["host"]);
 const COOKIE = new Set(["cookie"]);
 
-export function fromHttp1(parsed: ParsedHead, peer: Peer): RequestHead | Malformed {
+export function fromHttp1(parsed: ParsedHead, peer: Remote): RequestHead | Malformed {
   if (parsed.major !== 1) return BAD_VERSION;
   const version = parsed.minor === 0 ? "1.0" : "1.1";
   const sorted = sortFields(parsed.fields);
@@ -50,7 +50,7 @@ export function fromHttp1(parsed: ParsedHead, peer: Peer): RequestHead | Malform
   return checked({ version, method, target, authority, peer, fields, length, bodyless, upgrade });
 }
 
-export function fromHttp2(raw: Fields, bodyless: boolean, peer: Peer): RequestHead | Malformed {
+export function fromHttp2(raw: Fields, bodyless: boolean, peer: Remote): RequestHead | Malformed {
   const sorted = sortFields(raw);
   const authority = fieldValue(raw, ":authority") ?? sorted.host;
   if (authority === undefined || sorted.hosts > 1) return BAD_HOST;

@@ -2,7 +2,7 @@ import { STATUS_CODES } from "node:http";
 import { httpDate, type SortedFields } from "./fields.ts";
 import { type Fields, type ResponseHead, statusForbidsBody } from "./message.ts";
 
-export interface WholeResponse {
+export interface LocalReply {
   readonly head: ResponseHead;
   readonly body: Buffer;
 }
@@ -17,7 +17,7 @@ export const CONTINUE: ResponseHead = {
 };
 
 /** A response of our own. `fields` must hold no framing. */
-export function wholeResponse(status: number, fields: Fields, body: Buffer): WholeResponse {
+export function localReply(status: number, fields: Fields, body: Buffer): LocalReply {
   const length = statusForbidsBody(status) ? undefined : body.length;
   const framing = length === undefined ? [] : ["Content-Length", String(length)];
   const head: ResponseHead = {
@@ -31,8 +31,8 @@ export function wholeResponse(status: number, fields: Fields, body: Buffer): Who
   return { head, body };
 }
 
-export function textResponse(status: number, text: string, fields: Fields = []): WholeResponse {
-  return wholeResponse(
+export function textResponse(status: number, text: string, fields: Fields = []): LocalReply {
+  return localReply(
     status,
     ["Content-Type", "text/plain; charset=utf-8", ...fields],
     Buffer.from(`${text}\n`),

@@ -1,4 +1,4 @@
-import { footprintLimit } from "./footprint.ts";
+import { budgetLimit } from "./sizes.ts";
 
 /** From this share of the budget on, the namespaces that use the most of it get no new requests. */
 const PRESSURE = 0.75;
@@ -39,7 +39,7 @@ export class MemoryBudget {
 
   constructor(containerLimit: number) {
     this.containerLimit = containerLimit;
-    this.limit = footprintLimit(containerLimit);
+    this.limit = budgetLimit(containerLimit);
   }
 
   get used(): number {

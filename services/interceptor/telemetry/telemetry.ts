@@ -1,20 +1,20 @@
 import type { Logger } from "../../../shared/runtime/log.ts";
 import type { Fields, RequestHead } from "../http/message.ts";
-import type { Awaited } from "../pipeline/hold.ts";
-import { CLIENT_LEFT, type Refusal } from "../pipeline/refusals.ts";
-import type { Route } from "../routing/route.ts";
+import type { Awaited } from "../proxy/throttler.ts";
+import { CLIENT_LEFT, type Refusal } from "../http/refusals.ts";
+import type { Route } from "../control/route.ts";
 import type { CallFailure } from "../upstream/call.ts";
 import { type Address, joinHostPort } from "../upstream/dialer.ts";
 import type { RequestTrace } from "./otel/request-trace.ts";
 import type { Tracing } from "./otel/tracing.ts";
-import { RouteTally } from "./tally.ts";
+import { RouteStats } from "../stats/route-stats.ts";
 
 const WARNING_INTERVAL_MS = 10_000;
 
 /** Metrics, logs and traces, so that the request path reports each event once. */
 export class Telemetry {
   /** For requests that matched no route. */
-  readonly unrouted = new RouteTally("", "");
+  readonly unrouted = new RouteStats("", "");
   readonly log: Logger;
   readonly accessLog: boolean;
   readonly tracing: Tracing | undefined;
@@ -25,8 +25,8 @@ export class Telemetry {
     this.tracing = tracing;
   }
 
-  begin(request: RequestHead, route: Route | undefined): RequestRecord {
-    return new RequestRecord(this, request, route);
+  begin(request: RequestHead, route: Route | undefined): RequestInfo {
+    return new RequestInfo(this, request, route);
   }
 
   onMalformed(status: number): void {
@@ -36,7 +36,7 @@ export class Telemetry {
   }
 }
 
-export class RequestRecord {
+export class RequestInfo {
   status = CLIENT_LEFT;
   refusal: Refusal | undefined;
   /** What went wrong, for the log only: it may name pods and Services. */
@@ -45,7 +45,7 @@ export class RequestRecord {
   readonly #request: RequestHead;
   readonly #route: Route | undefined;
   readonly #key: string | undefined;
-  readonly #tally: RouteTally;
+  readonly #stats: RouteStats;
   readonly #trace: RequestTrace | undefined;
   readonly startedAt = performance.now();
   #coldSince: number | undefined;
@@ -58,8 +58,8 @@ export class RequestRecord {
     this.#route = route;
     route?.onRequestStart();
     this.#key = route?.object.key;
-    this.#tally = route?.tally ?? telemetry.unrouted;
-    this.#tally.open++;
+    this.#stats = route?.stats ?? telemetry.unrouted;
+    this.#stats.open++;
     this.#trace = telemetry.tracing?.begin(request, this.#key);
   }
 
@@ -92,18 +92,18 @@ export class RequestRecord {
 
   end(): void {
     const { status, refusal, detail } = this;
-    const tally = this.#tally;
+    const stats = this.#stats;
     const now = performance.now();
-    tally.open--;
+    stats.open--;
     this.#route?.onRequestEnd(now);
-    tally.countRequest(this.#request.method, status, (now - this.startedAt) / 1000);
-    if (refusal !== undefined) tally.countRefusal(refusal);
-    if (this.#coldMs !== undefined) tally.countColdStart(this.#coldMs / 1000);
+    stats.countRequest(this.#request.method, status, (now - this.startedAt) / 1000);
+    if (refusal !== undefined) stats.countRefusal(refusal);
+    if (this.#coldMs !== undefined) stats.countColdStart(this.#coldMs / 1000);
     this.#trace?.end(status, refusal);
 
     if (this.#telemetry.accessLog) this.#telemetry.log.info(this.#entry(now), "request");
-    if (refusal !== undefined && this.#key !== undefined && now - tally.warnedAt >= WARNING_INTERVAL_MS) {
-      tally.warnedAt = now;
+    if (refusal !== undefined && this.#key !== undefined && now - stats.warnedAt >= WARNING_INTERVAL_MS) {
+      stats.warnedAt = now;
       const upstream = this.#upstreamName;
       this.#telemetry.log.warn({ key: this.#key, reason: refusal, detail, upstream }, "request refused");
     }

@@ -8,7 +8,7 @@ import { HeadScanner, repairHead } from "../http/response-head.ts";
 import { receivedHead } from "../http/responses.ts";
 import { expectsTrailers, withoutLength } from "../http/trailers.ts";
 import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
-import { socketBytes } from "../memory/footprint.ts";
+import { socketBytes } from "../memory/sizes.ts";
 import { type Call, type CallFailure, type CallObserver, isRepeatable } from "./call.ts";
 import type { Destination } from "./dialer.ts";
 import { readOnAfterWriteError } from "./write-errors.ts";
@@ -21,12 +21,12 @@ const EXPECTS_BODY = new Set(["POST", "PUT", "PATCH"]);
 
 export interface ConnectionOwner {
   /** `keepAlive` is the Keep-Alive field of the last response. */
-  onIdle(connection: AppConnection, keepAlive: string | undefined): void;
-  onClose(connection: AppConnection): void;
+  onIdle(connection: UpstreamConnection, keepAlive: string | undefined): void;
+  onClose(connection: UpstreamConnection): void;
 }
 
 /** An HTTP/1.1 connection to an app: one call at a time. Each read is parsed whole before anything acts on it. */
-export class AppConnection implements Call, MemoryUser, ParserHandler {
+export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
   /** When the pool took it back. */
   idleSince = 0;
   readonly #owner: ConnectionOwner;

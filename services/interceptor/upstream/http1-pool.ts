@@ -1,6 +1,6 @@
 import { type CallObserver, isRepeatable } from "./call.ts";
 import type { Destination } from "./dialer.ts";
-import { AppConnection, type ConnectionOwner } from "./http1-connection.ts";
+import { UpstreamConnection, type ConnectionOwner } from "./http1-connection.ts";
 
 /**
  * Apps close idle connections, and a request sent at that moment is lost. One that cannot be repeated
@@ -12,7 +12,7 @@ const FRESH_MS = 500;
 export class Http1Pool implements ConnectionOwner {
   readonly #destination: Destination;
   /** The most recently used last, so that spare ones age and go. */
-  readonly #idle: AppConnection[] = [];
+  readonly #idle: UpstreamConnection[] = [];
   #idleTimeout: number;
   #keepAlive: string | undefined;
   #expiry: NodeJS.Timeout | undefined;
@@ -31,7 +31,7 @@ export class Http1Pool implements ConnectionOwner {
       }
       connection.cancel();
     }
-    new AppConnection(this, this.#destination, observer);
+    new UpstreamConnection(this, this.#destination, observer);
   }
 
   /** Calls under way finish. */
@@ -41,7 +41,7 @@ export class Http1Pool implements ConnectionOwner {
     for (const connection of this.#idle.splice(0)) connection.cancel();
   }
 
-  onIdle(connection: AppConnection, keepAlive: string | undefined): void {
+  onIdle(connection: UpstreamConnection, keepAlive: string | undefined): void {
     const { maxIdleConnections, idleTimeout } = this.#destination.settings.upstream;
     if (this.#closed || this.#idle.length >= maxIdleConnections) return connection.cancel();
     if (keepAlive !== this.#keepAlive) {
@@ -54,7 +54,7 @@ export class Http1Pool implements ConnectionOwner {
     this.#expiry ??= setTimeout(() => this.#expire(), this.#idleTimeout).unref();
   }
 
-  onClose(connection: AppConnection): void {
+  onClose(connection: UpstreamConnection): void {
     const index = this.#idle.indexOf(connection);
     if (index >= 0) this.#idle.splice(index, 1);
   }

@@ -7,7 +7,7 @@ import { type BodySink, type Fields, type ResponseHead, statusForbidsBody } from
 import { receivedHead } from "../http/responses.ts";
 import { expectsTrailers, withoutLength } from "../http/trailers.ts";
 import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
-import { fieldsBytes, HTTP2_STREAM_BYTES } from "../memory/footprint.ts";
+import { fieldsBytes, HTTP2_STREAM_BYTES } from "../memory/sizes.ts";
 import type { SessionAccount } from "../memory/session-account.ts";
 import type { Call, CallFailure, CallObserver } from "./call.ts";
 

@@ -3,7 +3,7 @@ import { messageOf } from "../../../shared/runtime/log.ts";
 import { SESSION_WINDOW, sessionOptions } from "../http/http2.ts";
 import { superviseSession } from "../http/http2-watchdog.ts";
 import { surviveGoAway } from "../http/http2-workarounds.ts";
-import { http2SessionBytes } from "../memory/footprint.ts";
+import { http2SessionBytes } from "../memory/sizes.ts";
 import { SessionAccount } from "../memory/session-account.ts";
 import type { CallObserver } from "./call.ts";
 import type { Destination } from "./dialer.ts";

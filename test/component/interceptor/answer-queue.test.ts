@@ -1,14 +1,14 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, test } from "@jest/globals";
-import type { Client } from "../../../services/interceptor/http/message.ts";
+import type { Downstream } from "../../../services/interceptor/http/message.ts";
 import { textResponse } from "../../../services/interceptor/http/responses.ts";
-import { AnswerQueue } from "../../../services/interceptor/pipeline/answer-queue.ts";
+import { LocalReplyQueue } from "../../../services/interceptor/proxy/local-reply-queue.ts";
 
 function queueOf(count: number) {
-  const queue = new AnswerQueue();
+  const queue = new LocalReplyQueue();
   const answered: number[] = [];
   const clients = Array.from({ length: count }, (_, i) => {
-    const client = { respond() {}, write() {}, end: () => answered.push(i) } as unknown as Client;
+    const client = { respond() {}, write() {}, end: () => answered.push(i) } as unknown as Downstream;
     queue.add(client, textResponse(503, "full"));
     return client;
   });

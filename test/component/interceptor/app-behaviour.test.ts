@@ -9,7 +9,7 @@ import { text } from "node:stream/consumers";
 import type { TLSSocket } from "node:tls";
 import { Worker } from "node:worker_threads";
 import { afterEach, describe, expect, jest, test } from "@jest/globals";
-import { spendGrpcTimeout } from "../../../services/interceptor/pipeline/grpc-timeout.ts";
+import { spendGrpcTimeout } from "../../../services/interceptor/proxy/grpc-timeout.ts";
 import { http2App, listen, recordingApp, tcpApp } from "./support/apps.ts";
 import { issue, scratchDirectory } from "./support/certificates.ts";
 import { raw, send, sendHttp2 } from "./support/clients.ts";
@@ -175,7 +175,7 @@ describe("an HTTP/2 app", () => {
 
   test("that resets an upload with NO_ERROR while flow control holds it back is a 502", async () => {
     const opened: [Socket, number][] = [];
-    const { session, engine } = await proxyTo(
+    const { session, server } = await proxyTo(
       await framesApp((socket, id) => opened.push([socket, id])),
       H2C,
     );
@@ -185,7 +185,7 @@ describe("an HTTP/2 app", () => {
     socket.write(frame(FRAME.reset, 0, id, code(0)), "latin1");
     expect((await answer).status).toBe(502);
     await cleanUp();
-    await until(() => engine.memory.used === 0);
+    await until(() => server.memory.used === 0);
   });
 
   test("whose status is above 599 has it passed on", async () => {
@@ -201,7 +201,7 @@ describe("an HTTP/2 app", () => {
     async (reason) => {
       const opened: [Socket, number][] = [];
       const app = await framesApp((socket, id) => opened.push([socket, id]));
-      const { port, engine } = await proxyTo(app, H2C);
+      const { port, server } = await proxyTo(app, H2C);
       const answers = [];
       for (const method of ["POST", "GET", "POST"]) {
         answers.push(send(port, "app.test", { method }));
@@ -218,7 +218,7 @@ describe("an HTTP/2 app", () => {
         );
       }
       expect((await Promise.all(answers)).map(({ body }) => body)).toEqual(["old", "new", "new"]);
-      await until(() => first.destroyed && engine.listeners.http.connections === 1);
+      await until(() => first.destroyed && server.listeners.http.connections === 1);
     },
   );
 
@@ -313,13 +313,13 @@ describe("an app that asks for a client certificate", () => {
   test("gets the one that is set, also once it is renewed, and is a 502 without", async () => {
     const { proxy, first, second } = await setUp();
     expect((await send((await proxy({})).port, "app.test")).status).toBe(502);
-    const { port, engine } = await proxy({ certFile: first.certFile, keyFile: first.keyFile });
+    const { port, server } = await proxy({ certFile: first.certFile, keyFile: first.keyFile });
     expect((await send(port, "app.test")).body).toBe("first");
     copyFileSync(second.certFile, first.certFile);
-    await expect(engine.dialer.credentials.reload()).rejects.toThrow(/certFile: .*its own, unencrypted key/);
+    await expect(server.dialer.credentials.reload()).rejects.toThrow(/certFile: .*its own, unencrypted key/);
     expect((await send(port, "app.test")).body).toBe("first");
     copyFileSync(second.keyFile, first.keyFile);
-    await engine.dialer.credentials.reload();
+    await server.dialer.credentials.reload();
     expect((await send(port, "app.test")).body).toBe("second");
   });
 

@@ -13,7 +13,7 @@ test("once leaving, answers tell clients to close", async () => {
   rig.app("app", [await recordingApp()]);
   const client = raw(rig.port, GET);
   await client.sees("app");
-  await rig.engine.linger({ delay: 0, maxDelay: 0, drainTimeout: 0 });
+  await rig.server.linger({ delay: 0, maxDelay: 0, drainTimeout: 0 });
   client.write(GET);
   expect((await client.closed).match(/200 OK|Connection: close/g)).toEqual([
     "200 OK",
@@ -27,7 +27,7 @@ test("a gateway that keeps sending stretches the shutdown delay, but not past it
   rig.app("app", [await recordingApp()]);
   const began = performance.now();
   let [lastSent, ended] = [began, 0];
-  void rig.engine
+  void rig.server
     .linger({ delay: 500, maxDelay: 1500, drainTimeout: 0 })
     .then(() => (ended = performance.now()));
   for (let sent = began; ended === 0; sent = performance.now()) {
@@ -51,7 +51,7 @@ test("a drain closes idle connections, and finishes and counts open and held req
   ]);
   await until(() => waiting.length === 2 && cold.load.held === 1);
 
-  const drained = rig.engine.drain(new AbortController().signal);
+  const drained = rig.server.drain(new AbortController().signal);
   await expect(send(rig.port, "app.test")).rejects.toMatchObject({ code: "ECONNREFUSED" });
   await Promise.all(idle.map(({ closed }) => closed));
   expect(load.open).toBe(2);
@@ -66,7 +66,7 @@ test("at the deadline a drain cuts off what is left", async () => {
   const { load } = rig.app("app", []);
   const client = raw(rig.port, GET);
   await until(() => load.held === 1);
-  await rig.engine.drain(AbortSignal.timeout(50));
+  await rig.server.drain(AbortSignal.timeout(50));
   await client.closed;
   expect(load.open).toBe(0);
 });

@@ -112,7 +112,7 @@ describe("a keep-alive connection that the app closes", () => {
     rig.app("app", [app]);
     await send(rig.port, "app.test");
     // Closing at the very moment of routing leaves the proxy no turn in which to notice.
-    const { router } = rig.engine;
+    const { router } = rig.server;
     const find = router.find.bind(router);
     router.find = (location) => {
       for (const socket of app.sockets) socket.destroy();

@@ -62,7 +62,7 @@ describe("a cold app", () => {
     const answers = Promise.all([send(rig.port, "a.test"), send(rig.port, "b.test")]);
     await until(() => edited.load.held + deleted.load.held === 2);
     rig.route("a", { target: { service: "other", portName: "web" } });
-    rig.engine.router.removeRoute(deleted.object.key);
+    rig.server.router.removeRoute(deleted.object.key);
     expect(await answers).toMatchObject([{ body: "other" }, { status: 404 }]);
   });
 
@@ -90,7 +90,7 @@ describe("a cold app", () => {
     await until(() => routes.every(({ load }) => load.open === 3));
     for (const { socket } of clients) socket.destroy();
     await until(
-      () => routes.every(({ load }) => load.open === 0) && rig.engine.listeners.http.connections === 0,
+      () => routes.every(({ load }) => load.open === 0) && rig.server.listeners.http.connections === 0,
     );
     expect(await rig.metric("interceptor_request_count_total", { code: 499 })).toBe(6);
   });

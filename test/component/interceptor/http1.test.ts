@@ -119,7 +119,7 @@ describe("transparency", () => {
       answers.push(`${headers["content-length"]}:${body}`);
     }
     expect(answers).toEqual(["5:", "5:", "5:", "5:hello"]);
-    expect([app.connections, rig.engine.listeners.http.connections]).toEqual([1, 1]);
+    expect([app.connections, rig.server.listeners.http.connections]).toEqual([1, 1]);
   });
 
   test("a response that ends with the connection is chunked for HTTP/1.1 and not for HTTP/1.0", async () => {

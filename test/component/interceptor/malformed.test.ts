@@ -67,7 +67,7 @@ function track(bytes: string, ending: Promise<unknown>) {
 async function expectNothingLeft() {
   await until(() => unfinished.size === 0).catch(() => {});
   expect([...unfinished].map(({ bytes }) => JSON.stringify(bytes))).toEqual([]);
-  await until(() => rig.engine.router.routes.values().every(({ activity }) => activity.open === 0));
+  await until(() => rig.server.router.routes.values().every(({ activity }) => activity.open === 0));
 }
 
 /** Sends the bytes in two parts, leaves, and checks what the apps got. */
@@ -104,7 +104,7 @@ test(
     const pipeline = fc.array(request, { minLength: 1, maxLength: 2 }).map((requests) => requests.join(""));
     await fc.assert(fc.asyncProperty(damaged(pipeline), fc.nat(), expectHarmless), search);
     await expectNothingLeft();
-    await until(() => rig.engine.listeners.http.connections === 0);
+    await until(() => rig.server.listeners.http.connections === 0);
     expect(await rig.metric("shardgate_refusals_total", { reason: "malformed" })).toBeGreaterThan(
       search.numRuns / 10,
     );
@@ -197,7 +197,7 @@ test(
       search,
     );
     await expectNothingLeft();
-    await until(() => rig.engine.listeners.http.connections === 0);
+    await until(() => rig.server.listeners.http.connections === 0);
     expect(
       await rig.metric("interceptor_request_count_total", { code: 200, route_name: "one" }),
     ).toBeGreaterThan(search.numRuns / 100);

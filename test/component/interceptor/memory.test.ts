@@ -4,7 +4,7 @@ import { connect as connectTls } from "node:tls";
 import { releaseMemory } from "../../../shared/runtime/memory.ts";
 import { afterEach, describe, expect, test } from "@jest/globals";
 import { MemoryBudget } from "../../../services/interceptor/memory/budget.ts";
-import { giveMemoryBack } from "../../../services/interceptor/memory/give-back.ts";
+import { runScavenger } from "../../../services/interceptor/memory/scavenger.ts";
 import { http2App, httpApp, recordingApp, tcpApp } from "./support/apps.ts";
 import { issue, scratchDirectory } from "./support/certificates.ts";
 import { http2Session, raw, send, sendHttp2 } from "./support/clients.ts";
@@ -69,7 +69,7 @@ describe("the budget", () => {
     const warnings: unknown[] = [];
     const look = async () => {
       const stop = new AbortController();
-      const looking = giveMemoryBack(
+      const looking = runScavenger(
         budget,
         { warn: (entry: unknown) => warnings.push(entry) } as any,
         stop.signal,
@@ -136,7 +136,7 @@ test.each(Object.keys(FLOODS))(
     const directory = scratchDirectory();
     issue(directory, "app.test");
     const rig = await startRig({ tls: { enabled: true, directory } }, { memoryLimit: 0 });
-    const { memory, listeners } = rig.engine;
+    const { memory, listeners } = rig.server;
     const neighbour = rig.app("modest/other", []);
     const held = send(rig.port, "other.test", { method: "POST", body: "kept" });
     await until(() => neighbour.load.held === 1);
@@ -161,7 +161,7 @@ test("a request beyond it gets 503 with Retry-After, and is served once there is
   const rig = await startRig({}, { memoryLimit: 0 });
   const { load } = rig.app("app", []);
   const clients = [];
-  while (rig.engine.memory.used < rig.engine.memory.limit * 0.74) {
+  while (rig.server.memory.used < rig.server.memory.limit * 0.74) {
     clients.push(
       raw(rig.port, `GET / HTTP/1.1\r\nHost: app.test\r\nCookie: ${COOKIE.slice(0, 20_000)}\r\n\r\n`),
     );
@@ -169,7 +169,7 @@ test("a request beyond it gets 503 with Retry-After, and is served once there is
   }
   const ask = () => send(rig.port, "app.test", { headers: { cookie: COOKIE } });
   expect(await ask()).toMatchObject({ status: 503, headers: { "retry-after": "5" } });
-  expect([load.held, rig.engine.memory.evictions]).toEqual([clients.length, 0]);
+  expect([load.held, rig.server.memory.evictions]).toEqual([clients.length, 0]);
   for (const { socket } of clients) socket.destroy();
   await until(() => load.held === 0);
   rig.pods("app", [await recordingApp()]);
@@ -181,11 +181,11 @@ test("an HTTP/2 body that comes a byte at a time takes little more than its byte
   const route = rig.app("app", []);
   const stream = http2Session(rig.port).request({ ":authority": "app.test", ":method": "POST" });
   await until(() => route.held.size === 1);
-  const before = rig.engine.memory.used;
+  const before = rig.server.memory.used;
   for (let i = 0; i < 500; i++) await new Promise((resolve) => stream.write("x", resolve));
   const [{ client }] = [...route.held] as any;
   await until(() => client.readAhead === 500);
-  expect(rig.engine.memory.used - before).toBeLessThan(1000);
+  expect(rig.server.memory.used - before).toBeLessThan(1000);
   const app = await recordingApp();
   rig.pods("app", [app]);
   await once(stream.end(), "response");
@@ -203,7 +203,7 @@ test.each(["half-sent heads", "HTTP/2 connections with a stream each"])(
     await until(() => {
       if (flood === "half-sent heads") for (let i = 0; i < 20; i++) raw(rig.port, "GET /");
       else sendHttp2(http2Session(rig.port), "c.test").catch(() => {});
-      return rig.engine.memory.evictions > 10;
+      return rig.server.memory.evictions > 10;
     });
     const app = await recordingApp();
     for (const name of ["one/a", "two/b"]) rig.pods(name, [app]);
@@ -213,7 +213,7 @@ test.each(["half-sent heads", "HTTP/2 connections with a stream each"])(
 
 test("a stream that its client resets with NO_ERROR, with its answer unread, gives its memory back", async () => {
   const rig = await startRig();
-  const { memory } = rig.engine;
+  const { memory } = rig.server;
   const { load } = rig.app("app", [
     await tcpApp((socket) => socket.write(`HTTP/1.1 200 OK\r\n\r\n${COOKIE}`)),
   ]);
@@ -245,7 +245,7 @@ test.each(["h2c", "https"])(
     rig.pods("app", [frozen]);
     await until(() => frozen.connections === 1);
     client.socket.destroy();
-    await until(() => rig.engine.listeners.http.connections === 0);
+    await until(() => rig.server.listeners.http.connections === 0);
     await releaseMemory();
     expect([request.deref() === undefined, frozen.sockets.size]).toEqual([true, 1]);
   },

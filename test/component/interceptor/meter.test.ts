@@ -2,17 +2,17 @@ import { afterEach, beforeEach, describe, expect, jest, test } from "@jest/globa
 import { once } from "node:events";
 import { createServer, get, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
-import { LoadMeter } from "../../../services/interceptor/load/meter.ts";
+import { LoadReporter } from "../../../services/interceptor/stats/load-reporter.ts";
 import { LoadDecoder, type LoadMessage } from "../../../shared/protocol/load-stream.ts";
 
 let stop: AbortController;
-let meter: LoadMeter;
+let meter: LoadReporter;
 let server: Server;
 
 beforeEach(async () => {
   jest.useFakeTimers({ doNotFake: ["nextTick", "setImmediate", "queueMicrotask"] });
   stop = new AbortController();
-  meter = new LoadMeter(stop.signal);
+  meter = new LoadReporter(stop.signal);
   server = createServer((_request, response) => meter.serve(response)).listen(0, "127.0.0.1");
   await once(server, "listening");
 });

@@ -17,7 +17,7 @@ function split(rig: Rig, remotes: string[] = []) {
     mirrors: [{ key: SHADOW.key, percent: 100, copiedHere: true }],
     remotes: remotes.map((host) => ({ host, percent: 100 })),
   };
-  rig.engine.router.assign(REAL.matches[0]!, plan, 0);
+  rig.server.router.assign(REAL.matches[0]!, plan, 0);
 }
 
 async function mirroredTo(pods: Pod[], values = {}) {
@@ -26,7 +26,7 @@ async function mirroredTo(pods: Pod[], values = {}) {
   rig.app("real", [real]);
   const { load } = rig.app("shadow", pods);
   split(rig);
-  return { ...rig, real, load, copies: rig.engine.mirroring.copies };
+  return { ...rig, real, load, copies: rig.server.mirroring.copies };
 }
 
 test("a copy is the request as the backend got it, and wakes a sleeping mirror", async () => {
@@ -120,9 +120,9 @@ test("a mirror in another shard gets its copy through that shard's mirror port",
     headers: { host: "real.test" },
   });
 
-  await far.engine.drain(AbortSignal.abort());
+  await far.server.drain(AbortSignal.abort());
   expect((await send(near.port, "real.test", POST)).body).toBe("real");
-  await until(() => near.engine.mirroring.copies.failed === 1);
+  await until(() => near.server.mirroring.copies.failed === 1);
 });
 
 test.each(["real.test", "real.test-shadow", "real.test-shadow:80"])(

@@ -64,7 +64,7 @@ test("a deleted route's series are no longer pushed, and start anew if it comes 
   await until(() => latest()[0]?.name === COUNT && latest()[0].value === 2);
   const [before] = latest();
 
-  rig.engine.router.removeRoute(object.key);
+  rig.server.router.removeRoute(object.key);
   await until(() => latest().length === 0);
 
   rig.app("app", [app]);
@@ -81,11 +81,11 @@ test("with delta temporality, each request is pushed once", async () => {
     ...OFTEN,
     OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE: " Delta",
   });
-  const { tally } = rig.app("app", []);
-  tally.countRequest("GET", 200, 0.001);
-  tally.countRequest("GET", 200, 0.5);
+  const { stats } = rig.app("app", []);
+  stats.countRequest("GET", 200, 0.001);
+  stats.countRequest("GET", 200, 0.5);
   await until(() => receiver.points(COUNT).length > 0 && receiver.pushes.length >= 2);
-  tally.countRequest("GET", 200, 20);
+  stats.countRequest("GET", 200, 20);
   await rig.shutdown();
 
   const temporality = TEMPORALITY.delta;
@@ -100,7 +100,7 @@ test("with delta temporality, each request is pushed once", async () => {
 
 test("thousands of series all arrive, in batches", async () => {
   const { receiver, ...rig } = await startPushingRig();
-  for (let i = 0; i < 2100; i++) rig.route(`app${i}`).tally.countRequest("GET", 200, 0.1);
+  for (let i = 0; i < 2100; i++) rig.route(`app${i}`).stats.countRequest("GET", 200, 0.1);
   await rig.shutdown();
   expect(new Set(receiver.points(DURATION).map(({ attributes }) => attributes.route_name)).size).toBe(2100);
   expect(Math.max(...receiver.pushes.map(({ length }) => length))).toBe(1000);

@@ -1,5 +1,5 @@
 import { afterEach, describe, expect, jest, test } from "@jest/globals";
-import type { Split } from "../../../services/interceptor/routing/split.ts";
+import type { Split } from "../../../services/interceptor/control/split.ts";
 import { stopClock } from "./support/clock.ts";
 import { cleanUp, until } from "./support/lifetime.ts";
 import { DRAIN_PERIOD } from "./support/rig.ts";
@@ -10,7 +10,7 @@ afterEach(cleanUp);
 type Shard = Awaited<ReturnType<typeof startShard>>;
 
 const splitAt = (shard: Shard, host: string) =>
-  shard.engine.router.find({ host, path: "/", fields: [] }) as Split;
+  shard.server.router.find({ host, path: "/", fields: [] }) as Split;
 
 /** Counts the picks for 100 evenly spread draws, which gives the shares in percent exactly. */
 function shares(pick: (random: () => number) => any) {
@@ -33,7 +33,7 @@ describe("backends", () => {
     expect(shares((random) => split.pickBackend(random))).toEqual({ stable: 80, next: 20 });
     shard.split({ stable: 0, idle: 0, next: 1 });
     expect([await shard.ask("stable.test"), await shard.ask("idle.test")]).toEqual(["next", "idle"]);
-    expect(shard.engine.router.routes.get("InterceptorRoute/shop/stable")?.load.used).toBe(false);
+    expect(shard.server.router.routes.get("InterceptorRoute/shop/stable")?.load.used).toBe(false);
   });
 
   test("of other shards are left to the gateway", async () => {
@@ -142,7 +142,7 @@ describe("mirrors", () => {
     shard.split({ stable: 1 }, { shadow: 100 });
     expect(await shard.ask("stable.test")).toBe("shadow");
     await new Promise(setImmediate);
-    await until(() => shard.engine.router.routes.values().every(({ load }) => load.open === 0));
+    await until(() => shard.server.router.routes.values().every(({ load }) => load.open === 0));
     expect(shadow.seen).toHaveLength(1);
   });
 });

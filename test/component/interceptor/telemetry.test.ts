@@ -49,7 +49,7 @@ describe("metrics", () => {
           send(rig.port, `${host}.test`, { agent, path: `/${i}?${i}` }),
         ),
       );
-      rig.engine.router.removeRoute(object.key);
+      rig.server.router.removeRoute(object.key);
     };
     const series = async () => (await rig.metrics.render()).replace(/ \S+$/gm, "");
     await round(0);

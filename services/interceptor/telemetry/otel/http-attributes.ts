@@ -3,7 +3,7 @@ import type { Attributes } from "@opentelemetry/api";
 import { fieldValue } from "../../http/fields.ts";
 import type { RequestHead } from "../../http/message.ts";
 import { type Address, joinHostPort } from "../../upstream/dialer.ts";
-import { METHODS } from "../tally.ts";
+import { METHODS } from "../../stats/route-stats.ts";
 
 /** Spans queue up while the collector is down, and a client can send 128 KiB in a path or a field. */
 const MAX_TEXT_LENGTH = 1024;

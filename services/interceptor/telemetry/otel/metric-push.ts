@@ -8,8 +8,8 @@ import {
   type PushMetricExporter,
 } from "@opentelemetry/sdk-metrics";
 import type { ExporterSettings, MetricSettings } from "../export-settings.ts";
-import type { TallySource } from "../tally.ts";
-import { TallyProducer } from "./tally-producer.ts";
+import type { StatsSource } from "../../stats/route-stats.ts";
+import { StatsProducer } from "./stats-producer.ts";
 
 /** Encoding a batch blocks the requests, and a collector takes 4 MiB in one gRPC message. */
 const MAX_POINTS_PER_BATCH = 1000;
@@ -22,7 +22,7 @@ const OTLP_EXPORTERS = {
 
 export interface MetricPush {
   /** Exports these tallies after each interval. */
-  start(tallies: TallySource): void;
+  start(tallies: StatsSource): void;
   /** Exports them once more, and stops. Further calls wait for the first. */
   shutdown(): Promise<void>;
 }
@@ -43,7 +43,7 @@ export async function createMetricPush(settings: MetricSettings, resource: Resou
           exportIntervalMillis,
           exportTimeoutMillis,
           maxExportBatchSize: MAX_POINTS_PER_BATCH,
-          metricProducers: [new TallyProducer(tallies, temporality)],
+          metricProducers: [new StatsProducer(tallies, temporality)],
         });
       });
       provider = new MeterProvider({ resource, readers });

@@ -85,13 +85,13 @@ await cleanUp();
 rig = await startRig({}, { memoryLimit: 256 * 2 ** 20 });
 await trial("Memory for connections and requests", async () => {
   assert.equal(new MemoryBudget(2 ** 30).limit, 384 * 2 ** 20);
-  const { held, tally } = rig.app("cookies", []);
+  const { held, stats } = rig.app("cookies", []);
   const request = `GET / HTTP/1.1\r\nHost: cookies.test\r\nCookie: ${"c".repeat(120_000)}\r\n\r\n`;
-  for (let sent = 1; tally.refusals === undefined; sent++) {
+  for (let sent = 1; stats.refusals === undefined; sent++) {
     raw(rig.port, request);
-    await until(() => held.size === sent || tally.refusals);
+    await until(() => held.size === sent || stats.refusals);
   }
-  const { used, limit } = rig.engine.memory;
-  assert.deepEqual([[...tally.refusals], Math.round((100 * used) / limit)], [[["memory_full", 1]], 75]);
+  const { used, limit } = rig.server.memory;
+  assert.deepEqual([[...stats.refusals], Math.round((100 * used) / limit)], [[["memory_full", 1]], 75]);
 });
 await cleanUp();

@@ -21,13 +21,13 @@ async function copied(sizes: number[]): Promise<number> {
     mirrors: [{ key: shadow.object.key, percent: 100, copiedHere: true }],
     remotes: [],
   };
-  rig.engine.router.assign(real.object.matches[0]!, plan, 0);
+  rig.server.router.assign(real.object.matches[0]!, plan, 0);
   for (const size of sizes)
     assert.equal(
       (await send(rig.port, "real.test", { method: "POST", body: Buffer.alloc(size) })).status,
       200,
     );
-  await until(() => shadow.held.size + rig.engine.mirroring.copies.dropped === sizes.length);
+  await until(() => shadow.held.size + rig.server.mirroring.copies.dropped === sizes.length);
   const held = shadow.held.size;
   await cleanUp();
   return held;

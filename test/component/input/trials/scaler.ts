@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { mock } from "node:test";
 import { status } from "@grpc/grpc-js";
-import { LoadMeter } from "../../../../services/interceptor/load/meter.ts";
+import { LoadReporter } from "../../../../services/interceptor/stats/load-reporter.ts";
 import { externalScalerDefinition, serveKeda } from "../../../../services/scaler/keda/server.ts";
 import { KedaService } from "../../../../services/scaler/keda/service.ts";
 import { LoadDecoder, REPORT_INTERVAL_MS } from "../../../../shared/protocol/load-stream.ts";
@@ -20,7 +20,7 @@ await edge("A line of the load stream", [4096, 5e7], /more than 4096/, (n) => [
 
 await trial("Unread load reports for one scaler", async () => {
   mock.timers.enable({ apis: ["setInterval"] });
-  const meter = new LoadMeter(stop.signal);
+  const meter = new LoadReporter(stop.signal);
   const { port, server } = await httpApp((_, response) => meter.serve(response));
   raw(port, "GET /load HTTP/1.1\r\nHost: a\r\n\r\n").socket.pause();
   const [, response] = await once(server, "request");

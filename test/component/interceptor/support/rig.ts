@@ -2,8 +2,8 @@
 import { pino } from "pino";
 import { Directory } from "../../../../services/interceptor/directory.ts";
 import { Certificates } from "../../../../services/interceptor/downstream/certificates.ts";
-import { Engine } from "../../../../services/interceptor/engine.ts";
-import { LoadMeter } from "../../../../services/interceptor/load/meter.ts";
+import { ProxyServer } from "../../../../services/interceptor/server.ts";
+import { LoadReporter } from "../../../../services/interceptor/stats/load-reporter.ts";
 import { interceptorMetrics } from "../../../../services/interceptor/metrics.ts";
 import { Telemetry } from "../../../../services/interceptor/telemetry/telemetry.ts";
 import { parseRoute } from "../../../../shared/api/parse-route.ts";
@@ -57,33 +57,33 @@ export async function startRig(
   const stop = new AbortController();
   const certificates = settings.tls.enabled ? new Certificates(settings.tls, log) : undefined;
   await certificates?.reload();
-  const engine = new Engine({
+  const server = new ProxyServer({
     settings,
     directory: new Directory(stores),
-    meter: new LoadMeter(stop.signal),
+    meter: new LoadReporter(stop.signal),
     telemetry: new Telemetry(log, settings.accessLog, tracing),
     certificates,
     drainPeriod: DRAIN_PERIOD,
     mirrorPort,
     memoryLimit,
   });
-  await engine.dialer.credentials.reload();
+  await server.dialer.credentials.reload();
   const metrics = new Metrics("test");
-  interceptorMetrics(metrics, engine);
+  interceptorMetrics(metrics, server);
   onCleanup(async () => {
     stop.abort();
-    await engine.drain(stop.signal);
+    await server.drain(stop.signal);
   });
 
   const rig = {
-    engine,
+    server,
     stores,
     certificates,
     logs,
     metrics,
-    port: await engine.listeners.http.listen(0, "127.0.0.1"),
-    mirrorPort: await engine.listeners.mirror.listen(0, "127.0.0.1"),
-    tlsPort: (await engine.listeners.tls?.listen(0, "127.0.0.1")) ?? 0,
+    port: await server.listeners.http.listen(0, "127.0.0.1"),
+    mirrorPort: await server.listeners.mirror.listen(0, "127.0.0.1"),
+    tlsPort: (await server.listeners.tls?.listen(0, "127.0.0.1")) ?? 0,
 
     /** A route for the host `<name>.test`, its Service, and these pods. */
     app(qualified: string, pods: Pod[], spec: object = {}, servicePort: object = {}) {
@@ -94,9 +94,9 @@ export async function startRig(
 
     route(qualified: string, spec: object = {}) {
       const object = routeObject(qualified, spec);
-      engine.router.setRoute(object);
-      for (const match of object.matches) engine.router.assign(match, object.key, object.createdAt);
-      return engine.router.routes.get(object.key)!;
+      server.router.setRoute(object);
+      for (const match of object.matches) server.router.assign(match, object.key, object.createdAt);
+      return server.router.routes.get(object.key)!;
     },
 
     service(qualified: string, port: object = {}, spec: object = {}) {

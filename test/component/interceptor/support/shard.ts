@@ -1,5 +1,5 @@
 /** The request path behind the shard's real view, whose stores the test fills. */
-import { followShard } from "../../../../services/interceptor/routing/follow-shard.ts";
+import { syncRoutes } from "../../../../services/interceptor/control/sync-routes.ts";
 import { Store } from "../../../../shared/kube/store.ts";
 import { Peers } from "../../../../shared/ownership/peers.ts";
 import { parseSelector } from "../../../../shared/api/shard.ts";
@@ -27,7 +27,7 @@ export async function startShard({ allowedHosts = [] as any[], values = {} } = {
     });
   }
   const peers = new Peers(shards);
-  followShard(rig.engine.router, { view, peers, splits: new Splits(splitStore, view, peers) });
+  syncRoutes(rig.server.router, { view, peers, splits: new Splits(splitStore, view, peers) });
   let generation = 0;
 
   return {

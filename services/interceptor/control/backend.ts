@@ -1,0 +1,88 @@
+import type { Dialer } from "../upstream/dialer.ts";
+import { Endpoint, type EndpointOwner } from "../upstream/endpoint.ts";
+import type { BackendTarget, Resolution } from "./resolve.ts";
+
+export interface BackendOwner {
+  readonly waiting: boolean;
+  /** What `pick` or `ready` gives may have changed. */
+  onBackendChange(): void;
+}
+
+/** The ready endpoints of one Service port. */
+export class Backend implements EndpointOwner {
+  readonly target: BackendTarget;
+  http2 = false;
+  /** The Host that the app gets, if not the client's. */
+  host: string | undefined;
+  problem: string | undefined;
+  readonly #dialer: Dialer;
+  readonly #owner: BackendOwner;
+  #endpoints = new Map<string, Endpoint>();
+  #reachable: Endpoint[] = [];
+  #unreachable: Endpoint[] = [];
+
+  constructor(target: BackendTarget, dialer: Dialer, owner: BackendOwner) {
+    this.target = target;
+    this.#dialer = dialer;
+    this.#owner = owner;
+  }
+
+  /** Whether Kubernetes calls any pod ready, be it reachable or not. */
+  get ready(): boolean {
+    return this.#endpoints.size > 0;
+  }
+
+  get waiting(): boolean {
+    return this.#owner.waiting;
+  }
+
+  /** The less busy of two reachable endpoints. It is `avoid` only if there is no other. */
+  pick(avoid?: Endpoint): Endpoint | undefined {
+    for (const endpoint of this.#unreachable) endpoint.probe();
+    let candidates = this.#reachable;
+    if (avoid !== undefined && candidates.length > 1)
+      candidates = candidates.filter((other) => other !== avoid);
+    const { length } = candidates;
+    if (length <= 1) return candidates[0];
+    const index = Math.floor(Math.random() * length);
+    const first = candidates[index]!;
+    const second = candidates[(index + 1 + Math.floor(Math.random() * (length - 1))) % length]!;
+    return second.busy < first.busy ? second : first;
+  }
+
+  /** Endpoints that stay keep their connections. */
+  update({ addresses, http2, host, problem }: Resolution): void {
+    const previous = this.#endpoints;
+    this.#endpoints = new Map();
+    for (const address of addresses) {
+      const id = `${address.host} ${address.port} ${address.serverName}`;
+      if (this.#endpoints.has(id)) continue;
+      this.#endpoints.set(id, previous.get(id) ?? new Endpoint(this.#dialer, address, this));
+      previous.delete(id);
+    }
+    for (const gone of previous.values()) gone.close();
+    this.http2 = http2;
+    this.host = host;
+    this.problem = problem;
+    this.#sort();
+  }
+
+  close(): void {
+    this.update({ addresses: [], http2: false });
+  }
+
+  onReachability(): void {
+    this.#sort();
+    this.notify();
+  }
+
+  notify(): void {
+    this.#owner.onBackendChange();
+  }
+
+  #sort(): void {
+    const endpoints = [...this.#endpoints.values()];
+    this.#reachable = endpoints.filter((endpoint) => endpoint.reachable);
+    this.#unreachable = endpoints.filter((endpoint) => !endpoint.reachable);
+  }
+}

@@ -1,0 +1,106 @@
+import type { RouteObject, ServiceTarget, StaticRoute } from "../../../shared/api/route-object.ts";
+import type { RouteLoad } from "../stats/route-load.ts";
+import type { RouteStats } from "../stats/route-stats.ts";
+import type { Backend, BackendOwner } from "./backend.ts";
+import type { Backends } from "./backends.ts";
+import type { Location } from "../../../shared/model/location.ts";
+import { MatchTable } from "../../../shared/model/match-table.ts";
+
+export interface HeldRequest {
+  /** Looks again for somewhere to go, and may stay held. */
+  dispatch(): void;
+}
+
+/** A route object while this interceptor serves it. It outlives edits, and so do the requests that it holds. */
+export class Route implements BackendOwner {
+  object: RouteObject;
+  removed = false;
+  readonly load: RouteLoad;
+  readonly stats: RouteStats;
+  /** In order of arrival. */
+  readonly held = new Set<HeldRequest>();
+  readonly #backends: Backends;
+  #open = 0;
+  #lastEndAt = performance.now();
+  // Made on first use: most routes of a large shard are asleep.
+  #primary: Backend | undefined;
+  #fallback: Backend | undefined;
+  #staticRoutes: { route: StaticRoute; table: MatchTable<true> }[] | undefined;
+
+  constructor(object: RouteObject, backends: Backends, load: RouteLoad, stats: RouteStats) {
+    this.object = object;
+    this.#backends = backends;
+    this.load = load;
+    this.stats = stats;
+  }
+
+  get primary(): Backend {
+    const { namespace, target } = this.object;
+    return (this.#primary ??= this.#backends.open({ ...target, namespace, role: "primary" }, this));
+  }
+
+  get fallback(): Backend | undefined {
+    const { namespace, coldStart } = this.object;
+    if (coldStart.fallback === undefined) return undefined;
+    return (this.#fallback ??= this.#backends.open(
+      { ...coldStart.fallback, namespace, role: "fallback" },
+      this,
+    ));
+  }
+
+  get waiting(): boolean {
+    return this.held.size > 0;
+  }
+
+  /** Unlike the load, this includes requests for static routes: they too show that traffic still comes here. */
+  get activity(): { open: number; idleMs: number } {
+    return { open: this.#open, idleMs: this.#open > 0 ? 0 : Math.round(performance.now() - this.#lastEndAt) };
+  }
+
+  onRequestStart(): void {
+    this.#open++;
+  }
+
+  onRequestEnd(now: number): void {
+    this.#open--;
+    this.#lastEndAt = now;
+  }
+
+  staticRouteFor(location: Location): StaticRoute | undefined {
+    if (this.object.staticRoutes.length === 0) return undefined;
+    this.#staticRoutes ??= this.object.staticRoutes.map((route) => {
+      const table = new MatchTable<true>();
+      for (const match of route.matches) table.set(match, true);
+      return { route, table };
+    });
+    return this.#staticRoutes.find(({ table }) => table.find(location))?.route;
+  }
+
+  update(object: RouteObject): void {
+    this.object = object;
+    this.#staticRoutes = undefined;
+    this.#primary = this.#keep(this.#primary, object.target);
+    this.#fallback = this.#keep(this.#fallback, object.coldStart.fallback);
+    this.onBackendChange();
+  }
+
+  /** Requests that have reached the app finish. Held ones are refused. */
+  remove(): void {
+    this.removed = true;
+    this.#primary = this.#keep(this.#primary, undefined);
+    this.#fallback = this.#keep(this.#fallback, undefined);
+    this.onBackendChange();
+  }
+
+  onBackendChange(): void {
+    // Answering one request can bring the next on its connection here, so go through a copy.
+    for (const request of Array.from(this.held)) if (this.held.has(request)) request.dispatch();
+  }
+
+  #keep(backend: Backend | undefined, target: ServiceTarget | undefined): Backend | undefined {
+    if (backend === undefined) return undefined;
+    if (backend.target.service === target?.service && backend.target.port === target.port) return backend;
+    this.#backends.close(backend);
+    return undefined;
+  }
+}

@@ -1,0 +1,156 @@
+import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from "node:http2";
+import { toHttp2 } from "../http/fields.ts";
+import { Http2Writer, sendOrReset, STREAM_WINDOW } from "../http/http2.ts";
+import { Http2Reader } from "../http/http2-reader.ts";
+import { withAnyStatus } from "../http/http2-workarounds.ts";
+import {
+  type BodySink,
+  type Downstream,
+  type DownstreamObserver,
+  type Fields,
+  NO_FIELDS,
+  type RequestHead,
+  type ResponseHead,
+} from "../http/message.ts";
+import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
+import { fieldsBytes, HTTP2_STREAM_BYTES, requestBytes } from "../memory/sizes.ts";
+import type { SessionAccount } from "../memory/session-account.ts";
+
+/** One request on an HTTP/2 connection. Flow control keeps an unread body at the client. */
+export class Http2Downstream implements Downstream, MemoryUser {
+  request: RequestHead;
+  observer: DownstreamObserver | undefined;
+  readonly #account: MemoryAccount;
+  readonly #stream: ServerHttp2Stream;
+  readonly #session: SessionAccount;
+  readonly #reader: Http2Reader | undefined;
+  #writer: Http2Writer | undefined;
+  #requestBytes: number;
+  /** The stream keeps each head that it has sent. */
+  #responseBytes = 0;
+
+  constructor(stream: ServerHttp2Stream, request: RequestHead, session: SessionAccount) {
+    this.#stream = stream;
+    this.#session = session;
+    this.request = request;
+    this.#requestBytes = requestBytes(request);
+    stream.on("drain", () => {
+      this.observer?.onClientDrain();
+      this.#account.update();
+    });
+    // A stream with an unread body is reset long before it closes.
+    stream.on("aborted", () => this.#onGone());
+    stream.on("close", () => {
+      this.#onGone();
+      this.#account.close();
+    });
+    // Node closes a stream that was reset with NO_ERROR only once it has been read to its end.
+    if (request.bodyless) stream.resume();
+    else this.#reader = new Http2Reader(stream, () => this.#onInput());
+    this.#account = session.budget.open(this);
+  }
+
+  get readAhead(): number {
+    if (this.#reader === undefined) return 0;
+    return Math.min(this.request.length ?? this.#reader.unreadLength, STREAM_WINDOW);
+  }
+
+  get memoryBytes(): number {
+    const bodies = (this.#reader?.memoryBytes ?? 0) + (this.#writer?.memoryBytes ?? 0);
+    return (
+      HTTP2_STREAM_BYTES +
+      this.#requestBytes +
+      this.#responseBytes +
+      bodies +
+      (this.observer?.memoryBytes ?? 0)
+    );
+  }
+
+  evict(): void {
+    this.observer?.onRefused?.("memory_full", 503);
+    this.#stream.close(constants.NGHTTP2_ENHANCE_YOUR_CALM);
+    this.#onGone();
+    this.#session.keepUntilClosed(this.#stream, this.memoryBytes);
+  }
+
+  chargeTo(namespace: string): void {
+    this.#account.moveTo(namespace);
+    this.#session.onRequest(namespace);
+  }
+
+  readBody(sink: BodySink | undefined): void {
+    this.#reader?.read(sink);
+  }
+
+  inform({ status, fields }: ResponseHead): void {
+    sendOrReset(this.#stream, () => this.#stream.additionalHeaders(headersOf(status, fields)));
+    this.#onHeadSent(fields);
+  }
+
+  respond({ status, fields, bodyless }: ResponseHead): void {
+    // gRPC reads its status from the head only if that same frame ends the stream.
+    const endStream = bodyless || status === 205 || this.request.method === "HEAD";
+    sendOrReset(this.#stream, () => {
+      this.#stream.respond(withAnyStatus(headersOf(status, fields)), {
+        endStream,
+        waitForTrailers: !endStream,
+      });
+      if (!endStream) this.#writer = new Http2Writer(this.#stream);
+    });
+    this.#onHeadSent(fields);
+  }
+
+  write(chunk: Buffer): void {
+    this.#writer?.write(chunk);
+  }
+
+  flush(): boolean {
+    this.#account.update();
+    return this.#writer?.flush() ?? true;
+  }
+
+  end(trailers: Fields): void {
+    this.#finish();
+    this.#writer?.end(trailers);
+    this.#account.update();
+  }
+
+  abort(): void {
+    this.#finish();
+    this.#stream.close(constants.NGHTTP2_INTERNAL_ERROR);
+  }
+
+  #onInput(): void {
+    if (this.#reader!.unreadLength > 0) this.observer?.onReadAhead?.();
+    this.#account.update();
+  }
+
+  /** nghttp2 has a second copy until the client reads it. */
+  #onHeadSent(fields: Fields): void {
+    this.#responseBytes += 2 * fieldsBytes(fields);
+    this.#account.update();
+  }
+
+  #onGone(): void {
+    const { observer } = this;
+    this.#finish();
+    observer?.onClientGone();
+  }
+
+  #finish(): void {
+    this.observer = undefined;
+    // The stream lives on for a turn at least, and one read can bring a thousand large heads.
+    this.request = { ...this.request, target: "", fields: NO_FIELDS };
+    this.#requestBytes = 0;
+    // The stream closes only once the rest of the request's body is out of the way.
+    this.#reader?.discard();
+  }
+}
+
+/** A length that cannot be true makes some clients drop the connection, which a gateway shares between tenants. */
+function headersOf(status: number, fields: Fields): OutgoingHttpHeaders {
+  const headers = toHttp2(fields);
+  if (status < 200 || status === 204 || status === 205) delete headers["content-length"];
+  headers[":status"] = status;
+  return headers;
+}

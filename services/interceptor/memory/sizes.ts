@@ -1,0 +1,52 @@
+/** What things cost in resident memory. `npm run bench -- memory` checks these figures against a real process. */
+import type { Fields, RequestHead } from "../http/message.ts";
+
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+/** The chart's default. */
+export const DEFAULT_CONTAINER_LIMIT = 1024 * MIB;
+/** The process itself, its routes, and the copies for mirrors. */
+const BASE_BYTES = 128 * MIB;
+/** The rest is left for garbage that is not collected yet, and for the allocators' gaps. */
+const LIVE_SHARE = 3 / 7;
+const MIN_LIMIT = 8 * MIB;
+
+/** The most that connections and requests may take: 384 MiB of a container's 1 GiB. */
+export function budgetLimit(containerLimit: number): number {
+  return Math.max(MIN_LIMIT, Math.round((containerLimit - BASE_BYTES) * LIVE_SHARE));
+}
+
+/** A socket with its parser. */
+const SOCKET_BYTES = 10 * KIB;
+/** OpenSSL's state, and its buffers for a record each way. */
+const TLS_BYTES = 64 * KIB;
+/** nghttp2's state and tables. */
+const HTTP2_SESSION_BYTES = 64 * KIB;
+export const HTTP2_STREAM_BYTES = 5 * KIB;
+/** A request that is being served: its exchange, its timers and its attempt. */
+export const PROXY_REQUEST_BYTES = 3 * KIB;
+/** A buffer, or a write in a queue, beyond its bytes. */
+export const CHUNK_BYTES = 256;
+const HEAD_BYTES = 768;
+/** A field's two strings and their places in arrays, beyond their characters. */
+export const FIELD_BYTES = 96;
+
+export function socketBytes(secure: boolean): number {
+  return secure ? SOCKET_BYTES + TLS_BYTES : SOCKET_BYTES;
+}
+
+/** Node shows nothing of a header section until it is whole, so one of the largest size is always counted. */
+export function http2SessionBytes(secure: boolean, maxHeaderBytes: number): number {
+  return socketBytes(secure) + HTTP2_SESSION_BYTES + 2 * maxHeaderBytes;
+}
+
+export function fieldsBytes(fields: Fields): number {
+  let bytes = (fields.length / 2) * FIELD_BYTES;
+  for (const text of fields) bytes += text.length;
+  return bytes;
+}
+
+export function requestBytes({ target, fields }: RequestHead): number {
+  return HEAD_BYTES + target.length + fieldsBytes(fields);
+}

@@ -1,0 +1,130 @@
+import {
+  type Downstream,
+  type Fields,
+  NO_FIELDS,
+  type RequestHead,
+  type ResponseHead,
+} from "../http/message.ts";
+import { isGrpc } from "../http/trailers.ts";
+import type { Call, CallFailure, CallObserver } from "../upstream/call.ts";
+import type { Endpoint } from "../upstream/endpoint.ts";
+import type { RequestBody } from "./request-body.ts";
+
+/** More 1xx responses than any app has a use for. Further ones would only fill our memory. */
+const MAX_INFORMATIONAL = 32;
+
+export interface AttemptOwner {
+  /** Whose memory the attempt takes. */
+  readonly namespace: string;
+  readonly client: Downstream;
+  /** Undefined if the request has none. */
+  readonly body: RequestBody | undefined;
+  /** The app has the whole request and has not answered yet. */
+  onSent(): void;
+  /** Must pass the head on to the client. */
+  onResponse(head: ResponseHead): void;
+  /** Must end the client's response. */
+  onResponseEnd(trailers: Fields): void;
+  onFailure(failure: CallFailure, detail: string): void;
+}
+
+/** One try at one endpoint: joins the client to a call, with back-pressure both ways. */
+export class Attempt implements CallObserver {
+  readonly request: RequestHead;
+  readonly namespace: string;
+  readonly fields: Fields;
+  readonly endpoint: Endpoint;
+  readonly #owner: AttemptOwner;
+  readonly #client: Downstream;
+  #call: Call | undefined;
+  #withdraw: (() => void) | undefined;
+  #over = false;
+  #informational = 0;
+  #state: "asking" | "answering" | "tunnelling" = "asking";
+
+  constructor(owner: AttemptOwner, endpoint: Endpoint, fields: Fields) {
+    this.#owner = owner;
+    this.#client = owner.client;
+    this.request = owner.client.request;
+    this.namespace = owner.namespace;
+    this.fields = fields;
+    this.endpoint = endpoint;
+  }
+
+  start(appSpeaksHttp2: boolean, reuse: boolean): void {
+    this.endpoint.busy++;
+    const { upgrade, version, fields } = this.request;
+    // gRPC exists only over HTTP/2, so it needs no hint on the Service.
+    const http2 = upgrade === undefined && (appSpeaksHttp2 || (version === "2" && isGrpc(fields)));
+    this.endpoint.open(this, http2, reuse);
+  }
+
+  cancel(): void {
+    const call = this.#call;
+    this.#leave();
+    if (call === undefined) this.#withdraw?.();
+    else call.cancel();
+  }
+
+  onClientDrain(): void {
+    this.#call?.resume();
+  }
+
+  onWaiting(withdraw: () => void): void {
+    this.#withdraw = withdraw;
+  }
+
+  onOpen(call: Call): void {
+    this.#call = call;
+    const end = (trailers: Fields): void => {
+      call.end(trailers);
+      if (this.#state === "asking") this.#owner.onSent();
+    };
+    const { body } = this.#owner;
+    if (body === undefined) end(NO_FIELDS);
+    else body.attach({ write: (chunk) => call.write(chunk), flush: () => call.flush(), end });
+  }
+
+  onCallDrain(): void {
+    if (this.#state === "tunnelling") this.#client.readBody(this.#call);
+    else this.#owner.body?.resume();
+  }
+
+  onInformation(head: ResponseHead): void {
+    if (this.#informational++ < MAX_INFORMATIONAL) this.#client.inform(head);
+  }
+
+  onResponse(head: ResponseHead): void {
+    this.#state = head.upgrade === undefined ? "answering" : "tunnelling";
+    this.#owner.body?.forget();
+    this.#owner.onResponse(head);
+    if (this.#state === "tunnelling") this.#client.readBody(this.#call);
+  }
+
+  write(chunk: Buffer): void {
+    this.#client.write(chunk);
+  }
+
+  flush(): boolean {
+    return this.#client.flush();
+  }
+
+  end(trailers: Fields): void {
+    this.#leave();
+    this.#owner.onResponseEnd(trailers);
+  }
+
+  onFailure(failure: CallFailure, detail: string): void {
+    if (this.#over) return;
+    this.#leave();
+    this.#owner.onFailure(failure, detail);
+  }
+
+  #leave(): void {
+    if (this.#over) return;
+    this.#over = true;
+    this.#call = undefined;
+    this.endpoint.busy--;
+    this.#owner.body?.detach();
+  }
+}

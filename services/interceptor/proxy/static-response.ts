@@ -1,0 +1,63 @@
+import { extname } from "node:path";
+import { contentType } from "mime-types";
+import type { KubeObject } from "../../../shared/api/meta.ts";
+import type { StaticResponse } from "../../../shared/api/route-object.ts";
+import { fieldValue, sortFields, toFieldValue, withoutFields } from "../http/fields.ts";
+import { type LocalReply, localReply } from "../http/responses.ts";
+import { decodeSegment } from "../../../shared/model/location.ts";
+
+export const RESPONSE_BODY_LABEL = "http.keda.sh/response-body";
+
+export interface ConfigMap extends KubeObject {
+  data?: Record<string, string>;
+  /** In base64. */
+  binaryData?: Record<string, string>;
+}
+
+const SET_BY_US = new Set(["content-length", "date", "te"]);
+const LOOKS_LIKE_HTML =
+  /^\s*<(!doctype html|!--|html|head|body|title|script|style|h1|div|table|p|a|b|br)[\s>]/i;
+
+/** A placeholder or a static route's answer to a request for `path`, or what is wrong with the spec. */
+export function renderStatic(
+  { statusCode, headers, body: inline = "", bodyFromConfigMap: source }: StaticResponse,
+  path: string,
+  findConfigMap: (name: string) => ConfigMap | undefined,
+): LocalReply | { readonly problem: string } {
+  let body: Buffer = Buffer.from(inline);
+  let type: string | false = false;
+  if (source !== undefined) {
+    const configMap = findConfigMap(source.name);
+    if (configMap === undefined) {
+      return { problem: `there is no ConfigMap ${source.name} with the label ${RESPONSE_BODY_LABEL}=true` };
+    }
+    const key = source.key || decodeSegment(path.slice(1)) || "index.html";
+    const content = contentOf(configMap, key);
+    // A key that the path picked may well be missing: browsers ask for /favicon.ico.
+    if (content === undefined && source.key) return { problem: `ConfigMap ${source.name} has no key ${key}` };
+    if (content !== undefined) [body, type] = [content, contentType(extname(key))];
+  }
+
+  const spelled = Object.entries(headers).flatMap(([name, value]) => [name, toFieldValue(value.trim())]);
+  const fields = withoutFields(sortFields(spelled).endToEnd, SET_BY_US);
+  if (body.length > 0 && fieldValue(fields, "content-type") === undefined) {
+    const html = LOOKS_LIKE_HTML.test(body.toString("latin1", 0, 512));
+    fields.push("Content-Type", type || `text/${html ? "html" : "plain"}; charset=utf-8`);
+  }
+  return localReply(statusCode, fields, body);
+}
+
+/** A page can be a megabyte, and all the clients that are being sent it share one buffer. */
+const decoded = new WeakMap<ConfigMap, Map<string, Buffer>>();
+
+function contentOf(configMap: ConfigMap, key: string): Buffer | undefined {
+  let contents = decoded.get(configMap);
+  if (contents === undefined) {
+    const { data = {}, binaryData = {} } = configMap;
+    contents = new Map();
+    for (const [name, text] of Object.entries(data)) contents.set(name, Buffer.from(text));
+    for (const [name, text] of Object.entries(binaryData)) contents.set(name, Buffer.from(text, "base64"));
+    decoded.set(configMap, contents);
+  }
+  return contents.get(key);
+}

@@ -1,0 +1,105 @@
+import type { ServerResponse } from "node:http";
+import {
+  encodeMessage,
+  LOAD_VERSION,
+  type LoadMessage,
+  REPORT_INTERVAL_MS,
+} from "../../../shared/protocol/load-stream.ts";
+import { type LoadObserver, RouteLoad } from "./route-load.ts";
+
+/** A reader this far behind is hung. Dropping it frees the memory, and it gets a snapshot when it returns. */
+const MAX_BACKLOG_BYTES = 16 * 1024 * 1024;
+
+/** Counts each route's load and streams it to the scalers. Its cost follows the busy routes, not all routes. */
+export class LoadReporter {
+  readonly #routes = new Map<string, RouteLoad>();
+  readonly #busy = new Set<RouteLoad>();
+  readonly #removed = new Set<RouteLoad>();
+  readonly #readers = new Set<ServerResponse>();
+  readonly #observer: LoadObserver;
+  readonly #signal: AbortSignal;
+  #reportedAt: number;
+
+  /** Abort `signal` only after the last request has finished: the scalers take the goodbye to mean just that. */
+  constructor(signal: AbortSignal, now: () => number = () => performance.now()) {
+    this.#signal = signal;
+    this.#reportedAt = now();
+    this.#observer = {
+      now,
+      stirred: (route) => {
+        this.#busy.add(route);
+        this.#wake(route);
+      },
+      holding: (route) => this.#wake(route),
+    };
+    const timer = setInterval(() => this.#report(), REPORT_INTERVAL_MS).unref();
+    signal.addEventListener("abort", () => {
+      clearInterval(timer);
+      this.#report();
+      for (const reader of this.#readers) reader.end(encodeMessage({ type: "bye" }));
+      this.#readers.clear();
+    });
+  }
+
+  /** The counters for a route object's key: the same ones until the key is removed. */
+  route(key: string): RouteLoad {
+    const route = this.#routes.get(key) ?? new RouteLoad(key, this.#observer);
+    this.#routes.set(key, route);
+    this.#removed.delete(route);
+    return route;
+  }
+
+  /** Forgets a route. Its open requests are still reported until they finish. */
+  remove(key: string): void {
+    const route = this.#routes.get(key);
+    if (route === undefined) return;
+    if (this.#busy.has(route)) this.#removed.add(route);
+    else this.#routes.delete(key);
+  }
+
+  /** Answers `GET /load`, until the reader leaves or the meter stops. */
+  serve(response: ServerResponse): void {
+    if (this.#signal.aborted) {
+      response.writeHead(503).end();
+      return;
+    }
+    response.writeHead(200, { "content-type": "application/x-ndjson", "cache-control": "no-store" });
+    const used = this.#routes.values().filter((route) => route.used);
+    const greeting: LoadMessage[] = [
+      { type: "hello", version: LOAD_VERSION },
+      ...used.map((route) => route.snapshot()),
+      { type: "tick" },
+    ];
+    response.write(greeting.map(encodeMessage).join(""));
+    this.#readers.add(response);
+    response.once("close", () => this.#readers.delete(response));
+  }
+
+  #wake({ key, held }: RouteLoad): void {
+    this.#send(encodeMessage({ type: "wake", key, held }));
+  }
+
+  #report(): void {
+    const now = this.#observer.now();
+    const spanMs = Math.round(now - this.#reportedAt);
+    this.#reportedAt = now;
+    let lines = "";
+    for (const route of this.#busy) {
+      const sample = route.collect(spanMs);
+      if (sample !== undefined) {
+        lines += encodeMessage(sample);
+        continue;
+      }
+      this.#busy.delete(route);
+      if (this.#removed.delete(route)) this.#routes.delete(route.key);
+    }
+    this.#send(lines + encodeMessage({ type: "tick" }));
+  }
+
+  #send(lines: string): void {
+    for (const reader of this.#readers) {
+      if (reader.writableLength > MAX_BACKLOG_BYTES) reader.destroy();
+      else reader.write(lines);
+    }
+  }
+}

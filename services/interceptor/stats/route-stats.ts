@@ -1,0 +1,95 @@
+/** Plain counters for the request path. prom-client would hash a label set twice per request. */
+import type { Refusal } from "../http/refusals.ts";
+
+/** The add-on's, in seconds. */
+export const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10];
+export const COLD_START_BUCKETS = [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300];
+
+/** Describes the add-on's metrics, both to Prometheus and in OTLP. */
+export const REQUEST_METRIC_HELP = {
+  count: "Finished requests. Code 499: the client left before any answer.",
+  duration: "Time from a request's arrival to the end of its response.",
+  concurrency: "Open requests, held ones included.",
+};
+
+export const METHODS = [
+  "GET",
+  "POST",
+  "PUT",
+  "DELETE",
+  "HEAD",
+  "PATCH",
+  "OPTIONS",
+  "CONNECT",
+  "TRACE",
+  "_OTHER",
+];
+
+export class Distribution {
+  readonly bounds: readonly number[];
+  /** Per bucket, not cumulative. The last is above all bounds. */
+  readonly counts: number[];
+  count = 0;
+  sum = 0;
+
+  constructor(bounds: readonly number[]) {
+    this.bounds = bounds;
+    this.counts = Array.from({ length: bounds.length + 1 }, () => 0);
+  }
+
+  observe(value: number): void {
+    let bucket = 0;
+    while (bucket < this.bounds.length && value > this.bounds[bucket]!) bucket++;
+    this.counts[bucket]!++;
+    this.count++;
+    this.sum += value;
+  }
+}
+
+export interface RequestSeries {
+  readonly code: number;
+  readonly method: string;
+  readonly durations: Distribution;
+}
+
+export interface StatsSource {
+  /** The tallies of the routes that exist and have had a request. */
+  readonly routed: () => RouteStats[];
+  /** The same, and the stats of the requests that matched no route. */
+  readonly all: () => RouteStats[];
+}
+
+/** All metric series of one route object. They exist from its first request until it goes. */
+export class RouteStats {
+  readonly labels: { readonly route_name: string; readonly route_namespace: string };
+  open = 0;
+  held = 0;
+  requests: Map<number, RequestSeries> | undefined;
+  refusals: Map<Refusal, number> | undefined;
+  coldStarts: Distribution | undefined;
+  /** For the log, which must not repeat a route's problem with each request. */
+  warnedAt = -Infinity;
+
+  constructor(namespace: string, name: string) {
+    this.labels = { route_name: name, route_namespace: namespace };
+  }
+
+  countRequest(method: string, code: number, seconds: number): void {
+    const index = METHODS.indexOf(method);
+    const id = code * METHODS.length + (index < 0 ? METHODS.length - 1 : index);
+    let series = this.requests?.get(id);
+    if (series === undefined) {
+      series = { code, method: METHODS.at(index)!, durations: new Distribution(DURATION_BUCKETS) };
+      (this.requests ??= new Map()).set(id, series);
+    }
+    series.durations.observe(seconds);
+  }
+
+  countRefusal(reason: Refusal): void {
+    (this.refusals ??= new Map()).set(reason, (this.refusals.get(reason) ?? 0) + 1);
+  }
+
+  countColdStart(seconds: number): void {
+    (this.coldStarts ??= new Distribution(COLD_START_BUCKETS)).observe(seconds);
+  }
+}
