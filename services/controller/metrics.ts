@@ -4,6 +4,7 @@ export interface ControllerMetrics {
   readonly queueDepth: Gauge<"state">;
   readonly oldestJob: Gauge;
   readonly redisUp: Gauge;
+  readonly redisError: Gauge<"cause">;
   readonly evictionPolicy: Gauge<"policy">;
   readonly reconciles: Counter<"kind" | "result">;
   readonly reconcileDuration: Histogram;
@@ -27,6 +28,11 @@ export function controllerMetrics(metrics: Metrics): ControllerMetrics {
       help: "How long the oldest of the next 20 jobs has waited. Every replica reports the same.",
     }),
     redisUp: metrics.gauge({ name: "shardgate_redis_up", help: "1 while this replica can use Redis." }),
+    redisError: metrics.gauge({
+      name: "shardgate_redis_error",
+      help: "1 for the cause of this replica's last failure to use Redis, such as WRONGPASS or TLS. Absent once it works again.",
+      labelNames: ["cause"],
+    }),
     evictionPolicy: metrics.gauge({
       name: "shardgate_redis_eviction_policy",
       help: "1 for Redis's maxmemory-policy, which must be noeviction. Absent while Redis does not tell.",

@@ -108,6 +108,8 @@ async function measure(metrics: ControllerMetrics, cluster: Cluster, queue: Work
   metrics.evictionPolicy.reset();
   if (policy) metrics.evictionPolicy.set({ policy }, 1);
   metrics.redisUp.set(Number(depth !== undefined));
+  metrics.redisError.reset();
+  if (queue.problem) metrics.redisError.set({ cause: queue.problem.cause }, 1);
   metrics.oldestJob.set((depth?.oldestMs ?? 0) / 1000);
   metrics.queueDepth.reset();
   if (depth)

@@ -45,6 +45,16 @@ export interface Problem {
   readonly message: string;
 }
 
+/** A Problem that also has the two parts of its message, for callers that show them apart. */
+export interface Diagnosis extends Problem {
+  readonly fault: string;
+  readonly remedy: string;
+}
+
+export function diagnosis(reason: string, fault: string, remedy: string): Diagnosis {
+  return { reason, message: `${fault}; ${remedy}`, fault, remedy };
+}
+
 /** `Kind/namespace/name`. It names an object in caches, jobs, locks and logs. */
 export type Key = string;
 

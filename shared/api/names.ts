@@ -37,6 +37,8 @@ export const H2C_PORT_ANNOTATION = "shardgate.dev/h2c-port";
 
 /** The reason of a condition on an object that no shard selects. */
 export const UNCLAIMED = "Unclaimed";
+/** The reason of a Shard's Degraded condition while its controller cannot use Redis. */
+export const REDIS_UNAVAILABLE = "RedisUnavailable";
 
 export const PROXY_PORT = 8080;
 export const MIRROR_PORT = 8081;

@@ -1,5 +1,5 @@
 import { ANY_HOST, hostCovers } from "../api/host.ts";
-import type { Problem } from "../api/meta.ts";
+import { diagnosis, type Diagnosis } from "../api/meta.ts";
 import { NAMESPACE_PLACEHOLDER, type AllowedHost } from "../config/selection.ts";
 
 /** Reports the first host that a namespace may not use. An empty list allows any host. */
@@ -7,7 +7,7 @@ export function checkHosts(
   allowed: readonly AllowedHost[],
   namespace: string,
   hosts: Iterable<string>,
-): Problem | undefined {
+): Diagnosis | undefined {
   if (allowed.length === 0) return undefined;
   const patterns = allowed
     .filter(({ namespaces }) => namespaces?.includes(namespace) ?? true)
@@ -18,10 +18,11 @@ export function checkHosts(
     const fault =
       host === ANY_HOST ? "a rule without hosts would take every host" : `host ${host} is not allowed`;
     const remedy = patterns.length > 0 ? `use hosts within ${patterns.join(", ")}, or ask` : "ask";
-    return {
-      reason: "HostNotAllowed",
-      message: `${fault} in namespace ${namespace}; ${remedy} the platform team to extend the shard's allowedHosts`,
-    };
+    return diagnosis(
+      "HostNotAllowed",
+      `${fault} in namespace ${namespace}`,
+      `${remedy} the platform team to extend the shard's allowedHosts`,
+    );
   }
   return undefined;
 }

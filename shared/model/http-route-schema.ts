@@ -1,6 +1,6 @@
 /** What the cluster's HTTPRoute CRD can store. Each function takes the schema of its spec, and without one assumes a current CRD. */
 import type { HttpRouteRule } from "../api/http-route.ts";
-import type { Problem } from "../api/meta.ts";
+import { diagnosis, type Diagnosis } from "../api/meta.ts";
 import { setsTimeout } from "../config/gateway.ts";
 import type { Config } from "../config/schema.ts";
 import { prune, type Schema } from "../kube/openapi.ts";
@@ -25,7 +25,7 @@ export function keepsMirrorPercent(schema: Schema | undefined): boolean {
 export function findSchemaProblem(
   schema: Schema | undefined,
   gateway: Config["gateway"],
-): Problem | undefined {
+): Diagnosis | undefined {
   const { filters, timeouts } = gateway.routeTemplate;
   const wantsTimeouts = gateway.supports.timeouts || setsTimeout(timeouts);
   const missing = prunedFields(schema, {
@@ -36,18 +36,14 @@ export function findSchemaProblem(
   if (matchesPerRule(schema) < MATCHES_PER_RULE)
     faults.push(`allows ${matchesPerRule(schema)} matches a rule`);
   if (faults.length > 0) {
-    return {
-      reason: GATEWAY_API_OUTDATED,
-      message: `the HTTPRoute CRD ${faults.join(", ")}; upgrade the Gateway API's CRDs to ${MINIMUM_VERSION} or later`,
-    };
+    const remedy = `upgrade the Gateway API's CRDs to ${MINIMUM_VERSION} or later`;
+    return diagnosis(GATEWAY_API_OUTDATED, `the HTTPRoute CRD ${faults.join(", ")}`, remedy);
   }
 
   const unknown = prunedFields(schema, { filters });
   if (unknown.length === 0) return undefined;
-  return {
-    reason: GATEWAY_API_OUTDATED,
-    message: `the HTTPRoute CRD lacks ${unknown.join(", ")}; correct gateway.routeTemplate.filters, or upgrade the Gateway API's CRDs`,
-  };
+  const remedy = "correct gateway.routeTemplate.filters, or upgrade the Gateway API's CRDs";
+  return diagnosis(GATEWAY_API_OUTDATED, `the HTTPRoute CRD lacks ${unknown.join(", ")}`, remedy);
 }
 
 function prunedFields(schema: Schema | undefined, rule: HttpRouteRule): string[] {

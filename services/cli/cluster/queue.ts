@@ -8,7 +8,7 @@ import type { Cluster } from "./cluster.ts";
 import type { InstalledShard } from "./shards.ts";
 
 export type QueueFacts =
-  | { readonly redisUp: false }
+  | { readonly redisUp: false; readonly cause?: string | undefined }
   | {
       readonly redisUp: true;
       readonly waiting: number;
@@ -52,9 +52,12 @@ function queueFacts(metrics: string): QueueFacts {
   const series = (name: string, label = ""): string | undefined =>
     lines.find((line) => line.startsWith(`${name}{`) && line.includes(label));
   const value = (name: string, label?: string): number => Number(series(name, label)?.split(" ").at(-1));
+  const labelOf = (name: string, label: string): string | undefined =>
+    series(name)?.match(new RegExp(`[{,]${label}="([^"]*)"`))?.[1];
 
   if (!series("shardgate_redis_up")) throw new Error("its answer has no queue metrics");
-  if (value("shardgate_redis_up") !== 1) return { redisUp: false };
+  if (value("shardgate_redis_up") !== 1)
+    return { redisUp: false, cause: labelOf("shardgate_redis_error", "cause") };
   const depth = (state: string): number => value("shardgate_queue_depth", `state="${state}"`);
   return {
     redisUp: true,
@@ -62,6 +65,6 @@ function queueFacts(metrics: string): QueueFacts {
     active: depth("active"),
     delayed: depth("delayed"),
     oldestSeconds: value("shardgate_queue_oldest_job_age_seconds"),
-    evictionPolicy: series("shardgate_redis_eviction_policy")?.match(/[{,]policy="([^"]*)"/)?.[1],
+    evictionPolicy: labelOf("shardgate_redis_eviction_policy", "policy"),
   };
 }

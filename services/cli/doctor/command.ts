@@ -1,14 +1,12 @@
 import { ownerOf } from "../../../shared/api/names.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
-import { GATEWAY_API_OUTDATED } from "../../../shared/model/http-route-schema.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
-import { REDIS_UNAVAILABLE } from "../../controller/queue/diagnosis.ts";
 import { listVisibleObjects, place, type Placed } from "../cluster/objects.ts";
 import { readQueue } from "../cluster/queue.ts";
 import { pickShard, readConfig, readShards, type InstalledShard } from "../cluster/shards.ts";
 import { EXIT_FINDINGS, EXIT_OK, type CommonOptions, type Invocation } from "../invocation.ts";
-import { failed, failedBy, ok, skipped, warning, type Check, type Outcome } from "./check.ts";
+import { failed, ok, skipped, type Check, type Outcome } from "./check.ts";
 import { checkCrds, checkHttpRouteCrd } from "./crds.ts";
 import { checkGateways } from "./gateway.ts";
 import { checkObjects } from "./objects.ts";
@@ -16,6 +14,7 @@ import { checkLeaders, checkPods } from "./pods.ts";
 import { checkRbac } from "./rbac.ts";
 import { checkEviction, checkRedis } from "./redis.ts";
 import { renderChecks } from "./render.ts";
+import { checkStatus } from "./status.ts";
 
 export async function doctor(invocation: Invocation, options: CommonOptions, name: string): Promise<number> {
   const { cluster, terminal } = invocation;
@@ -78,15 +77,15 @@ async function run(check: Check["check"], perform: () => Outcome[] | Promise<Out
   try {
     return (await perform()).map((outcome) => ({ check, ...outcome }));
   } catch (error) {
-    const denied = /cannot (\w+) resource "([^"]+)"/.exec(messageOf(error));
-    if (hasStatus(error, 403))
-      return [{ check, ...skipped(denied ? `you may not ${denied[1]} ${denied[2]}` : error.message) }];
-    return [
-      {
-        check,
-        ...failed(`could not be checked: ${messageOf(error)}`, "check the API server, and try again"),
-      },
-    ];
+    if (!hasStatus(error, 403))
+      return [
+        {
+          check,
+          ...failed(`could not be checked: ${messageOf(error)}`, "check the API server, and try again"),
+        },
+      ];
+    const denial = error.rbacDenial;
+    return [{ check, ...skipped(denial ? `you may not ${denial.verb} ${denial.resource}` : error.message) }];
   }
 }
 
@@ -95,18 +94,4 @@ function checkInstalled(shards: readonly InstalledShard[] | undefined): Outcome[
   if (shards.length === 0)
     return [failed("no shard is installed", "install the shard chart, with a selector")];
   return [ok(shards.map(({ name }) => name).join(", "))];
-}
-
-/** What the shard says of itself, but for the faults that have checks of their own. */
-function checkStatus({ name, leader, draining, object }: InstalledShard): Outcome[] {
-  if (leader === null) return [skipped("without a leader, the Shard's status is out of date")];
-  const faults = (object.status?.conditions ?? [])
-    .filter(({ type, status }) =>
-      type === "Ready" ? status !== "True" : type === "Degraded" || type === "HandoverStuck",
-    )
-    .filter(({ reason }) => reason !== REDIS_UNAVAILABLE && reason !== GATEWAY_API_OUTDATED)
-    .map(failedBy);
-  if (draining)
-    faults.push(warning("the shard is drained", `"shardgate undrain ${name}" lets it take objects again`));
-  return faults.length > 0 ? faults : [ok("serving")];
 }

@@ -13,7 +13,7 @@ import { Discovery } from "../../../shared/kube/discovery.ts";
 import { findSchemaProblem } from "../../../shared/model/http-route-schema.ts";
 import { readSpecSchema } from "../../../shared/kube/openapi.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { failed, failedBy, ok, type Outcome } from "./check.ts";
+import { failed, ok, type Outcome } from "./check.ts";
 
 interface Need {
   readonly resources: readonly Resource[];
@@ -64,5 +64,6 @@ export async function checkHttpRouteCrd({ kube }: Cluster, configs: readonly Con
   if (gateways.length === 0) return [];
   const schema = await readSpecSchema(kube, HTTP_ROUTES);
   const problems = gateways.flatMap((gateway) => findSchemaProblem(schema, gateway) ?? []);
-  return [...new Map(problems.map((problem) => [problem.message, problem])).values()].map(failedBy);
+  const distinct = new Map(problems.map((problem) => [problem.message, problem]));
+  return [...distinct.values()].map(({ reason, fault, remedy }) => failed(`${reason}: ${fault}`, remedy));
 }

@@ -1,19 +1,25 @@
+import { REDIS_UNAVAILABLE } from "../../../shared/api/names.ts";
+import { isRedisErrorCause, REDIS_REMEDIES } from "../../../shared/config/redis-remedies.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import { findDiagnosis } from "../../controller/queue/diagnosis.ts";
 import type { QueueFacts } from "../cluster/queue.ts";
 import type { InstalledShard } from "../cluster/shards.ts";
 import { count } from "../terminal/text.ts";
 import { failed, ok, skipped, warning, type Outcome } from "./check.ts";
 
-/** As in the alert on a backlog. */
+/** The alert on a queue's backlog has the same threshold. */
 const BACKLOG_SECONDS = 60;
 
 export function checkRedis({ object }: InstalledShard, queue: QueueFacts | undefined): Outcome[] {
-  const known = findDiagnosis(findCondition(object.status?.conditions, "Degraded")?.message ?? "");
-  if (known && !queue?.redisUp)
-    return [failed(`the controller cannot use Redis: ${known.cause}`, known.remedy)];
-  if (queue?.redisUp === false) return [failed("a controller cannot use Redis", "its log gives the cause")];
-  if (!queue?.redisUp) return [skipped("no controller could be asked")];
+  if (!queue?.redisUp) {
+    const fault = "the controller cannot use Redis";
+    // A controller of an older release exports no cause, and one of a newer release may know more.
+    const cause = queue?.cause ?? "";
+    if (isRedisErrorCause(cause))
+      return [failed(cause === "Other" ? fault : `${fault}: ${cause}`, REDIS_REMEDIES[cause])];
+    const reported = findCondition(object.status?.conditions, "Degraded")?.reason === REDIS_UNAVAILABLE;
+    if (queue || reported) return [failed(fault, "the Status check or the controller's log gives the cause")];
+    return [skipped("no controller could be asked")];
+  }
   const message = `connected, ${count(queue.waiting, "job")} waiting`;
   if (queue.oldestSeconds < BACKLOG_SECONDS) return [ok(message)];
   const remedy =

@@ -59,7 +59,7 @@ function outlook(placed: Placed, shards: readonly Contender[]): Outlook {
     namespaceOf(placed.object),
     matches.map(({ host }) => host),
   );
-  return { ...assignment, refusal: refusal?.message.split(";")[0] };
+  return { ...assignment, refusal: refusal?.fault };
 }
 
 function effectOf(

@@ -1,10 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { setImmediate } from "node:timers/promises";
-import type { Key, Problem } from "../../../shared/api/meta.ts";
+import type { Key } from "../../../shared/api/meta.ts";
 import { Listeners } from "../../../shared/runtime/listeners.ts";
 import { backoff, monotonic, pause } from "../../../shared/runtime/clock.ts";
 import type { RedisClient } from "./connection.ts";
-import { diagnose, REDIS_UNAVAILABLE } from "./diagnosis.ts";
+import { diagnose, type RedisProblem } from "./diagnosis.ts";
 import { readEvictionPolicy } from "./eviction.ts";
 import { marksKey } from "./keys.ts";
 import { runJob, type RunnerOptions } from "./runner.ts";
@@ -38,7 +38,7 @@ export class WorkQueue {
   readonly #resets = new Listeners<[]>();
   #session: Session | undefined;
   #flushing = false;
-  #problem: Problem | undefined;
+  #problem: RedisProblem | undefined;
   /** BullMQ cannot get past a job that is not JSON. All jobs can be rebuilt, so the next session starts without them. */
   #garbled = false;
 
@@ -54,7 +54,7 @@ export class WorkQueue {
   }
 
   /** Why the last attempt to use Redis failed, until one succeeds. */
-  get problem(): Problem | undefined {
+  get problem(): RedisProblem | undefined {
     return this.#problem;
   }
 
@@ -90,9 +90,9 @@ export class WorkQueue {
         await this.#work(new Session(await connect(), shard), signal);
       } catch (error) {
         this.#garbled ||= (error as Error | undefined)?.name === "SyntaxError";
-        const message = diagnose(error, shard);
-        if (message !== this.#problem?.message) log.warn({ reason: REDIS_UNAVAILABLE }, message);
-        this.#problem = { reason: REDIS_UNAVAILABLE, message };
+        const problem = diagnose(error, shard);
+        if (problem.message !== this.#problem?.message) log.warn({ reason: problem.reason }, problem.message);
+        this.#problem = problem;
         failures = monotonic() - began > HEALTHY_MS ? 1 : failures + 1;
         await pause(backoff(failures, 200, 4000), signal);
       }
