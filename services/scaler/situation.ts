@@ -5,7 +5,7 @@ import type { RouteObject } from "../../shared/api/route-object.ts";
 import type { ScalingSettings } from "../../shared/config/scaling.ts";
 import { type EndpointSlice, isReady } from "../../shared/kube/backends.ts";
 import type { Workload } from "../../shared/kube/scale.ts";
-import { chooseWriter, type Claimants, type Writer } from "../../shared/model/writer.ts";
+import { chooseWriter, type WriterCandidates, type Writer } from "../../shared/model/writer.ts";
 import type { ServedRoute } from "../../shared/model/served-route.ts";
 
 export interface Situation {
@@ -33,7 +33,7 @@ export interface Duty {
   readonly hpaMin: number | undefined;
 }
 
-export interface Surroundings extends Omit<Claimants, "routes">, Pick<Situation, "synced"> {
+export interface Surroundings extends Omit<WriterCandidates, "routes">, Pick<Situation, "synced"> {
   readonly mode: ScalingSettings["mode"];
 }
 

@@ -45,7 +45,7 @@ export function scaledWorkloadKey(autoscaler: Hpa | ScaledObject): string {
   return workloadKey(namespaceOf(autoscaler), autoscaler.spec?.scaleTargetRef);
 }
 
-/** Its workload's key and, for a ScaledObject, the keys of the route objects that its triggers name. */
+/** The key of the autoscaler's workload and, for a ScaledObject, the keys of the route objects that its triggers name. */
 export function scaledKeys(autoscaler: Hpa | ScaledObject): string[] {
   const named = ((autoscaler as ScaledObject).spec?.triggers ?? []).flatMap(({ metadata = {} }) =>
     Object.entries(TRIGGER_KEYS).flatMap(([kind, field]) => {
@@ -56,6 +56,7 @@ export function scaledKeys(autoscaler: Hpa | ScaledObject): string[] {
   return [scaledWorkloadKey(autoscaler), ...named];
 }
 
+/** The cached HPAs and ScaledObjects, indexed by what they scale. */
 export class Autoscalers {
   readonly hpas: Store<Hpa>;
   readonly scaledObjects: Store<ScaledObject>;
@@ -69,9 +70,22 @@ export class Autoscalers {
     this.#scaledObjectsOf = this.scaledObjects.index(scaledKeys);
   }
 
-  /** Those that scale the workload with this key, or that have a trigger for the route object with it. */
+  /**
+   * Calls the listener with the new and the old version of an autoscaler that has changed. Changes of status are left
+   * out, because KEDA and the HPA controller make them all the time.
+   */
+  onChange(listener: (autoscaler: Hpa | ScaledObject) => void): void {
+    for (const store of [this.hpas, this.scaledObjects]) {
+      store.onChange((now, before) => {
+        if (now && before && withoutStatus(now) === withoutStatus(before)) return;
+        for (const autoscaler of [now, before]) if (autoscaler) listener(autoscaler);
+      });
+    }
+  }
+
+  /** The autoscalers that scale the workload with this key, or that have a trigger for the route object with it. */
   of(key: string): { hpas: Hpa[]; scaledObjects: ScaledObject[] } {
-    return { hpas: this.#hpasOf(key).sort(byName), scaledObjects: this.#scaledObjectsOf(key).sort(byName) };
+    return { hpas: this.#hpasOf(key), scaledObjects: this.#scaledObjectsOf(key) };
   }
 
   isSynced(namespace: string): boolean {
@@ -83,7 +97,7 @@ class WatchedAutoscalers extends Autoscalers {
   declare readonly hpas: Informer<Hpa>;
   declare readonly scaledObjects: Informer<ScaledObject>;
 
-  /** Without those that only wait for a CRD which need not exist. */
+  /** Leaves out the watches that only wait for an optional CRD. */
   get watches(): Watch[] {
     return [...this.hpas.watches, ...this.scaledObjects.watches].filter((watch) => !watch.absent);
   }
@@ -93,7 +107,7 @@ class WatchedAutoscalers extends Autoscalers {
   }
 }
 
-/** Those of some namespaces, or of all. Unless KEDA is required, a cluster without it simply has no ScaledObjects. */
+/** Watches some namespaces, or all. Unless KEDA is required, a cluster without it simply has no ScaledObjects. */
 export function watchAutoscalers(
   context: InformerContext,
   namespaces: readonly string[] | undefined,
@@ -119,6 +133,6 @@ function slimHpa({ kind, metadata, spec, status }: Hpa): Hpa {
   };
 }
 
-function byName(a: KubeObject, b: KubeObject): number {
-  return a.metadata.name < b.metadata.name ? -1 : 1;
+function withoutStatus({ metadata, spec }: Hpa | ScaledObject): string {
+  return JSON.stringify([{ ...metadata, resourceVersion: undefined }, spec]);
 }

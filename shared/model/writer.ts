@@ -1,12 +1,12 @@
-/** Who writes a workload's replicas. The controller and the scaler both ask here, so they cannot disagree. */
+/** Chooses who writes an App's replicas. */
 import { controllerOf, createdAt } from "../api/meta.ts";
 import type { RouteObject } from "../api/route-object.ts";
 import type { ScalingSettings } from "../config/scaling.ts";
 import { type Hpa, type ScaledObject, TRIGGER_KEYS } from "../kube/autoscalers.ts";
 
 /** Everything that names one workload. */
-export interface Claimants {
-  /** The route objects that this shard owns. */
+export interface WriterCandidates {
+  /** The route objects whose settings may apply. */
   readonly routes: readonly RouteObject[];
   readonly scaledObjects: readonly ScaledObject[];
   readonly hpas: readonly Hpa[];
@@ -17,16 +17,16 @@ export type Writer =
   | { readonly kind: "native" | "keda"; readonly route: RouteObject }
   /** The user's HPA, while the scaler moves the workload between zero and the HPA's minimum. */
   | { readonly kind: "hpa"; readonly route: RouteObject; readonly hpa: Hpa }
+  /** KEDA, through a ScaledObject of the user or of another shard. */
   | { readonly kind: "foreign"; readonly scaledObject: ScaledObject }
   /** Every route object has opted out. */
   | { readonly kind: "nobody" };
 
 export function chooseWriter(
-  { routes, scaledObjects, hpas }: Claimants,
+  { routes, scaledObjects, hpas }: WriterCandidates,
   mode: ScalingSettings["mode"],
 ): Writer {
-  // One that is being deleted scales nothing, and without KEDA its finalizer keeps it for ever.
-  const live = scaledObjects.filter(({ metadata }) => !metadata.deletionTimestamp);
+  const live = scaledObjects.filter(isLive);
   const ours = live.filter((object) => routes.some((route) => isChildOf(route, object)));
   const scaledObject = live.find(
     (object) => !ours.includes(object) && !ours.some((own) => yieldsTo(object, own)),
@@ -36,11 +36,16 @@ export function chooseWriter(
   const [route] = routes.filter(({ scaling }) => !scaling.optOut).sort(byAge);
   if (!route) return { kind: "nobody" };
 
-  const hpa = hpas.find((object) => !object.metadata.deletionTimestamp && !isKedas(object));
+  const hpa = hpas.find((object) => isLive(object) && !isManagedByKeda(object));
   return hpa ? { kind: "hpa", route, hpa } : { kind: mode, route };
 }
 
-/** If two shards have each generated one, only the younger may go, or both would go and come back for ever. */
+/** An autoscaler that is being deleted scales nothing, and without KEDA a ScaledObject's finalizer keeps it for ever. */
+export function isLive({ metadata }: Hpa | ScaledObject): boolean {
+  return !metadata.deletionTimestamp;
+}
+
+/** If two shards have each generated a ScaledObject, the younger yields. Otherwise both would go and return for ever. */
 function yieldsTo(other: ScaledObject, own: ScaledObject): boolean {
   const generated = Object.hasOwn(TRIGGER_KEYS, controllerOf(other)?.kind ?? "");
   const younger = createdAt(other) - createdAt(own) || (other.metadata.name > own.metadata.name ? 1 : -1);
@@ -51,7 +56,7 @@ export function isChildOf(route: Pick<RouteObject, "uid">, scaledObject: ScaledO
   return controllerOf(scaledObject)?.uid === route.uid;
 }
 
-function isKedas(hpa: Hpa): boolean {
+function isManagedByKeda(hpa: Hpa): boolean {
   return controllerOf(hpa)?.kind === "ScaledObject";
 }
 

@@ -1,7 +1,8 @@
 import { hash } from "node:crypto";
-import { namespaceOf, type StringMap } from "../api/meta.ts";
+import type { StringMap } from "../api/meta.ts";
 import { ownerOf } from "../api/names.ts";
-import { serviceNameOf, type RouteResource } from "../api/route-resource.ts";
+import type { RouteResource } from "../api/route-resource.ts";
+import { poolKeyOf } from "../model/app.ts";
 import type { Peer } from "../model/peer.ts";
 import { selects } from "./selector.ts";
 
@@ -36,7 +37,7 @@ export function assign(
   const owner = ownerOf(object);
   const party = parties.find((members) => members.some(({ name }) => name === owner)) ?? parties[0];
   return {
-    winner: party && pickFromPool(party.map(nameOf), namespaceOf(object), serviceNameOf(object)),
+    winner: party && pickFromPool(party.map(nameOf), ...poolKeyOf(object)),
     selecting: selecting.map(nameOf).sort(),
     overlap: parties.length > 1 ? tied.map(nameOf).sort() : [],
   };

@@ -3,9 +3,10 @@ import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { HPAS, SCALED_OBJECTS } from "../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
-import { scaledKeys, workloadKey, type Hpa, type ScaledObject } from "../../../shared/kube/autoscalers.ts";
+import type { Hpa, ScaledObject } from "../../../shared/kube/autoscalers.ts";
 import { ScaleClient, WorkloadError } from "../../../shared/kube/scale.ts";
-import { chooseWriter, isChildOf, type Writer } from "../../../shared/model/writer.ts";
+import { type App, buildApp } from "../../../shared/model/app.ts";
+import { isChildOf, type Writer } from "../../../shared/model/writer.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { listObjects } from "../cluster/objects.ts";
 import { readConfig, type InstalledShard } from "../cluster/shards.ts";
@@ -15,7 +16,7 @@ export interface ScalingSummary {
   readonly by: string;
   readonly workload?: string | undefined;
   readonly replicas?: number | undefined;
-  /** Of the route object whose settings apply, if any do. */
+  /** The settings that apply to the app, if any do. */
   readonly settings?: {
     readonly from: string;
     readonly min: number;
@@ -33,12 +34,13 @@ export async function readScaling(
   shard: InstalledShard | undefined,
 ): Promise<ScalingSummary> {
   const { workload } = route.scaling;
-  const [writer, replicas] = await Promise.all([
-    readWriter(cluster, route, owner, shard),
+  const [app, replicas] = await Promise.all([
+    readApp(cluster, route, owner, shard),
     readReplicas(cluster, route),
   ]);
   const facts = { workload: workload && `${workload.kind} ${workload.name}`, replicas };
-  if (!writer) return { writer: "unknown", by: "cannot be told without reading the autoscalers", ...facts };
+  if (!app) return { writer: "unknown", by: "cannot be told without reading the autoscalers", ...facts };
+  const { writer } = app;
   if (writer.kind === "foreign")
     return {
       writer: "foreign",
@@ -46,11 +48,11 @@ export async function readScaling(
       ...facts,
     };
   const nobody = (why: string): ScalingSummary => ({ writer: "nobody", by: `nobody: ${why}`, ...facts });
-  if (writer.kind === "nobody") return nobody("the object has opted out of scaling");
+  if (!app.settings) return nobody("the object has opted out of scaling");
   if (!owner) return nobody("no shard owns the object");
   if (!workload) return nobody("the object names no workload");
 
-  const { min, max, targets, scaledownMs, pause } = writer.route.scaling;
+  const { from, min, max, targets, scaledownMs, pause } = app.settings;
   const scaler = `the scaler of shard ${owner}`;
   const by =
     writer.kind === "hpa"
@@ -59,7 +61,7 @@ export async function readScaling(
         ? `KEDA, by the generated ScaledObject, with metrics from ${scaler}`
         : scaler;
   const settings = {
-    from: writer.route.key,
+    from: from.key,
     min,
     max,
     targets: targets.map(({ metric, value }) => `${metric} ${value}`),
@@ -69,12 +71,13 @@ export async function readScaling(
   return { writer: writer.kind, by, ...facts, settings };
 }
 
-async function readWriter(
+/** Gives undefined if the user may not read everything that the App is built from. */
+async function readApp(
   cluster: Cluster,
   route: RouteObject,
   owner: string | undefined,
   shard: InstalledShard | undefined,
-): Promise<Writer | undefined> {
+): Promise<App | undefined> {
   const scope = { namespace: route.namespace };
   const loss = "who scales the app is unknown";
   const [siblings, hpas, scaledObjects, config] = await Promise.all([
@@ -85,24 +88,20 @@ async function readWriter(
   ]);
   if (!siblings || !hpas || !scaledObjects) return undefined;
 
-  const app = appOf(route);
   const routes = siblings
     .filter((object) => ownerOf(object) === owner)
     .flatMap((object) => parseRoute(object).route ?? [])
-    .filter((other) => appOf(other) === app);
-  const scalesApp = (autoscaler: Hpa | ScaledObject): boolean => scaledKeys(autoscaler).includes(app);
-  const hasChild = scaledObjects.some((object) => routes.some((parent) => isChildOf(parent, object)));
-  return chooseWriter(
-    { routes, hpas: hpas.filter(scalesApp), scaledObjects: scaledObjects.filter(scalesApp) },
-    config?.scaling.mode ?? (hasChild ? "keda" : "native"),
-  );
+    .map((sibling) => ({ route: sibling, owned: true }));
+  const build = (mode: "native" | "keda"): App =>
+    buildApp({ route, owned: true }, { routes, hpas, scaledObjects }, mode);
+  if (config) return build(config.scaling.mode);
+
+  const app = build("native");
+  const hasChild = scaledObjects.some((object) => app.routes.some((parent) => isChildOf(parent, object)));
+  return hasChild ? build("keda") : app;
 }
 
-function appOf({ key, namespace, scaling }: RouteObject): string {
-  return scaling.workload ? workloadKey(namespace, scaling.workload) : key;
-}
-
-/** The object's conditions say why a workload cannot be read. */
+/** Gives undefined if the workload cannot be read. The object's conditions say why. */
 async function readReplicas(
   { kube }: Cluster,
   { namespace, scaling }: RouteObject,

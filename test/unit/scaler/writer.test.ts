@@ -1,7 +1,7 @@
 import { describe, expect, test } from "@jest/globals";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { workloadKey } from "../../../shared/kube/autoscalers.ts";
-import { chooseWriter, type Claimants } from "../../../shared/model/writer.ts";
+import { chooseWriter, type WriterCandidates } from "../../../shared/model/writer.ts";
 
 const route = (name: string, year: number, annotations = {}) =>
   parseRoute({
@@ -20,7 +20,7 @@ const skipped = route("s", 2019, { "httpscaledobject.keda.sh/skip-scaledobject-c
 const users = { metadata: { name: "mine" } };
 
 describe("the writer of a workload's replicas", () => {
-  test.each<[string, Partial<Claimants>, object]>([
+  test.each<[string, Partial<WriterCandidates>, object]>([
     [
       "the oldest route object that scales",
       { routes: [newer, skipped, older] },
@@ -45,9 +45,9 @@ describe("the writer of a workload's replicas", () => {
       { scaledObjects: [{ metadata: { name: "x", deletionTimestamp: "t" } }] },
       { kind: "keda" },
     ],
-  ])("is %s", (_name, claimants, writer) => {
+  ])("is %s", (_name, candidates, writer) => {
     expect(
-      chooseWriter({ routes: [older], scaledObjects: [], hpas: [], ...claimants }, "keda"),
+      chooseWriter({ routes: [older], scaledObjects: [], hpas: [], ...candidates }, "keda"),
     ).toMatchObject(writer);
   });
 

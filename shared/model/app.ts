@@ -1,0 +1,138 @@
+/**
+ * An App is what wakes and sleeps as one: a workload and the route objects that name it. The controller, the scaler and
+ * the CLI all get their Apps from `buildApp`, so they cannot disagree about who scales a workload or by which settings.
+ */
+import { type Key, namespaceOf, type Problem } from "../api/meta.ts";
+import type { RouteObject } from "../api/route-object.ts";
+import { type RouteResource, serviceNameOf } from "../api/route-resource.ts";
+import type { Scaling } from "../api/scaling.ts";
+import type { ScalingSettings } from "../config/scaling.ts";
+import { type Hpa, type ScaledObject, scaledKeys, workloadKey } from "../kube/autoscalers.ts";
+import type { Workload } from "../kube/scale.ts";
+import type { ServedRoute } from "./served-route.ts";
+import { byAge, chooseWriter, isLive, type Writer } from "./writer.ts";
+
+export interface App {
+  readonly key: string;
+  readonly namespace: string;
+  /** Undefined for a route object that names no workload. Such an object is an App by itself. */
+  readonly workload: Workload | undefined;
+  /** The App's route objects, oldest first. There is at least one. */
+  readonly routes: readonly RouteObject[];
+  /** Whether the shard owns any of the route objects. It also serves unclaimed ones and those that it drains. */
+  readonly owned: boolean;
+  /** The Services behind the route objects, as `namespace/name`. */
+  readonly services: readonly string[];
+  /** The route objects whose traffic counts: the App's own, and those that name one of its Services but no workload. */
+  readonly trafficKeys: readonly Key[];
+  /** The ScaledObjects that scale the App, without those that are being deleted. */
+  readonly scaledObjects: readonly ScaledObject[];
+  readonly writer: Writer;
+  /** Undefined if the user's ScaledObject scales the App, or if every route object has opted out. */
+  readonly settings: AppSettings | undefined;
+  /** At most one for each route object. */
+  readonly problems: readonly AppProblem[];
+}
+
+/** The bounds, periods, targets and pause by which an App is scaled. */
+export interface AppSettings extends Omit<Scaling, "workload" | "optOut"> {
+  /** The route object that the settings come from: the oldest that has not opted out. */
+  readonly from: RouteObject;
+  /** Set if the user's HPA decides every count from this one up. */
+  readonly hpaMin: number | undefined;
+}
+
+/** Why a route object's scaling settings do not take effect as they are written. */
+export type AppProblem = { readonly route: RouteObject } & (
+  | { readonly type: "InvalidSettings"; readonly problem: Problem }
+  | { readonly type: "NoWorkload" }
+  | { readonly type: "SharedWorkload"; readonly settingsFrom: RouteObject }
+);
+
+/** A route object that a shard serves, and whether the shard owns it. */
+export type AppRoute = Pick<ServedRoute, "route" | "owned">;
+
+/** What Apps are built from. The lists may be in any order, and may include objects of other Apps. */
+export interface AppResources {
+  readonly routes: readonly AppRoute[];
+  readonly hpas: readonly Hpa[];
+  readonly scaledObjects: readonly ScaledObject[];
+}
+
+/** Builds the App that `member` belongs to. `member` replaces any other version of itself in the resources. */
+export function buildApp(member: AppRoute, resources: AppResources, mode: ScalingSettings["mode"]): App {
+  const key = appKeyOf(member.route);
+  const { namespace } = member.route;
+  const others = resources.routes.filter(({ route }) => route.key !== member.route.key);
+  const members = [member, ...others.filter(({ route }) => appKeyOf(route) === key)];
+  const routes = members.map(({ route }) => route).sort(byAge);
+  const owned = members.filter((candidate) => candidate.owned).map(({ route }) => route);
+
+  const scaledObjects = autoscalersOf(key, resources.scaledObjects);
+  const hpas = autoscalersOf(key, resources.hpas);
+  // Unclaimed and draining objects get requests too, so their settings apply while the shard owns no other.
+  const writer = chooseWriter({ routes: owned.length > 0 ? owned : routes, scaledObjects, hpas }, mode);
+  const settings = settingsOf(writer);
+  const { workload } = (settings?.from ?? routes[0] ?? member.route).scaling;
+
+  // The traffic of a route object without a workload counts for the workloads behind the same Service.
+  const services = new Set(routes.map(serviceKeyOf));
+  const sameService = others.map(({ route }) => route).filter((route) => services.has(serviceKeyOf(route)));
+  const withoutWorkload = workload ? sameService.filter(({ scaling }) => !scaling.workload).sort(byAge) : [];
+  const reachesWorkload = workload !== undefined || sameService.some(({ scaling }) => scaling.workload);
+
+  return {
+    key,
+    namespace,
+    workload: workload && { ...workload, namespace },
+    routes,
+    owned: owned.length > 0,
+    services: [...services],
+    trafficKeys: [...routes, ...withoutWorkload].map((route) => route.key),
+    scaledObjects: scaledObjects.filter(isLive),
+    writer,
+    settings,
+    problems: routes.flatMap((route) => problemOf(route, settings, reachesWorkload) ?? []),
+  };
+}
+
+/** The key of a route object's App: its workload's key, or its own if it names no workload. */
+export function appKeyOf({ key, namespace, scaling }: RouteObject): string {
+  return scaling.workload ? workloadKey(namespace, scaling.workload) : key;
+}
+
+export function serviceKeyOf({ namespace, target }: RouteObject): string {
+  return `${namespace}/${target.service}`;
+}
+
+/**
+ * What a pool hashes to choose the shard of a route object's App. Shards of different releases share a pool, so an App
+ * with one Service must always keep this key. It takes the raw resource, because an invalid one needs an owner too.
+ */
+export function poolKeyOf(resource: RouteResource): [namespace: string, service: string] {
+  return [namespaceOf(resource), serviceNameOf(resource)];
+}
+
+function autoscalersOf<T extends Hpa | ScaledObject>(appKey: string, autoscalers: readonly T[]): T[] {
+  return autoscalers
+    .filter((object) => scaledKeys(object).includes(appKey))
+    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+}
+
+function settingsOf(writer: Writer): AppSettings | undefined {
+  if (!("route" in writer)) return undefined;
+  const hpaMin = writer.kind === "hpa" ? Math.max(writer.hpa.spec?.minReplicas ?? 1, 1) : undefined;
+  return { ...writer.route.scaling, from: writer.route, hpaMin };
+}
+
+function problemOf(
+  route: RouteObject,
+  settings: AppSettings | undefined,
+  reachesWorkload: boolean,
+): AppProblem | undefined {
+  const { problem, optOut } = route.scaling;
+  if (problem) return { route, type: "InvalidSettings", problem };
+  if (optOut || !settings) return undefined;
+  if (!reachesWorkload) return { route, type: "NoWorkload" };
+  return settings.from === route ? undefined : { route, type: "SharedWorkload", settingsFrom: settings.from };
+}
