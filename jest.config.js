@@ -1,43 +1,49 @@
-/** @param {string} name A folder of test/. */
-const project = (name) => ({
-  displayName: name,
-  roots: [`<rootDir>/test/${name}`],
+const SUPPORT = "<rootDir>/test/support/jest";
+
+/** @param {string} folder Of test/. */
+const project = (folder) => ({
+  displayName: folder,
+  roots: [`<rootDir>/test/${folder}`],
   testMatch: ["**/*.test.ts"],
   transform: {},
   extensionsToTreatAsEsm: [".ts"],
-  testEnvironment: "node",
+  testEnvironment: `${SUPPORT}/environment.ts`,
 });
 
-/** @param {string[]} folders Of test/, whose files share sandboxes. */
-const integration = (...folders) => ({
-  ...project("integration"),
-  roots: folders.map((folder) => `<rootDir>/test/${folder}`),
-  globalSetup: "<rootDir>/test/support/global-setup.ts",
-  globalTeardown: "<rootDir>/test/support/global-teardown.ts",
+const unit = {
+  ...project("unit"),
+  testEnvironment: `${SUPPORT}/unit-environment.ts`,
+  fakeTimers: { doNotFake: ["nextTick", "queueMicrotask", "setImmediate"] },
+};
+
+/** @param {string[]} folders Of test/e2e, whose files share sandboxes. */
+const e2e = (...folders) => ({
+  ...project("e2e"),
+  roots: folders.map((folder) => `<rootDir>/test/e2e/${folder}`),
+  globalSetup: `${SUPPORT}/global-setup.ts`,
+  globalTeardown: `${SUPPORT}/global-teardown.ts`,
 });
 
-/** Opt-in: these run KEDA and its HTTP add-on, from the binaries in that folder. */
+/** These tests run KEDA and its HTTP add-on, from the binaries in the folder that SHARDGATE_PEERS names. */
 const peers = process.env.SHARDGATE_PEERS ? [project("e2e/peers")] : [];
 
-/** `all` adds test/e2e/extended. Any other names a suite that runs alone: `package`, `cluster`, `gateways`, `soak`, `faults` or `simulation`. */
-const { SHARDGATE_SUITE: suite } = process.env;
-const alone = suite && suite !== "all";
-const inSandbox = suite === "all" ? integration("e2e/core", "e2e/extended") : integration("e2e/core");
+const everyRun = [unit, project("component"), project("simulation"), ...peers, project("e2e/faults")];
+
+/** The values of SHARDGATE_SUITE. */
+const SUITES = {
+  default: { maxWorkers: 2, projects: [...everyRun, e2e("core")] },
+  all: { maxWorkers: 2, projects: [...everyRun, e2e("core", "extended")] },
+  unit: { maxWorkers: 2, projects: [unit], testTimeout: 60_000 },
+  component: { maxWorkers: 2, projects: [project("component")] },
+  simulation: { maxWorkers: 1, projects: [project("simulation")] },
+};
+
+const suite = process.env.SHARDGATE_SUITE || "default";
 
 export default {
   testTimeout: 180_000,
-  // Tests wait much of the time, so two files at a time fit on two cores.
-  maxWorkers: alone ? 1 : 2,
   maxConcurrency: 20,
-  testSequencer: "<rootDir>/test/support/sequencer.js",
-  projects: alone
-    ? [project(["unit", "component", "simulation"].includes(suite) ? suite : `e2e/${suite}`)]
-    : [
-        project("unit"),
-        project("component"),
-        project("simulation"),
-        ...peers,
-        inSandbox,
-        project("e2e/faults"),
-      ],
+  testSequencer: `${SUPPORT}/sequencer.js`,
+  // Any other value names a folder of test/e2e, such as `faults` or `package`, which runs alone.
+  ...(SUITES[suite] ?? { maxWorkers: 1, projects: [project(`e2e/${suite}`)] }),
 };

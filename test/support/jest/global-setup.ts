@@ -1,11 +1,11 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { Api } from "../../tools/sandbox/api.ts";
-import { isRunning } from "../../tools/sandbox/control.ts";
-import { stop } from "../../tools/sandbox/host.ts";
-import { Installer } from "../../tools/sandbox/install.ts";
-import { Layout, ROOT } from "../../tools/sandbox/layout.ts";
-import { RUN_FOLDER } from "./run-folder.ts";
+import { Api } from "../../../tools/sandbox/api.ts";
+import { isRunning } from "../../../tools/sandbox/control.ts";
+import { stop } from "../../../tools/sandbox/host.ts";
+import { Installer } from "../../../tools/sandbox/install.ts";
+import { Layout, ROOT } from "../../../tools/sandbox/layout.ts";
+import { RUN_FOLDER } from "../run-folder.ts";
 
 /** Clears the last run away. If `npm start` has a sandbox running, the first worker uses that. */
 export default async function setUp(): Promise<void> {

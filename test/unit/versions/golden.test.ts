@@ -24,23 +24,10 @@ import { pickFromPool } from "../../../shared/ownership/assign.ts";
 import { toPeer } from "../../../shared/model/peer.ts";
 import { formatSelector } from "../../../shared/ownership/selector.ts";
 import { readyMark, splitId } from "../../../shared/model/splits.ts";
-import { render } from "../../support/chart.ts";
 import { peer, routeResource } from "../../support/objects.ts";
+import { SHARD_SPEC } from "../../support/released-shard.ts";
 
 const KEY = "HTTPScaledObject/store/shop";
-const SELECTOR = {
-  namespaces: ["store"],
-  namespaceSelector: "tenancy=shared",
-  labels: { matchLabels: { tier: "web" } },
-  annotations: { matchExpressions: [{ key: "track", operator: "NotIn", values: ["a", "b"] }] },
-};
-const SHARD_SPEC = {
-  selector: SELECTOR,
-  priority: 7,
-  pool: "east",
-  drain: true,
-  proxy: { namespace: "home", service: "shardgate-blue-proxy" },
-};
 const SHARD = {
   metadata: { name: "blue", generation: 4, creationTimestamp: "2030-01-01T00:00:00Z" },
   spec: SHARD_SPEC,
@@ -57,18 +44,6 @@ function later(value: any): any {
   ]);
   return { ...Object.fromEntries(known), addedLater: { by: "a newer release" } };
 }
-
-test("the chart writes this Shard", async () => {
-  const objects = await render({ selector: SELECTOR, shard: { priority: 7, pool: "east", drain: true } });
-  const { apiVersion, metadata, spec } = objects.find(({ kind }) => kind === "Shard");
-  expect([apiVersion, metadata.namespace, metadata.name]).toEqual([
-    "shardgate.dev/v1alpha1",
-    "shardgate-system",
-    "blue",
-  ]);
-  expect(spec).toEqual(SHARD_SPEC);
-  expect(metadata.annotations).toEqual({ "shardgate.dev/h2c-port": "8082" });
-});
 
 test.each([
   ["8082", 8082],

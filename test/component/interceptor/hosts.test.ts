@@ -1,6 +1,6 @@
 import { afterEach, describe, expect, test } from "@jest/globals";
-import { cleanUp } from "../../component/interceptor/support/lifetime.ts";
-import { startShard } from "../../component/interceptor/support/shard.ts";
+import { cleanUp } from "./support/lifetime.ts";
+import { startShard } from "./support/shard.ts";
 
 afterEach(cleanUp);
 
