@@ -36,6 +36,6 @@ test("every limit admits what is within it and refuses what is beyond, under cap
   ).toEqual([]);
 
   const page = readFileSync(join(import.meta.dirname, "../../../docs/limits.md"), "utf8");
-  const documented = [...page.matchAll(/^\| ([^-*].*?) +\|/gm)].map(([, limit]) => limit).slice(1);
+  const documented = [...page.matchAll(/^\| (?!Limit )([^-].*?) +\|/gm)].map(([, limit]) => limit);
   expect(trials.map(({ limit }) => limit).sort()).toEqual(documented.sort());
 });
