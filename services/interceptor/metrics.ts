@@ -2,66 +2,45 @@ import type { Metrics, Sample } from "../../shared/runtime/metrics.ts";
 import type { ProxyServer } from "./server.ts";
 import {
   COLD_START_BUCKETS,
-  type Distribution,
   DURATION_BUCKETS,
   REQUEST_METRIC_HELP,
-  type RouteStats,
-  type StatsSource,
+  requestSeries,
+  type StatsSnapshot,
 } from "./stats/route-stats.ts";
 
 const ROUTE = ["route_name", "route_namespace"];
+const REQUEST = ["code", "method", ...ROUTE];
 
-/** Reads the server at each call, so a deleted route's series go with it. */
-export function statsOf(server: ProxyServer | undefined): StatsSource {
-  const used = ({ requests, open }: RouteStats): boolean => requests !== undefined || open > 0;
-  // An HTTPScaledObject and an InterceptorRoute of one name share a stats.
-  const routed = (): RouteStats[] =>
-    [...new Set(server?.router.routes.values().map(({ stats }) => stats))].filter(used);
-  return { routed, all: () => (server ? [...routed(), server.telemetry.unrouted].filter(used) : []) };
-}
-
-/** The names that begin with `interceptor_` are the add-on's. All are read from the server at each scrape. */
+/**
+ * Declares the metrics, which are read from the server at each scrape. The names that begin with `interceptor_` are those
+ * of the KEDA HTTP add-on. The generator of the reference page passes no server.
+ */
 export function interceptorMetrics(metrics: Metrics, server?: ProxyServer): void {
-  const { all: tallies, routed } = statsOf(server);
-  const requests = (): Sample<Distribution>[] =>
-    tallies().flatMap(({ labels, requests }) =>
-      Array.from(requests?.values() ?? [], ({ code, method, durations }) => ({
-        labels: { code, method, ...labels },
-        value: durations,
-      })),
-    );
+  const snapshot = (): StatsSnapshot => server?.stats() ?? { stats: [], gauges: [] };
+  const declare =
+    (type: "counter" | "gauge") =>
+    (name: string, help: string, labelNames: string[], collect: () => Sample[]): void =>
+      metrics.collected(type, { name, help, labelNames }, collect);
+  const [counter, gauge] = [declare("counter"), declare("gauge")];
+  const single = (value = 0): Sample[] => [{ labels: {}, value }];
 
-  metrics.collected(
-    "counter",
-    {
-      name: "interceptor_request_count_total",
-      help: REQUEST_METRIC_HELP.count,
-      labelNames: ["code", "method", ...ROUTE],
-    },
-    () => requests().map(({ labels, value }) => ({ labels, value: value.count })),
+  counter("interceptor_request_count_total", REQUEST_METRIC_HELP.count, REQUEST, () =>
+    requestSeries(snapshot()).map(({ labels, value }) => ({ labels, value: value.count })),
   );
   metrics.collectedHistogram(
     {
       name: "interceptor_request_duration_seconds",
       help: REQUEST_METRIC_HELP.duration,
-      labelNames: ["code", "method", ...ROUTE],
+      labelNames: REQUEST,
       buckets: DURATION_BUCKETS,
     },
-    requests,
+    () => requestSeries(snapshot()),
   );
-  metrics.collected(
-    "gauge",
-    {
-      name: "interceptor_request_concurrency",
-      help: REQUEST_METRIC_HELP.concurrency,
-      labelNames: ROUTE,
-    },
-    () => routed().map(({ labels, open }) => ({ labels, value: open })),
+  gauge("interceptor_request_concurrency", REQUEST_METRIC_HELP.concurrency, ROUTE, () =>
+    snapshot().gauges.map(({ labels, open }) => ({ labels, value: open })),
   );
-  metrics.collected(
-    "gauge",
-    { name: "shardgate_held_requests", help: "Requests that wait for a pod.", labelNames: ROUTE },
-    () => routed().map(({ labels, held }) => ({ labels, value: held })),
+  gauge("shardgate_held_requests", "Requests that wait for a pod.", ROUTE, () =>
+    snapshot().gauges.map(({ labels, held }) => ({ labels, value: held })),
   );
   metrics.collectedHistogram(
     {
@@ -70,66 +49,46 @@ export function interceptorMetrics(metrics: Metrics, server?: ProxyServer): void
       labelNames: ROUTE,
       buckets: COLD_START_BUCKETS,
     },
-    () => tallies().flatMap(({ labels, coldStarts }) => (coldStarts ? [{ labels, value: coldStarts }] : [])),
+    () => snapshot().stats.flatMap(({ labels, coldStarts: value }) => (value ? [{ labels, value }] : [])),
   );
-  metrics.collected(
-    "counter",
-    {
-      name: "shardgate_refusals_total",
-      help: "Requests that the interceptor answered with an error or cut off.",
-      labelNames: ["reason", ...ROUTE],
-    },
+  counter(
+    "shardgate_refusals_total",
+    "Requests that the interceptor answered with an error or cut off.",
+    ["reason", ...ROUTE],
     () =>
-      tallies().flatMap(({ labels, refusals = [] }) =>
+      snapshot().stats.flatMap(({ labels, refusals = [] }) =>
         Array.from(refusals, ([reason, value]) => ({ labels: { reason, ...labels }, value })),
       ),
   );
-  metrics.collected(
-    "counter",
-    {
-      name: "shardgate_mirror_copies_total",
-      help: "Copies for mirrors: delivered, failed (no answer, or 5xx) or dropped at a bound.",
-      labelNames: ["outcome"],
-    },
+  counter(
+    "shardgate_mirror_copies_total",
+    "Copies for mirrors: delivered, failed (no answer, or 5xx) or dropped at a bound.",
+    ["outcome"],
     () =>
       Object.entries(server?.mirroring.copies ?? {}).map(([outcome, value]) => ({
         labels: { outcome },
         value,
       })),
   );
-  metrics.collected(
-    "gauge",
-    { name: "shardgate_client_connections", help: "Open client connections.", labelNames: ["port"] },
-    () =>
-      Object.entries(server?.listeners ?? {}).map(([port, { connections }]) => ({
-        labels: { port },
-        value: connections,
-      })),
+  gauge("shardgate_client_connections", "Open client connections.", ["port"], () =>
+    Object.entries(server?.listeners ?? {}).map(([port, { connections: value }]) => ({
+      labels: { port },
+      value,
+    })),
   );
-  metrics.collected(
-    "gauge",
-    {
-      name: "shardgate_memory_budget_bytes",
-      help: "The most memory that connections and requests may take.",
-    },
-    () => [{ labels: {}, value: server?.memory.limit ?? 0 }],
+  gauge("shardgate_memory_budget_bytes", "The most memory that connections and requests may take.", [], () =>
+    single(server?.memory.limit),
   );
-  metrics.collected(
-    "gauge",
-    { name: "shardgate_memory_used_bytes", help: "What connections and requests take of that budget." },
-    () => [{ labels: {}, value: server?.memory.used ?? 0 }],
+  gauge("shardgate_memory_used_bytes", "What connections and requests take of that budget.", [], () =>
+    single(server?.memory.used),
   );
-  metrics.collected(
-    "counter",
-    {
-      name: "shardgate_memory_evictions_total",
-      help: "Connections and streams broken off to stay within that budget.",
-    },
-    () => [{ labels: {}, value: server?.memory.evictions ?? 0 }],
+  counter(
+    "shardgate_memory_evictions_total",
+    "Connections and streams broken off to stay within that budget.",
+    [],
+    () => single(server?.memory.evictions),
   );
-  metrics.collected(
-    "gauge",
-    { name: "shardgate_served_routes", help: "Route objects that this interceptor serves." },
-    () => [{ labels: {}, value: server?.router.routes.size ?? 0 }],
+  gauge("shardgate_served_routes", "Route objects that this interceptor serves.", [], () =>
+    single(server?.router.routes.size),
   );
 }

@@ -6,15 +6,15 @@ import type { ServiceContext } from "../../shared/service/run-service.ts";
 import { repeat, untilAborted } from "../../shared/runtime/clock.ts";
 import { watchShard } from "../../shared/ownership/shard-informers.ts";
 import { adminRoutes } from "./admin.ts";
-import { Directory, watchReferred } from "./directory.ts";
+import { watchReferences } from "./control/informers.ts";
+import { syncRoutes } from "./control/sync-routes.ts";
 import { Certificates } from "./downstream/certificates.ts";
 import { ProxyServer } from "./server.ts";
 import { checkParserBinding } from "./http/llhttp-check.ts";
 import { LoadReporter } from "./stats/load-reporter.ts";
 import { DEFAULT_CONTAINER_LIMIT } from "./memory/sizes.ts";
 import { runScavenger } from "./memory/scavenger.ts";
-import { interceptorMetrics, statsOf } from "./metrics.ts";
-import { syncRoutes } from "./control/sync-routes.ts";
+import { interceptorMetrics } from "./metrics.ts";
 import { startOpenTelemetry } from "./telemetry/start-opentelemetry.ts";
 import { Telemetry } from "./telemetry/telemetry.ts";
 
@@ -33,13 +33,13 @@ export async function run(context: ServiceContext): Promise<void> {
   const watching = { ...context, signal: drained.signal };
 
   const shard = watchShard(watching);
-  const referred = watchReferred(watching, config.selector.namespaces);
-  const meter = new LoadReporter(drained.signal);
+  const stores = watchReferences(watching, config.selector.namespaces);
+  const loadReporter = new LoadReporter(drained.signal);
   const certificates = settings.tls.enabled ? new Certificates(settings.tls, log) : undefined;
   const server = new ProxyServer({
     settings,
-    directory: new Directory(referred),
-    meter,
+    stores,
+    loadReporter,
     telemetry: new Telemetry(log, settings.accessLog, openTelemetry?.tracing),
     certificates,
     drainPeriod: config.handover.drainPeriod,
@@ -50,16 +50,16 @@ export async function run(context: ServiceContext): Promise<void> {
   void runScavenger(server.memory, log, drained.signal);
   syncRoutes(server.router, shard);
   interceptorMetrics(context.metrics, server);
-  openTelemetry?.metrics?.start(statsOf(server));
+  openTelemetry?.metrics?.start(() => server.stats());
 
   let whyNotReady: string | undefined = "reading routes and endpoints";
-  const admin = { ...probes(() => whyNotReady), ...adminRoutes(server.router, shard.splits, meter) };
+  const admin = { ...probes(() => whyNotReady), ...adminRoutes(server.router, shard.splits, loadReporter) };
   const closed = new AbortController();
   await serveAdmin(ADMIN_PORT, admin, log, closed.signal);
   await keepTlsFilesLoaded(server, certificates, log, drained.signal);
 
   // Listening any sooner would answer 404 for routes that exist.
-  const synced = Promise.all([shard, ...Object.values(referred)].map((watch) => watch.waitForCacheSync()));
+  const synced = Promise.all([shard, ...Object.values(stores)].map((watch) => watch.waitForCacheSync()));
   await Promise.race([synced, untilAborted(stopping)]);
   if (!stopping.aborted) {
     await server.listeners.http.listen(PROXY_PORT);

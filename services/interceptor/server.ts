@@ -1,36 +1,37 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { InterceptorSettings } from "../../shared/config/interceptor.ts";
 import { monotonic } from "../../shared/runtime/clock.ts";
-import type { Directory } from "./directory.ts";
+import { Backends } from "./control/backends.ts";
+import type { Stores } from "./control/informers.ts";
+import { Router } from "./control/router.ts";
 import type { Certificates } from "./downstream/certificates.ts";
 import { Listener } from "./downstream/listener.ts";
-import type { LoadReporter } from "./stats/load-reporter.ts";
 import { MemoryBudget } from "./memory/budget.ts";
-import { Mirroring } from "./proxy/mirror/mirroring.ts";
-import { LocalReplyQueue } from "./proxy/local-reply-queue.ts";
-import type { ProxyContext } from "./proxy/proxy-request.ts";
+import { proxyHandler } from "./proxy/handler.ts";
 import { HoldLimits } from "./proxy/hold-limits.ts";
-import { ProxyHandler } from "./proxy/handler.ts";
-import { Router } from "./control/router.ts";
+import { LocalReplyQueue } from "./proxy/local-reply-queue.ts";
+import { Mirroring } from "./proxy/mirror/mirroring.ts";
+import type { ProxyContext } from "./proxy/proxy-request.ts";
+import type { LoadReporter } from "./stats/load-reporter.ts";
+import { snapshotStats, type StatsSnapshot } from "./stats/route-stats.ts";
 import type { Telemetry } from "./telemetry/telemetry.ts";
-import { Backends } from "./control/backends.ts";
 import { Dialer } from "./upstream/dialer.ts";
 
 export interface ServerOptions {
   readonly settings: InterceptorSettings;
-  readonly directory: Directory;
-  readonly meter: LoadReporter;
+  readonly stores: Stores;
+  readonly loadReporter: LoadReporter;
   readonly telemetry: Telemetry;
-  /** Undefined leaves the TLS port closed. */
+  /** Without certificates, the TLS port stays closed. */
   readonly certificates: Certificates | undefined;
   readonly drainPeriod: number;
-  /** Where other shards take copies. */
+  /** The port on which peers accept copies for their mirrors. */
   readonly mirrorPort: number;
-  /** The container's, in bytes. */
+  /** The container's memory limit, in bytes. */
   readonly memoryLimit: number;
 }
 
-/** The whole request path, which knows nothing of the API server: listener, proxy, router, backend. */
+/** Wires up the request path, from the listeners to the dialer. It reads stores, and never calls the API server. */
 export class ProxyServer {
   readonly memory: MemoryBudget;
   readonly dialer: Dialer;
@@ -39,51 +40,44 @@ export class ProxyServer {
   readonly telemetry: Telemetry;
   readonly listeners: { readonly http: Listener; readonly mirror: Listener; readonly tls?: Listener };
 
-  constructor({
-    settings,
-    directory,
-    meter,
-    telemetry,
-    certificates,
-    drainPeriod,
-    mirrorPort,
-    memoryLimit,
-  }: ServerOptions) {
-    const memory = new MemoryBudget(memoryLimit);
+  constructor(options: ServerOptions) {
+    const { settings, stores, telemetry, certificates } = options;
+    this.memory = new MemoryBudget(options.memoryLimit);
+    this.telemetry = telemetry;
+    this.dialer = new Dialer(settings, this.memory);
+    this.router = new Router(new Backends(stores, this.dialer), options.loadReporter, options.drainPeriod);
     const context: ProxyContext = {
       settings,
       telemetry,
-      memory,
-      limits: new HoldLimits(settings.holding),
-      answers: new LocalReplyQueue(),
-      findConfigMap: (namespace, name) => directory.findConfigMap(namespace, name),
+      memory: this.memory,
+      holdLimits: new HoldLimits(settings.holding),
+      localReplies: new LocalReplyQueue(),
+      configMaps: stores.configMaps,
     };
-    this.memory = memory;
-    this.telemetry = telemetry;
-    this.dialer = new Dialer(settings, memory);
-    const backends = new Backends(directory, this.dialer);
-    directory.onServiceChange((service) => backends.refresh(service));
-    this.router = new Router(backends, meter, drainPeriod);
-    this.mirroring = new Mirroring(context, this.router, this.dialer, mirrorPort);
-    const proxy = new ProxyHandler(context, this.router, this.mirroring);
+    this.mirroring = new Mirroring(context, this.router, this.dialer, options.mirrorPort);
+    const handler = proxyHandler(context, this.router, this.mirroring);
     this.listeners = {
-      http: new Listener(proxy, settings.clients, memory),
-      mirror: new Listener(this.mirroring, settings.clients, memory),
-      ...(certificates && { tls: new Listener(proxy, settings.clients, memory, certificates) }),
+      http: new Listener(handler, context),
+      mirror: new Listener((client) => this.mirroring.serve(client), context),
+      ...(certificates && { tls: new Listener(handler, context, certificates) }),
     };
   }
 
+  stats(): StatsSnapshot {
+    return snapshotStats(this.router.routes.values(), this.telemetry.unrouted);
+  }
+
   /**
-   * Serves on until no request has come for `delay`, since a gateway learns of a pod's end late, and a busy one later
-   * still. Meanwhile each HTTP/1.1 answer closes its connection, so that few are left to close under a client.
+   * Keeps serving until no request has come for `delay`, because a gateway can be slow to learn that the pod is
+   * terminating. Meanwhile each HTTP/1.1 response closes its connection, so that few are still open for the drain.
    */
   async linger({ delay, maxDelay }: InterceptorSettings["shutdown"]): Promise<void> {
-    const listeners = Object.values(this.listeners);
-    for (const listener of listeners) listener.leaving = true;
+    const contexts = Object.values(this.listeners).map(({ context }) => context);
+    for (const context of contexts) context.terminating = true;
     const began = monotonic();
     for (let left = delay; left > 0;) {
       await sleep(left);
-      const quietSince = Math.max(began, ...listeners.map((listener) => listener.lastLateRequest));
+      const quietSince = Math.max(began, ...contexts.map(({ lastRequestAt }) => lastRequestAt));
       left = Math.min(quietSince + delay, began + maxDelay) - monotonic();
     }
   }

@@ -1,10 +1,14 @@
-/** What an interceptor says of one route object. */
+/** An interceptor's admin port answers this path, followed by a route object's key, with a report or with 404. */
+export const ROUTE_REPORT_PATH = "/routes/";
+
+/** What one interceptor knows of a route object that it serves. */
 export interface RouteReport {
   readonly uid: string;
   readonly generation: number;
-  /** The id of the split that it applies. */
+  /** The id of the split that the interceptor applies to the route object. */
   readonly split?: string | undefined;
-  /** Held and open requests. */
+  /** Open requests. These include held ones and, unlike in the load stream, those for static routes. */
   readonly open: number;
+  /** The time since such a request was last open, or since the interceptor began to serve the route object. */
   readonly idleMs: number;
 }

@@ -54,7 +54,7 @@ export async function openStage(seen: Record<string, number>) {
     async end() {
       await waking;
       await progress(() => rig.server.listeners.http.connections === 0, "the client's connection to close");
-      await progress(() => route.load.open + route.load.held + route.stats.open === 0, "requests to end");
+      await progress(() => route.load.allOpen + route.load.allHeld === 0, "requests to end");
       rig.pods("app", []);
       await progress(() => rig.server.memory.used === 0, "all memory to be given back");
       // After its own GOAWAY, Node's server does not notice that its client has gone.

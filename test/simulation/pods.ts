@@ -4,6 +4,7 @@ import { run as runController } from "../../services/controller/run.ts";
 import { adminRoutes } from "../../services/interceptor/admin.ts";
 import { syncRoutes } from "../../services/interceptor/control/sync-routes.ts";
 import { Router } from "../../services/interceptor/control/router.ts";
+import { RouteLoad } from "../../services/interceptor/stats/route-load.ts";
 import type { Config } from "../../shared/config/schema.ts";
 import { Metrics } from "../../shared/runtime/metrics.ts";
 import { watchShard } from "../../shared/ownership/shard-informers.ts";
@@ -67,7 +68,10 @@ export class Pod extends Process {
   async #intercept(context: any): Promise<void> {
     const watch = watchShard(context);
     await watch.waitForCacheSync();
-    const meter: any = { route: () => ({}), remove: () => {} };
+    const meter: any = {
+      route: (key: string) => new RouteLoad(key, { now: () => performance.now() } as any),
+      remove: () => {},
+    };
     const router = new Router(undefined as never, meter, context.config.handover.drainPeriod);
     syncRoutes(router, watch);
     for (const source of [watch.view, watch.splits.store, watch.peers])

@@ -3,7 +3,7 @@ import { Endpoint, type EndpointOwner } from "../upstream/endpoint.ts";
 import type { BackendTarget, Resolution } from "./resolve.ts";
 
 export interface BackendOwner {
-  readonly waiting: boolean;
+  readonly hasHeld: boolean;
   /** What `pick` or `ready` gives may have changed. */
   onBackendChange(): void;
 }
@@ -11,12 +11,12 @@ export interface BackendOwner {
 /** The ready endpoints of one Service port. */
 export class Backend implements EndpointOwner {
   readonly target: BackendTarget;
+  readonly owner: BackendOwner;
   http2 = false;
   /** The Host that the app gets, if not the client's. */
   host: string | undefined;
   problem: string | undefined;
   readonly #dialer: Dialer;
-  readonly #owner: BackendOwner;
   #endpoints = new Map<string, Endpoint>();
   #reachable: Endpoint[] = [];
   #unreachable: Endpoint[] = [];
@@ -24,7 +24,7 @@ export class Backend implements EndpointOwner {
   constructor(target: BackendTarget, dialer: Dialer, owner: BackendOwner) {
     this.target = target;
     this.#dialer = dialer;
-    this.#owner = owner;
+    this.owner = owner;
   }
 
   /** Whether Kubernetes calls any pod ready, be it reachable or not. */
@@ -32,8 +32,8 @@ export class Backend implements EndpointOwner {
     return this.#endpoints.size > 0;
   }
 
-  get waiting(): boolean {
-    return this.#owner.waiting;
+  get hasHeld(): boolean {
+    return this.owner.hasHeld;
   }
 
   /** The less busy of two reachable endpoints. It is `avoid` only if there is no other. */
@@ -47,7 +47,7 @@ export class Backend implements EndpointOwner {
     const index = Math.floor(Math.random() * length);
     const first = candidates[index]!;
     const second = candidates[(index + 1 + Math.floor(Math.random() * (length - 1))) % length]!;
-    return second.busy < first.busy ? second : first;
+    return second.inFlight < first.inFlight ? second : first;
   }
 
   /** Endpoints that stay keep their connections. */
@@ -67,17 +67,9 @@ export class Backend implements EndpointOwner {
     this.#sort();
   }
 
-  close(): void {
-    this.update({ addresses: [], http2: false });
-  }
-
   onReachability(): void {
     this.#sort();
-    this.notify();
-  }
-
-  notify(): void {
-    this.#owner.onBackendChange();
+    this.owner.onBackendChange();
   }
 
   #sort(): void {

@@ -1,24 +1,32 @@
-import type { EndpointSlice, Service } from "../../../shared/kube/backends.ts";
+import { splitKey } from "../../../shared/api/meta.ts";
+import { SERVICES } from "../../../shared/api/resources.ts";
+import { type EndpointSlice, serviceOfSlice, slicesByService } from "../../../shared/kube/backends.ts";
+import type { Index } from "../../../shared/kube/store.ts";
 import { MultiMap } from "../../../shared/runtime/multimap.ts";
-import { Backend, type BackendOwner } from "./backend.ts";
 import type { Dialer } from "../upstream/dialer.ts";
-import { type BackendTarget, resolveBackend } from "./resolve.ts";
+import { Backend, type BackendOwner } from "./backend.ts";
+import type { Stores } from "./informers.ts";
+import { type BackendTarget, resolveBackend, serviceName } from "./resolve.ts";
 
-/** Both look up by `namespace/name` of a Service. */
-export interface ServiceDirectory {
-  service(name: string): Service | undefined;
-  slices(name: string): Iterable<EndpointSlice>;
-}
-
-/** Keeps the backends in use in step with their Services. Other Services' changes cost a lookup. */
+/** Updates the backends that are in use when their Service or its EndpointSlices change. */
 export class Backends {
-  readonly #directory: ServiceDirectory;
+  readonly #services: Stores["services"];
+  readonly #slices: Index<EndpointSlice>;
   readonly #dialer: Dialer;
   readonly #byService = new MultiMap<string, Backend>();
 
-  constructor(directory: ServiceDirectory, dialer: Dialer) {
-    this.#directory = directory;
+  constructor({ services, slices }: Stores, dialer: Dialer) {
+    this.#services = services;
+    this.#slices = slicesByService(slices);
     this.#dialer = dialer;
+    services.onChange((_now, _before, key) => {
+      const { namespace, name } = splitKey(key);
+      this.#refresh(`${namespace}/${name}`);
+    });
+    slices.onChange((now, before) => {
+      const names = [now, before].flatMap((slice) => (slice ? serviceOfSlice(slice) : []));
+      for (const name of new Set(names)) this.#refresh(name);
+    });
   }
 
   open(target: BackendTarget, owner: BackendOwner): Backend {
@@ -30,25 +38,20 @@ export class Backends {
 
   close(backend: Backend): void {
     this.#byService.delete(serviceName(backend.target), backend);
-    backend.close();
+    backend.update({ addresses: [], http2: false });
   }
 
-  /** To be called when the Service `namespace/name` or one of its slices has changed. */
-  refresh(name: string): void {
+  #refresh(name: string): void {
     for (const backend of Array.from(this.#byService.get(name))) {
       this.#resolve(backend);
-      backend.notify();
+      backend.owner.onBackendChange();
     }
   }
 
   #resolve(backend: Backend): void {
-    const name = serviceName(backend.target);
-    const { upstream } = this.#dialer.settings;
-    const service = this.#directory.service(name);
-    backend.update(resolveBackend(backend.target, service, this.#directory.slices(name), upstream));
+    const { target } = backend;
+    const service = this.#services.find(SERVICES, target.namespace, target.service);
+    const slices = this.#slices(serviceName(target));
+    backend.update(resolveBackend(target, service, slices, this.#dialer.settings.upstream));
   }
-}
-
-function serviceName({ namespace, service }: BackendTarget): string {
-  return `${namespace}/${service}`;
 }

@@ -7,7 +7,7 @@ import {
   type Service,
   speaksHttp2,
 } from "../../../shared/kube/backends.ts";
-import type { Address } from "../upstream/dialer.ts";
+import type { Address } from "../http/message.ts";
 
 export interface BackendTarget extends ServiceTarget {
   readonly namespace: string;
@@ -28,13 +28,17 @@ export interface Resolution {
 const TLS_PROTOCOLS = new Set(["https", "kubernetes.io/wss"]);
 const NOWHERE: Resolution = { addresses: [], http2: false };
 
+export function serviceName({ namespace, service }: BackendTarget): string {
+  return `${namespace}/${service}`;
+}
+
 export function resolveBackend(
   target: BackendTarget,
   service: Service | undefined,
   slices: Iterable<EndpointSlice>,
   settings: InterceptorSettings["upstream"],
 ): Resolution {
-  const name = `${target.namespace}/${target.service}`;
+  const name = serviceName(target);
   if (service === undefined) {
     // Manifests are applied in any order, so a numbered port is worth waiting for.
     return typeof target.port === "number" ? NOWHERE : { ...NOWHERE, problem: `there is no Service ${name}` };

@@ -7,8 +7,8 @@ import type { Location } from "../../../shared/model/location.ts";
 import { MatchTable } from "../../../shared/model/match-table.ts";
 
 export interface HeldRequest {
-  /** Looks again for somewhere to go, and may stay held. */
-  dispatch(): void;
+  /** Dispatches the request again. It stays held if there is still no pod for it. */
+  retry(): void;
 }
 
 /** A route object while this interceptor serves it. It outlives edits, and so do the requests that it holds. */
@@ -20,8 +20,6 @@ export class Route implements BackendOwner {
   /** In order of arrival. */
   readonly held = new Set<HeldRequest>();
   readonly #backends: Backends;
-  #open = 0;
-  #lastEndAt = performance.now();
   // Made on first use: most routes of a large shard are asleep.
   #primary: Backend | undefined;
   #fallback: Backend | undefined;
@@ -48,22 +46,8 @@ export class Route implements BackendOwner {
     ));
   }
 
-  get waiting(): boolean {
+  get hasHeld(): boolean {
     return this.held.size > 0;
-  }
-
-  /** Unlike the load, this includes requests for static routes: they too show that traffic still comes here. */
-  get activity(): { open: number; idleMs: number } {
-    return { open: this.#open, idleMs: this.#open > 0 ? 0 : Math.round(performance.now() - this.#lastEndAt) };
-  }
-
-  onRequestStart(): void {
-    this.#open++;
-  }
-
-  onRequestEnd(now: number): void {
-    this.#open--;
-    this.#lastEndAt = now;
   }
 
   staticRouteFor(location: Location): StaticRoute | undefined {
@@ -94,7 +78,7 @@ export class Route implements BackendOwner {
 
   onBackendChange(): void {
     // Answering one request can bring the next on its connection here, so go through a copy.
-    for (const request of Array.from(this.held)) if (this.held.has(request)) request.dispatch();
+    for (const request of Array.from(this.held)) if (this.held.has(request)) request.retry();
   }
 
   #keep(backend: Backend | undefined, target: ServiceTarget | undefined): Backend | undefined {

@@ -20,15 +20,15 @@ interface SplitMatch {
 /** The route objects and splits that this interceptor serves, and which match leads to which. */
 export class Router {
   readonly #backends: Backends;
-  readonly #meter: LoadReporter;
+  readonly #loadReporter: LoadReporter;
   readonly #drainPeriod: number;
   readonly #table = new MatchTable<Key | Split>();
   readonly #routes = new Map<Key, Route>();
   readonly #splitMatches = new Map<Match["id"], SplitMatch>();
 
-  constructor(backends: Backends, meter: LoadReporter, drainPeriod: number) {
+  constructor(backends: Backends, loadReporter: LoadReporter, drainPeriod: number) {
     this.#backends = backends;
-    this.#meter = meter;
+    this.#loadReporter = loadReporter;
     this.#drainPeriod = drainPeriod;
   }
 
@@ -44,22 +44,25 @@ export class Router {
   setRoute(object: RouteObject): void {
     const known = this.#routes.get(object.key);
     if (known !== undefined) return known.update(object);
-    const stats = this.#twinOf(object)?.stats ?? new RouteStats(object.namespace, object.name);
-    this.#routes.set(object.key, new Route(object, this.#backends, this.#meter.route(object.key), stats));
+    const stats = this.#sameNamed(object)?.stats ?? new RouteStats(object.namespace, object.name);
+    this.#routes.set(
+      object.key,
+      new Route(object, this.#backends, this.#loadReporter.route(object.key), stats),
+    );
   }
 
   removeRoute(key: Key): void {
     const route = this.#routes.get(key);
     this.#routes.delete(key);
     route?.remove();
-    this.#meter.remove(key);
+    this.#loadReporter.remove(key);
   }
 
   /** Gives a match to a split, or to the route object with this key. */
   assign(match: Match, to: Key | SplitPlan, createdAt: number): void {
-    const held = this.#splitMatches.get(match.id);
-    clearInterval(held?.linger);
-    const target = typeof to === "string" ? to : new Split(to, this.#routes, held?.split);
+    const splitMatch = this.#splitMatches.get(match.id);
+    clearInterval(splitMatch?.linger);
+    const target = typeof to === "string" ? to : new Split(to, this.#routes, splitMatch?.split);
     if (target instanceof Split) this.#splitMatches.set(match.id, { split: target });
     else this.#splitMatches.delete(match.id);
     this.#table.set(match, target, createdAt);
@@ -67,23 +70,23 @@ export class Router {
 
   /** A split's match keeps its backends until it has been idle for a drain period: the gateway goes on weighing for a while. */
   unassign(match: Match): void {
-    const held = this.#splitMatches.get(match.id);
-    if (held === undefined) return this.#table.delete(match);
-    held.split.stopMirroring();
+    const splitMatch = this.#splitMatches.get(match.id);
+    if (splitMatch === undefined) return this.#table.delete(match);
+    splitMatch.split.stopMirroring();
     let periods = 0;
-    let seen = held.split.picks;
-    held.linger ??= setInterval(() => {
-      const inUse = held.split.picks > seen;
-      seen = held.split.picks;
+    let seen = splitMatch.split.picks;
+    splitMatch.linger ??= setInterval(() => {
+      const inUse = splitMatch.split.picks > seen;
+      seen = splitMatch.split.picks;
       if (inUse && ++periods < MAX_LINGER_PERIODS) return;
-      clearInterval(held.linger);
+      clearInterval(splitMatch.linger);
       this.#splitMatches.delete(match.id);
       this.#table.delete(match);
     }, this.#drainPeriod).unref();
   }
 
   /** The metrics have no label for the kind, so objects of one name share their series. */
-  #twinOf({ kind, namespace, name }: RouteObject): Route | undefined {
+  #sameNamed({ kind, namespace, name }: RouteObject): Route | undefined {
     const other = kind === "InterceptorRoute" ? "HTTPScaledObject" : "InterceptorRoute";
     return this.#routes.get(makeKey(other, namespace, name));
   }

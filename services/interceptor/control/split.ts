@@ -7,9 +7,9 @@ export interface SplitPlan {
   readonly backends: readonly { readonly key: Key; readonly weight: number; readonly owned: boolean }[];
   readonly mirrors: readonly { readonly key: Key; readonly percent: number; readonly copiedHere: boolean }[];
   /** Other shards whose mirrors get their copies from us: a proxy Service's name, and its largest percent. */
-  readonly remotes: readonly { readonly host: string; readonly percent: number }[];
+  readonly peers: readonly { readonly host: string; readonly percent: number }[];
   /** A mirror that had the split's matches as its own: until its HTTPRoute is gone, real requests come for it. */
-  readonly standIn?: Key | undefined;
+  readonly formerlyRouted?: Key | undefined;
 }
 
 /** A number from 0 up to but not including 1. */
@@ -40,11 +40,11 @@ export class Split {
     const served = this.#candidates();
     const owned = served.filter((backend) => backend.owned);
     const picked = byWeight(owned, random) ?? byWeight(served, random) ?? served[0];
-    return this.#routes.get(picked?.key ?? this.#plan.standIn ?? "");
+    return this.#routes.get(picked?.key ?? this.#plan.formerlyRouted ?? "");
   }
 
   stopMirroring(): void {
-    this.#plan = { ...this.#plan, mirrors: [], remotes: [] };
+    this.#plan = { ...this.#plan, mirrors: [], peers: [] };
   }
 
   /** The mirrors of this shard that get a copy of one real request. */
@@ -55,8 +55,8 @@ export class Split {
   }
 
   /** The other shards that get a copy of one real request. */
-  pickRemotes(random: Random): string[] {
-    return this.#plan.remotes.filter(({ percent }) => random() * 100 < percent).map(({ host }) => host);
+  pickPeers(random: Random): string[] {
+    return this.#plan.peers.filter(({ percent }) => random() * 100 < percent).map(({ host }) => host);
   }
 
   /** The mirrors that get a copy sent by another shard or the gateway, which sampled at our largest percent. */

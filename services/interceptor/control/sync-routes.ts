@@ -34,13 +34,13 @@ export function syncRoutes(
 
 function planSplit({ key: splitKey, head, backends, mirrors }: Split, view: ShardView): SplitPlan {
   const owned = (key: Key): boolean => view.served(key)?.owned ?? false;
-  const remotes = new Map<string, number>();
+  const peerPercents = new Map<string, number>();
   const planned = mirrors.map(({ key, percent, shard, byGateway }) => {
     // While a mirror moves, both of its shards copy for it themselves and all others send to the one that is ready.
     const local = owned(key) || shard?.name === view.identity.name;
     if (!local && !byGateway && shard !== undefined) {
       const host = `${shard.proxy.service}.${shard.proxy.namespace}.svc`;
-      remotes.set(host, Math.max(percent, remotes.get(host) ?? 0));
+      peerPercents.set(host, Math.max(percent, peerPercents.get(host) ?? 0));
     }
     return { key, percent, copiedHere: local && !byGateway };
   });
@@ -49,7 +49,9 @@ function planSplit({ key: splitKey, head, backends, mirrors }: Split, view: Shar
     key: splitKey,
     backends: backends.map(({ key, weight }) => ({ key, weight, owned: owned(key) })),
     mirrors: planned,
-    remotes: Array.from(remotes, ([host, percent]) => ({ host, percent })),
-    standIn: mirrors.find(({ key }) => view.served(key)?.route.matches.some(({ id }) => shared.has(id)))?.key,
+    peers: Array.from(peerPercents, ([host, percent]) => ({ host, percent })),
+    formerlyRouted: mirrors.find(({ key }) =>
+      view.served(key)?.route.matches.some(({ id }) => shared.has(id)),
+    )?.key,
   };
 }

@@ -1,16 +1,21 @@
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
-import type { Downstream } from "../http/message.ts";
+import type { Handler } from "../http/message.ts";
 import type { MemoryBudget } from "../memory/budget.ts";
+import type { Telemetry } from "../telemetry/telemetry.ts";
 
-/** What a listener gives each of its connections. */
-export interface ConnectionContext {
-  readonly limits: InterceptorSettings["clients"];
+export interface ListenerContext {
+  readonly settings: InterceptorSettings;
   readonly memory: MemoryBudget;
-  /** True once clients should take their next request elsewhere. */
-  readonly leaving: boolean;
-  serve(client: Downstream): void;
-  /** A request was refused before it could be routed. */
-  onMalformed(status: number): void;
+  readonly telemetry: Telemetry;
+}
+
+/** What a listener shares with its connections. */
+export interface ConnectionContext extends ListenerContext {
+  readonly handler: Handler;
+  /** True once the pod is terminating, so that clients should take their next request elsewhere. */
+  terminating: boolean;
+  /** When the last request arrived. Connections update it only while `terminating`. */
+  lastRequestAt: number;
 }
 
 /** Connections keep no timers. The listener sweeps them all, which costs nothing per request. */

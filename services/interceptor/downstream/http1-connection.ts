@@ -9,18 +9,18 @@ import { type MemoryAccount, type MemoryUser, NO_NAMESPACE } from "../memory/bud
 import { socketBytes } from "../memory/sizes.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
 import { DisconnectProbe } from "./disconnect-probe.ts";
-import { Http1Downstream, type Http1Transport, READ_BYTES } from "./http1-downstream.ts";
+import { Http1Downstream, READ_BYTES } from "./http1-downstream.ts";
 
 /** Closing with input unread sends a reset, which can wipe out the response. So read on for a moment. */
 const LINGER_MS = 2000;
 const TOO_SLOW = new Malformed(408, "The request's header section took too long to arrive.");
 
 /** A client's HTTP/1.x connection. Each read is parsed whole before anything acts on it. */
-export class Http1Connection implements Connection, Http1Transport, MemoryUser, ParserHandler {
+export class Http1Connection implements Connection, MemoryUser, ParserHandler {
   readonly writer: Http1Writer;
   readonly account: MemoryAccount;
   readonly #socket: Socket;
-  readonly #peer: Remote;
+  readonly #remote: Remote;
   readonly #context: ConnectionContext;
   readonly #parser: Parser;
   readonly #probe = new DisconnectProbe();
@@ -40,17 +40,17 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
   #advancing = false;
   #again = false;
 
-  constructor(socket: Socket, peer: Remote, context: ConnectionContext, first: Buffer) {
+  constructor(socket: Socket, remote: Remote, context: ConnectionContext, first: Buffer) {
     this.#socket = socket;
-    this.#peer = peer;
+    this.#remote = remote;
     this.#context = context;
     this.writer = new Http1Writer(socket);
-    this.#parser = new Parser("REQUEST", context.limits.maxHeaderBytes, this);
+    this.#parser = new Parser("REQUEST", context.settings.clients.maxHeaderBytes, this);
     this.account = context.memory.open(this);
     socket.on("data", (chunk: Buffer) => this.#read(chunk));
     socket.on("drain", () => {
-      this.#queue[0]?.observer?.onClientDrain();
-      this.#advance();
+      this.#queue[0]?.observer?.onClientDrain?.();
+      this.advance();
     });
     socket.on("end", () => this.#onHangUp());
     socket.on("close", () => {
@@ -60,8 +60,8 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
     this.#read(first);
   }
 
-  get leaving(): boolean {
-    return this.#context.leaving && this.#queue.length === 1;
+  get terminating(): boolean {
+    return this.#context.terminating && this.#queue.length === 1;
   }
 
   get memoryBytes(): number {
@@ -69,7 +69,9 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
     const request = (this.#queue[0] ?? this.#receiving)?.memoryBytes ?? 0;
     // A paused socket completes one more read.
     const input = this.#parser.memoryBytes + (this.#paused ? READ_BYTES : 0);
-    return socketBytes(this.#peer.secure) + input + request + this.#pipelinedBytes + this.writer.memoryBytes;
+    return (
+      socketBytes(this.#remote.secure) + input + request + this.#pipelinedBytes + this.writer.memoryBytes
+    );
   }
 
   evict(): void {
@@ -79,7 +81,7 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
 
   onHead(parsed: ParsedHead): boolean {
     if (this.#refusal !== undefined) return false;
-    const request = fromHttp1(parsed, this.#peer);
+    const request = fromHttp1(parsed, this.#remote);
     if (request instanceof Malformed) {
       this.#refusal = request;
     } else {
@@ -99,12 +101,9 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
     this.#receiving = undefined;
   }
 
+  /** Queues a response head. `text` starts after "HTTP/1.1 ". */
   writeHead(text: string, framing: Framing): void {
     this.writer.head(this.#probe.takeResponseStart() + text, framing);
-  }
-
-  onBodyRead(): void {
-    this.#advance();
   }
 
   onTunnel(): void {
@@ -116,7 +115,7 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
     if (this.#queue.length <= 1) this.#pipelinedBytes = 0;
     this.account.moveTo(NO_NAMESPACE);
     this.#waiting.reset();
-    if (reusable) this.#advance();
+    if (reusable) this.advance();
     else this.#close();
   }
 
@@ -126,7 +125,7 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
   }
 
   sweep(now: number, idleTimeout: number): void {
-    const { headerTimeout } = this.#context.limits;
+    const { headerTimeout } = this.#context.settings.clients;
     const current = this.#queue[0];
     const sent = this.#socket.writableLength === 0;
     if (this.#closing) {
@@ -158,13 +157,16 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
     if (wasIdle && (this.#queue.length > 0 || this.#parser.inMessage)) this.#waiting.reset();
     this.#pipelinedBytes = 0;
     for (let i = 1; i < this.#queue.length; i++) this.#pipelinedBytes += this.#queue[i]!.memoryBytes;
-    this.#advance();
+    this.advance();
   }
 
   #onParseError({ code, reason }: ParseError): void {
     this.#refusal ??=
       code === "HPE_HEADER_OVERFLOW"
-        ? new Malformed(431, `The header section is over ${this.#context.limits.maxHeaderBytes} bytes.`)
+        ? new Malformed(
+            431,
+            `The header section is over ${this.#context.settings.clients.maxHeaderBytes} bytes.`,
+          )
         : new Malformed(400, `The request is not valid HTTP/1.1: ${reason}.`);
     const broken = this.#receiving;
     if (broken === undefined) return;
@@ -177,7 +179,7 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
   }
 
   /** Serving a request can finish it and call back here, so this loops where it would recurse. */
-  #advance(): void {
+  advance(): void {
     this.#again = true;
     if (this.#advancing) return;
     this.#advancing = true;
@@ -188,7 +190,8 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
         if (this.#refusal !== undefined) this.#refuse(this.#refusal);
       } else if (current.state === "queued" && !this.#socket.writableNeedDrain) {
         current.state = "serving";
-        this.#context.serve(current);
+        if (this.#context.terminating) this.#context.lastRequestAt = performance.now();
+        this.#context.handler(current);
       }
       current?.deliver();
     }
@@ -211,11 +214,11 @@ export class Http1Connection implements Connection, Http1Transport, MemoryUser, 
     if (!this.#socket.allowHalfOpen || this.#closing) return this.#stopServing();
     this.#receiving?.receiveEnd(NO_FIELDS);
     this.#waiting.reset();
-    this.#advance();
+    this.advance();
   }
 
   #refuse({ status, text }: Malformed): void {
-    if (!this.#refusalCounted) this.#context.onMalformed(status);
+    if (!this.#refusalCounted) this.#context.telemetry.onMalformed(status);
     const { head, body } = textResponse(status, text, ["Connection", "close"]);
     this.writeHead(`${status} ${head.reason}\r\n${toHttp1(head.fields)}\r\n`, body.length);
     this.writer.write(body);

@@ -10,22 +10,22 @@ import { SessionAccount } from "../memory/session-account.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
 import { Http2Downstream } from "./http2-downstream.ts";
 
-/** How long a peer gets to close its side after our GOAWAY. */
+/** How long a client gets to close its side after our GOAWAY. */
 const GOODBYE_MS = 2000;
 
 /** A client's HTTP/2 connection, over TLS or by prior knowledge. */
 export class Http2Connection implements Connection {
   readonly #socket: Socket;
-  readonly #peer: Remote;
+  readonly #remote: Remote;
   readonly #context: ConnectionContext;
   readonly #session: ServerHttp2Session;
   readonly #account: SessionAccount;
   readonly #quiet = new Stopwatch();
 
-  constructor(socket: Socket, peer: Remote, context: ConnectionContext) {
-    const { maxHeaderBytes, maxStreams } = context.limits;
+  constructor(socket: Socket, remote: Remote, context: ConnectionContext) {
+    const { maxHeaderBytes, maxStreams } = context.settings.clients;
     this.#socket = socket;
-    this.#peer = peer;
+    this.#remote = remote;
     this.#context = context;
     this.#session = performServerHandshake(socket, {
       ...sessionOptions(maxHeaderBytes),
@@ -41,7 +41,7 @@ export class Http2Connection implements Connection {
     this.#account = new SessionAccount(
       context.memory,
       socket,
-      http2SessionBytes(peer.secure, maxHeaderBytes),
+      http2SessionBytes(remote.secure, maxHeaderBytes),
     );
   }
 
@@ -66,13 +66,14 @@ export class Http2Connection implements Connection {
     this.#account.streams++;
     this.#quiet.reset();
     stream.on("close", () => this.#account.streams--);
-    const request = fromHttp2(raw, stream.endAfterHeaders, this.#peer);
-    if (request instanceof Malformed) this.#refuse(stream, request, fieldsBytes(raw));
-    else context.serve(new Http2Downstream(stream, request, this.#account));
+    const request = fromHttp2(raw, stream.endAfterHeaders, this.#remote);
+    if (request instanceof Malformed) return this.#refuse(stream, request, fieldsBytes(raw));
+    if (context.terminating) context.lastRequestAt = performance.now();
+    context.handler(new Http2Downstream(stream, request, this.#account));
   }
 
   #refuse(stream: ServerHttp2Stream, { status, text }: Malformed, headBytes: number): void {
-    this.#context.onMalformed(status);
+    this.#context.telemetry.onMalformed(status);
     stream.respond({ ":status": status, "content-type": "text/plain; charset=utf-8" });
     if (stream.writable) stream.end(`${text}\n`);
     // The stream lives until its client reads that answer.

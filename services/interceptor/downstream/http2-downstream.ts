@@ -35,7 +35,7 @@ export class Http2Downstream implements Downstream, MemoryUser {
     this.request = request;
     this.#requestBytes = requestBytes(request);
     stream.on("drain", () => {
-      this.observer?.onClientDrain();
+      this.observer?.onClientDrain?.();
       this.#account.update();
     });
     // A stream with an unread body is reset long before it closes.
@@ -52,11 +52,11 @@ export class Http2Downstream implements Downstream, MemoryUser {
 
   get readAhead(): number {
     if (this.#reader === undefined) return 0;
-    return Math.min(this.request.length ?? this.#reader.unreadLength, STREAM_WINDOW);
+    return Math.min(this.request.length ?? this.#reader.unread.length, STREAM_WINDOW);
   }
 
   get memoryBytes(): number {
-    const bodies = (this.#reader?.memoryBytes ?? 0) + (this.#writer?.memoryBytes ?? 0);
+    const bodies = (this.#reader?.unread.memoryBytes ?? 0) + (this.#writer?.memoryBytes ?? 0);
     return (
       HTTP2_STREAM_BYTES +
       this.#requestBytes +
@@ -121,7 +121,7 @@ export class Http2Downstream implements Downstream, MemoryUser {
   }
 
   #onInput(): void {
-    if (this.#reader!.unreadLength > 0) this.observer?.onReadAhead?.();
+    if (this.#reader!.unread.length > 0) this.observer?.onReadAhead?.();
     this.#account.update();
   }
 

@@ -1,13 +1,12 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { createServer as createTlsServer, type TLSSocket } from "node:tls";
-import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
 import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
-import type { Downstream, Remote } from "../http/message.ts";
-import type { MemoryAccount, MemoryBudget } from "../memory/budget.ts";
+import type { Handler, Remote } from "../http/message.ts";
+import type { MemoryAccount } from "../memory/budget.ts";
 import { socketBytes } from "../memory/sizes.ts";
 import type { Certificates } from "./certificates.ts";
-import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
+import { type Connection, type ConnectionContext, type ListenerContext, Stopwatch } from "./connection.ts";
 import { Http1Connection } from "./http1-connection.ts";
 import { Http2Connection } from "./http2-connection.ts";
 
@@ -22,19 +21,9 @@ const SOCKET_OPTIONS = {
   highWaterMark: HIGH_WATER_MARK,
 };
 
-export interface RequestHandler {
-  serve(client: Downstream): void;
-  onMalformed(status: number): void;
-}
-
 /** One port that speaks HTTP/1.x and HTTP/2, with TLS if given certificates. */
-export class Listener implements ConnectionContext {
-  readonly limits: InterceptorSettings["clients"];
-  readonly memory: MemoryBudget;
-  leaving = false;
-  /** When the last request came, of those since `leaving` was set. */
-  lastLateRequest = -Infinity;
-  readonly #handler: RequestHandler;
+export class Listener {
+  readonly context: ConnectionContext;
   readonly #server: Server;
   /** Every accepted socket, also those in a TLS handshake. */
   readonly #sockets = new Set<Socket>();
@@ -44,14 +33,11 @@ export class Listener implements ConnectionContext {
   #sweeper: NodeJS.Timeout | undefined;
 
   constructor(
-    handler: RequestHandler,
-    limits: InterceptorSettings["clients"],
-    memory: MemoryBudget,
+    handler: Handler,
+    { settings, memory, telemetry }: ListenerContext,
     certificates?: Certificates,
   ) {
-    this.#handler = handler;
-    this.limits = limits;
-    this.memory = memory;
+    this.context = { settings, memory, telemetry, handler, terminating: false, lastRequestAt: -Infinity };
     this.#server =
       certificates === undefined
         ? createServer(SOCKET_OPTIONS, (socket) => this.#accept(socket, false))
@@ -85,7 +71,7 @@ export class Listener implements ConnectionContext {
 
   /** Stops accepting, and resolves when the last connection has ended. `deadline` cuts the rest off. */
   async drain(deadline: AbortSignal): Promise<void> {
-    this.leaving = true;
+    this.context.terminating = true;
     const closed = new Promise((resolve) => this.#server.close(resolve));
     for (const connection of this.#connections.values()) connection.drain?.();
     const cutOff = (): void => this.#sockets.forEach((socket) => socket.destroy());
@@ -95,21 +81,12 @@ export class Listener implements ConnectionContext {
     deadline.removeEventListener("abort", cutOff);
   }
 
-  serve(client: Downstream): void {
-    if (this.leaving) this.lastLateRequest = performance.now();
-    this.#handler.serve(client);
-  }
-
-  onMalformed(status: number): void {
-    this.#handler.onMalformed(status);
-  }
-
   #createTlsServer(certificates: Certificates): Server {
     const server = createTlsServer(
       {
         ...SOCKET_OPTIONS,
         ALPNProtocols: ["h2", "http/1.1", "http/1.0"],
-        handshakeTimeout: this.limits.headerTimeout,
+        handshakeTimeout: this.context.settings.clients.headerTimeout,
         // Handing the context to the callback would lose ALPN, and so HTTP/2, whenever the hello is retried.
         SNICallback(this: TLSSocket, name, callback) {
           const context = certificates.contextFor(name);
@@ -128,20 +105,21 @@ export class Listener implements ConnectionContext {
     // "close" follows every error, and is what connections act on.
     socket.on("error", () => {});
     socket.on("close", () => this.#connections.delete(socket));
-    const peer: Remote = {
+    const remote: Remote = {
       address: socket.remoteAddress?.replace(/^::ffff:(?=.*\.)/, "") ?? "unknown",
       secure,
     };
-    if (secure && (socket as TLSSocket).alpnProtocol === "h2") this.#serveHttp2(socket, peer);
-    else this.#sniff(socket, peer);
+    if (secure && (socket as TLSSocket).alpnProtocol === "h2") this.#serveHttp2(socket, remote);
+    else this.#sniff(socket, remote);
   }
 
   /** Reads until the first bytes tell HTTP/2 from HTTP/1.x. */
-  #sniff(socket: Socket, peer: Remote): void {
+  #sniff(socket: Socket, remote: Remote): void {
     const silent = new Stopwatch();
     this.#connections.set(socket, {
       sweep: (now, idleTimeout) => {
-        if (silent.elapsed(now) >= Math.min(idleTimeout, this.limits.headerTimeout)) socket.destroy();
+        if (silent.elapsed(now) >= Math.min(idleTimeout, this.context.settings.clients.headerTimeout))
+          socket.destroy();
       },
     });
     let seen: Buffer | undefined;
@@ -155,16 +133,16 @@ export class Listener implements ConnectionContext {
       seen = undefined;
       if (http2) {
         socket.pause().unshift(first);
-        this.#serveHttp2(socket, peer);
+        this.#serveHttp2(socket, remote);
       } else {
-        this.#adopt(socket, () => new Http1Connection(socket, peer, this, first));
+        this.#adopt(socket, () => new Http1Connection(socket, remote, this.context, first));
       }
     };
     socket.on("data", onData);
   }
 
-  #serveHttp2(socket: Socket, peer: Remote): void {
-    this.#adopt(socket, () => new Http2Connection(socket, peer, this));
+  #serveHttp2(socket: Socket, remote: Remote): void {
+    this.#adopt(socket, () => new Http2Connection(socket, remote, this.context));
   }
 
   /** From here on the connection accounts for its socket. */
@@ -177,7 +155,7 @@ export class Listener implements ConnectionContext {
 
   #sweep(): void {
     const now = performance.now();
-    const idleTimeout = this.#server.listening ? this.limits.idleTimeout : DRAIN_IDLE_MS;
+    const idleTimeout = this.#server.listening ? this.context.settings.clients.idleTimeout : DRAIN_IDLE_MS;
     for (const connection of this.#connections.values()) connection.sweep(now, idleTimeout);
     if (this.#sockets.size > 0) return;
     clearInterval(this.#sweeper);

@@ -1,5 +1,5 @@
-import { CHUNK_BYTES } from "../memory/sizes.ts";
-import type { BodySink } from "./message.ts";
+import { CHUNK_BYTES, fieldsBytes } from "../memory/sizes.ts";
+import type { BodySink, Fields } from "./message.ts";
 
 /** Neighbours are joined up to this size, since a tiny chunk costs far more memory than its bytes. */
 const MAX_JOINED_BYTES = 1024;
@@ -13,10 +13,6 @@ export class BodyBuffer {
     return this.length + this.#chunks.length * CHUNK_BYTES;
   }
 
-  get chunks(): readonly Buffer[] {
-    return this.#chunks;
-  }
-
   push(chunk: Buffer): void {
     this.length += chunk.length;
     const last = this.#chunks.at(-1);
@@ -28,10 +24,42 @@ export class BodyBuffer {
     for (const chunk of this.#chunks) sink.write(chunk);
   }
 
+  /** Returns all the bytes as one buffer, and clears. */
+  take(): Buffer {
+    const whole = Buffer.concat(this.#chunks);
+    this.clear();
+    return whole;
+  }
+
   clear(): void {
     if (this.#chunks.length === 0) return;
     this.#chunks = [];
     this.length = 0;
+  }
+}
+
+/** The part of a body that has arrived and that no sink has taken yet. */
+export class IncomingBody extends BodyBuffer {
+  /** Set once the sender has ended the body. A body that was cut short never has them. */
+  trailers: Fields | undefined;
+  sink: BodySink | undefined;
+
+  override get memoryBytes(): number {
+    return super.memoryBytes + (this.trailers === undefined ? 0 : fieldsBytes(this.trailers));
+  }
+
+  /** Passes what has arrived to the sink, if there is one. Forgets the sink if it is full or the body has ended. */
+  deliver(): void {
+    const { sink } = this;
+    if (sink === undefined) return;
+    this.writeTo(sink);
+    this.clear();
+    if (this.trailers !== undefined) {
+      this.sink = undefined;
+      sink.end(this.trailers);
+    } else if (!sink.flush() && this.sink === sink) {
+      this.sink = undefined;
+    }
   }
 }
 

@@ -1,6 +1,5 @@
 import type { Http2Stream } from "node:http2";
-import { fieldsBytes } from "../memory/sizes.ts";
-import { BodyBuffer, copyOf } from "./body-buffer.ts";
+import { copyOf, IncomingBody } from "./body-buffer.ts";
 import { endToEndTrailers } from "./fields.ts";
 import { type BodySink, type Fields, NO_FIELDS } from "./message.ts";
 
@@ -9,15 +8,12 @@ const DISCARD: BodySink = { write: () => {}, flush: () => true, end: () => {} };
 /**
  * Reads a stream's body and trailers. It takes them where Node pushes them into the stream, because the stream's
  * own buffer hides two things: whether the body ended or was reset with NO_ERROR, and that each chunk keeps a whole
- * read of the socket alive. While there is no sink, flow control stops the peer after one window.
+ * read of the socket alive. While there is no sink, flow control stops the sender after one window.
  */
 export class Http2Reader {
-  /** Set once the peer has ended the body. A body that was cut short never has them. */
-  trailers: Fields | undefined;
+  readonly unread = new IncomingBody();
   readonly #stream: Http2Stream;
-  readonly #unread = new BodyBuffer();
   readonly #onInput: () => void;
-  #sink: BodySink | undefined;
 
   /** `onInput` is called after each chunk and after the end, whether or not a sink has taken them. */
   constructor(stream: Http2Stream, onInput: () => void) {
@@ -30,13 +26,13 @@ export class Http2Reader {
     // Node has queued the event for the trailers by now, so wait behind it.
     const onEnd = (): void =>
       process.nextTick(() => {
-        this.trailers = trailers;
-        this.#deliver();
+        this.unread.trailers = trailers;
+        this.unread.deliver();
         onInput();
       });
 
     // What came in a connection's first read is in the stream before we hear of the stream.
-    while (stream.readableLength > 0) this.#unread.push(copyOf(stream.read() as Buffer));
+    while (stream.readableLength > 0) this.unread.push(copyOf(stream.read() as Buffer));
     if (stream.state.remoteClose === 1) onEnd();
 
     const push = stream.push.bind(stream);
@@ -52,19 +48,11 @@ export class Http2Reader {
     };
   }
 
-  get unreadLength(): number {
-    return this.#unread.length;
-  }
-
-  get memoryBytes(): number {
-    return this.#unread.memoryBytes + fieldsBytes(this.trailers ?? NO_FIELDS);
-  }
-
   /** Sends the rest to `sink`, until its `flush` returns false. `undefined` stops. */
   read(sink: BodySink | undefined): void {
-    this.#sink = sink;
-    this.#deliver();
-    if (this.#sink !== undefined) this.#stream._read(0);
+    this.unread.sink = sink;
+    this.unread.deliver();
+    if (this.unread.sink !== undefined) this.#stream._read(0);
   }
 
   /** Drops what has come and what will, so that the stream can close. */
@@ -72,25 +60,12 @@ export class Http2Reader {
     this.read(DISCARD);
   }
 
-  /** Returns whether the peer may send more. */
+  /** Returns whether the sender may send more. */
   #receive(chunk: Buffer): boolean {
-    if (this.#sink === DISCARD) return true;
-    this.#unread.push(copyOf(chunk));
-    this.#deliver();
+    if (this.unread.sink === DISCARD) return true;
+    this.unread.push(copyOf(chunk));
+    this.unread.deliver();
     this.#onInput();
-    return this.#sink !== undefined;
-  }
-
-  #deliver(): void {
-    const sink = this.#sink;
-    if (sink === undefined) return;
-    this.#unread.writeTo(sink);
-    this.#unread.clear();
-    if (this.trailers !== undefined) {
-      this.#sink = undefined;
-      sink.end(this.trailers);
-    } else if (!sink.flush() && this.#sink === sink) {
-      this.#sink = undefined;
-    }
+    return this.unread.sink !== undefined;
   }
 }

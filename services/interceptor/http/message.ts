@@ -23,7 +23,7 @@ export interface RequestHead extends Head {
   readonly target: string;
   /** The value of the Host field, which is always among the fields. */
   readonly authority: string;
-  readonly peer: Remote;
+  readonly remote: Remote;
 }
 
 export interface ResponseHead extends Head {
@@ -31,9 +31,23 @@ export interface ResponseHead extends Head {
   readonly reason: string;
 }
 
+/** The other end of a client's connection. */
 export interface Remote {
   readonly address: string;
   readonly secure: boolean;
+}
+
+/** Where the interceptor connects to. */
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+  /** The name that the app's certificate must have. Undefined means no TLS. */
+  readonly serverName?: string | undefined;
+}
+
+/** Formats an address as in a URL, with an IPv6 address in brackets. */
+export function joinHostPort({ host, port }: Address): string {
+  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
 export interface BodySink {
@@ -68,6 +82,9 @@ export interface Downstream extends BodySink {
   abort(): void;
 }
 
+/** Serves one request, and must end or abort its response unless the client goes first. */
+export type Handler = (client: Downstream) => void;
+
 export interface DownstreamObserver {
   /** What the observer keeps in memory for this request. */
   readonly memoryBytes?: number;
@@ -75,7 +92,7 @@ export interface DownstreamObserver {
   onReadAhead?(): void;
   /** The connection is about to end the request for this reason. `onClientGone` follows. */
   onRefused?(reason: "malformed" | "memory_full", status: number): void;
-  onClientDrain(): void;
+  onClientDrain?(): void;
   /** The client left or broke the protocol before the response ended. Nothing more may be sent. */
   onClientGone(): void;
 }

@@ -1,5 +1,9 @@
-/** Every answer that the interceptor gives in the app's place, by the reason under which it is counted. */
-export const REFUSALS = {
+import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
+import { NO_FIELDS } from "./message.ts";
+import { type LocalReply, textResponse } from "./responses.ts";
+
+/** The errors that the interceptor sends in an app's place. The key is the `reason` in metrics and logs. */
+const REFUSALS = {
   malformed: { status: 400, text: "The request is not valid HTTP." },
   no_route: { status: 404, text: "No route matches this request." },
   misconfigured: { status: 500, text: "The route is misconfigured. The interceptor's log says how." },
@@ -23,5 +27,9 @@ export const REFUSALS = {
 
 export type Refusal = keyof typeof REFUSALS;
 
-/** Recorded, never sent: the client left before there was an answer. The number is nginx's. */
-export const CLIENT_LEFT = 499;
+export function refusalResponse(refusal: Refusal, { holding }: InterceptorSettings): LocalReply {
+  const { status, text } = REFUSALS[refusal];
+  const retryAfter =
+    status === 503 ? ["Retry-After", String(Math.ceil(holding.retryAfter / 1000))] : NO_FIELDS;
+  return textResponse(status, text, retryAfter);
+}

@@ -24,7 +24,7 @@ const BAD_VERSION = new Malformed(505, "Use HTTP/1.0, HTTP/1.1 or HTTP/2.");
 const HOST = new Set(["host"]);
 const COOKIE = new Set(["cookie"]);
 
-export function fromHttp1(parsed: ParsedHead, peer: Remote): RequestHead | Malformed {
+export function fromHttp1(parsed: ParsedHead, remote: Remote): RequestHead | Malformed {
   if (parsed.major !== 1) return BAD_VERSION;
   const version = parsed.minor === 0 ? "1.0" : "1.1";
   const sorted = sortFields(parsed.fields);
@@ -47,10 +47,10 @@ export function fromHttp1(parsed: ParsedHead, peer: Remote): RequestHead | Malfo
   const bodyless = transferEncoding === undefined && !length;
   const upgrade = parsed.upgrade && bodyless && version === "1.1" ? tunnelled(sorted.upgrade) : undefined;
   const { method } = parsed;
-  return checked({ version, method, target, authority, peer, fields, length, bodyless, upgrade });
+  return checked({ version, method, target, authority, remote, fields, length, bodyless, upgrade });
 }
 
-export function fromHttp2(raw: Fields, bodyless: boolean, peer: Remote): RequestHead | Malformed {
+export function fromHttp2(raw: Fields, bodyless: boolean, remote: Remote): RequestHead | Malformed {
   const sorted = sortFields(raw);
   const authority = fieldValue(raw, ":authority") ?? sorted.host;
   if (authority === undefined || sorted.hosts > 1) return BAD_HOST;
@@ -69,7 +69,7 @@ export function fromHttp2(raw: Fields, bodyless: boolean, peer: Remote): Request
     method: fieldValue(raw, ":method") ?? "",
     target,
     authority,
-    peer,
+    remote,
     fields,
     length: sorted.length,
     bodyless,
@@ -77,8 +77,8 @@ export function fromHttp2(raw: Fields, bodyless: boolean, peer: Remote): Request
   });
 }
 
-/** The fields for the app: the client's, with the peer appended to X-Forwarded-For. */
-export function forwardedFields({ fields, authority, peer }: RequestHead): string[] {
+/** The fields for the app: the client's, with the client's address appended to X-Forwarded-For. */
+export function forwardedFields({ fields, authority, remote }: RequestHead): string[] {
   const forwarded: string[] = [];
   let chain = "";
   let hasHost = false;
@@ -99,9 +99,9 @@ export function forwardedFields({ fields, authority, peer }: RequestHead): strin
     }
     forwarded.push(name, value);
   }
-  forwarded.push("X-Forwarded-For", chain + peer.address);
+  forwarded.push("X-Forwarded-For", chain + remote.address);
   if (!hasHost) forwarded.push("X-Forwarded-Host", authority);
-  if (!hasProto) forwarded.push("X-Forwarded-Proto", peer.secure ? "https" : "http");
+  if (!hasProto) forwarded.push("X-Forwarded-Proto", remote.secure ? "https" : "http");
   return forwarded;
 }
 

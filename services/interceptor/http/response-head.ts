@@ -58,9 +58,8 @@ export class HeadScanner {
 
   #complete(last: Buffer): Buffer {
     if (this.#earlier.length === 0) return last;
-    const head = Buffer.concat([...this.#earlier.chunks, last]);
-    this.#earlier.clear();
-    return head;
+    this.#earlier.push(last);
+    return this.#earlier.take();
   }
 }
 

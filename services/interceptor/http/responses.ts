@@ -1,7 +1,8 @@
 import { STATUS_CODES } from "node:http";
 import { httpDate, type SortedFields } from "./fields.ts";
-import { type Fields, type ResponseHead, statusForbidsBody } from "./message.ts";
+import { type Downstream, type Fields, NO_FIELDS, type ResponseHead, statusForbidsBody } from "./message.ts";
 
+/** A response that the interceptor makes itself. */
 export interface LocalReply {
   readonly head: ResponseHead;
   readonly body: Buffer;
@@ -16,7 +17,7 @@ export const CONTINUE: ResponseHead = {
   upgrade: undefined,
 };
 
-/** A response of our own. `fields` must hold no framing. */
+/** `fields` must not include Content-Length or Transfer-Encoding. */
 export function localReply(status: number, fields: Fields, body: Buffer): LocalReply {
   const length = statusForbidsBody(status) ? undefined : body.length;
   const framing = length === undefined ? [] : ["Content-Length", String(length)];
@@ -39,7 +40,13 @@ export function textResponse(status: number, text: string, fields: Fields = []):
   );
 }
 
-/** The head of an app's response, dated if the app did not (RFC 9110, section 6.6.1). */
+export function sendLocalReply(client: Downstream, { head, body }: LocalReply): void {
+  client.respond(head);
+  if (!head.bodyless) client.write(body);
+  client.end(NO_FIELDS);
+}
+
+/** Builds the head of an app's response, and adds a Date if the app sent none (RFC 9110, section 6.6.1). */
 export function receivedHead(
   status: number,
   reason: string,

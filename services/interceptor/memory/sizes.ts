@@ -1,5 +1,4 @@
 /** What things cost in resident memory. `npm run bench -- memory` checks these figures against a real process. */
-import type { Fields, RequestHead } from "../http/message.ts";
 
 const KIB = 1024;
 const MIB = 1024 * KIB;
@@ -41,12 +40,12 @@ export function http2SessionBytes(secure: boolean, maxHeaderBytes: number): numb
   return socketBytes(secure) + HTTP2_SESSION_BYTES + 2 * maxHeaderBytes;
 }
 
-export function fieldsBytes(fields: Fields): number {
+export function fieldsBytes(fields: readonly string[]): number {
   let bytes = (fields.length / 2) * FIELD_BYTES;
   for (const text of fields) bytes += text.length;
   return bytes;
 }
 
-export function requestBytes({ target, fields }: RequestHead): number {
+export function requestBytes({ target, fields }: { target: string; fields: readonly string[] }): number {
   return HEAD_BYTES + target.length + fieldsBytes(fields);
 }

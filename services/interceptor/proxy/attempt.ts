@@ -1,10 +1,4 @@
-import {
-  type Downstream,
-  type Fields,
-  NO_FIELDS,
-  type RequestHead,
-  type ResponseHead,
-} from "../http/message.ts";
+import { type Downstream, type Fields, type RequestHead, type ResponseHead } from "../http/message.ts";
 import { isGrpc } from "../http/trailers.ts";
 import type { Call, CallFailure, CallObserver } from "../upstream/call.ts";
 import type { Endpoint } from "../upstream/endpoint.ts";
@@ -37,10 +31,10 @@ export class Attempt implements CallObserver {
   readonly #owner: AttemptOwner;
   readonly #client: Downstream;
   #call: Call | undefined;
-  #withdraw: (() => void) | undefined;
-  #over = false;
+  #cancelWait: (() => void) | undefined;
+  #done = false;
   #informational = 0;
-  #state: "asking" | "answering" | "tunnelling" = "asking";
+  #state: "requesting" | "responding" | "tunnelling" = "requesting";
 
   constructor(owner: AttemptOwner, endpoint: Endpoint, fields: Fields) {
     this.#owner = owner;
@@ -52,17 +46,18 @@ export class Attempt implements CallObserver {
   }
 
   start(appSpeaksHttp2: boolean, reuse: boolean): void {
-    this.endpoint.busy++;
+    this.endpoint.inFlight++;
     const { upgrade, version, fields } = this.request;
     // gRPC exists only over HTTP/2, so it needs no hint on the Service.
     const http2 = upgrade === undefined && (appSpeaksHttp2 || (version === "2" && isGrpc(fields)));
-    this.endpoint.open(this, http2, reuse);
+    if (http2) this.endpoint.http2.open(this);
+    else this.endpoint.http1.open(this, reuse);
   }
 
   cancel(): void {
     const call = this.#call;
-    this.#leave();
-    if (call === undefined) this.#withdraw?.();
+    this.#finish();
+    if (call === undefined) this.#cancelWait?.();
     else call.cancel();
   }
 
@@ -70,19 +65,22 @@ export class Attempt implements CallObserver {
     this.#call?.resume();
   }
 
-  onWaiting(withdraw: () => void): void {
-    this.#withdraw = withdraw;
+  onWaiting(cancelWait: () => void): void {
+    this.#cancelWait = cancelWait;
   }
 
   onOpen(call: Call): void {
     this.#call = call;
-    const end = (trailers: Fields): void => {
-      call.end(trailers);
-      if (this.#state === "asking") this.#owner.onSent();
-    };
     const { body } = this.#owner;
-    if (body === undefined) end(NO_FIELDS);
-    else body.attach({ write: (chunk) => call.write(chunk), flush: () => call.flush(), end });
+    if (body === undefined) return this.#owner.onSent();
+    body.attach({
+      write: (chunk) => call.write(chunk),
+      flush: () => call.flush(),
+      end: (trailers) => {
+        call.end(trailers);
+        if (this.#state === "requesting") this.#owner.onSent();
+      },
+    });
   }
 
   onCallDrain(): void {
@@ -95,7 +93,7 @@ export class Attempt implements CallObserver {
   }
 
   onResponse(head: ResponseHead): void {
-    this.#state = head.upgrade === undefined ? "answering" : "tunnelling";
+    this.#state = head.upgrade === undefined ? "responding" : "tunnelling";
     this.#owner.body?.forget();
     this.#owner.onResponse(head);
     if (this.#state === "tunnelling") this.#client.readBody(this.#call);
@@ -110,21 +108,21 @@ export class Attempt implements CallObserver {
   }
 
   end(trailers: Fields): void {
-    this.#leave();
+    this.#finish();
     this.#owner.onResponseEnd(trailers);
   }
 
   onFailure(failure: CallFailure, detail: string): void {
-    if (this.#over) return;
-    this.#leave();
+    if (this.#done) return;
+    this.#finish();
     this.#owner.onFailure(failure, detail);
   }
 
-  #leave(): void {
-    if (this.#over) return;
-    this.#over = true;
+  #finish(): void {
+    if (this.#done) return;
+    this.#done = true;
     this.#call = undefined;
-    this.endpoint.busy--;
+    this.endpoint.inFlight--;
     this.#owner.body?.detach();
   }
 }

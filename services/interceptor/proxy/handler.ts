@@ -1,58 +1,62 @@
-import type { RequestHandler } from "../downstream/listener.ts";
-import { fieldValue } from "../http/fields.ts";
-import type { Downstream, RequestHead } from "../http/message.ts";
-import type { Mirroring } from "./mirror/mirroring.ts";
-import { locate } from "../../../shared/model/location.ts";
+import { isIP } from "node:net";
+import { locate, type Location } from "../../../shared/model/location.ts";
 import type { Route } from "../control/route.ts";
 import type { Router } from "../control/router.ts";
 import { Split } from "../control/split.ts";
-import { answer, refusalResponse } from "./answer.ts";
-import { ProxyRequest, type ProxyContext } from "./proxy-request.ts";
-import { healthyResponse, isHealthCheck } from "./health-check.ts";
-import type { Refusal } from "../http/refusals.ts";
+import { fieldValue } from "../http/fields.ts";
+import type { Downstream, Handler, RequestHead } from "../http/message.ts";
+import { type Refusal, refusalResponse } from "../http/refusals.ts";
+import { sendLocalReply, textResponse } from "../http/responses.ts";
+import { RequestInfo } from "../telemetry/telemetry.ts";
+import { dispatch } from "./dispatch.ts";
+import type { Mirroring } from "./mirror/mirroring.ts";
+import { type ProxyContext, ProxyRequest } from "./proxy-request.ts";
 
 const MAX_HOPS = 64;
 
-/** Where every request of the proxy and TLS ports comes in, whatever its protocol. */
-export class ProxyHandler implements RequestHandler {
-  readonly #context: ProxyContext;
-  readonly #router: Router;
-  readonly #mirroring: Mirroring;
-
-  constructor(context: ProxyContext, router: Router, mirroring: Mirroring) {
-    this.#context = context;
-    this.#router = router;
-    this.#mirroring = mirroring;
-  }
-
-  serve(client: Downstream): void {
-    const location = locate(client.request);
-    // Before routing, so that a route for any host is neither woken nor kept awake by it.
-    if (isHealthCheck(client.request, location)) return answer(client, healthyResponse());
-    const found = this.#router.find(location);
+/** Returns the handler of the proxy and TLS ports, which finds each request's route and dispatches it. */
+export function proxyHandler(context: ProxyContext, router: Router, mirroring: Mirroring): Handler {
+  return (client) => {
+    const { request } = client;
+    const location = locate(request);
+    // Health checks are answered before routing, so that they never wake a route that matches any host.
+    if (isHealthCheck(request, location)) return sendLocalReply(client, textResponse(200, "ok"));
+    const found = router.find(location);
     const route = found instanceof Split ? found.pickBackend(Math.random) : found;
-    if (route === undefined) return this.#refuse(client, "no_route");
-    if (isLooping(client.request)) return this.#refuse(client, "loop", route);
-    const tap =
-      found instanceof Split ? this.#mirroring.copy(found, route, client.request, location) : undefined;
-    new ProxyRequest(this.#context, client, route, location, tap).dispatch();
-  }
-
-  onMalformed(status: number): void {
-    this.#context.telemetry.onMalformed(status);
-  }
-
-  #refuse(client: Downstream, refusal: Refusal, route?: Route): void {
-    const response = refusalResponse(refusal, this.#context.settings);
-    const record = this.#context.telemetry.begin(client.request, route);
-    record.status = response.head.status;
-    record.refusal = refusal;
-    record.end();
-    answer(client, response);
-  }
+    if (route === undefined) return refuse(context, client, "no_route");
+    if (isLooping(request)) return refuse(context, client, "loop", route);
+    const tap = found instanceof Split ? mirroring.copy(found, route, request, location) : undefined;
+    dispatch(new ProxyRequest(context, client, route, location, tap));
+  };
 }
 
-/** Each turn of a loop holds two connections, so one request could otherwise take them all. */
+function refuse(context: ProxyContext, client: Downstream, refusal: Refusal, route?: Route): void {
+  const reply = refusalResponse(refusal, context.settings);
+  const info = new RequestInfo(context.telemetry, client.request, route?.object.key, route?.stats);
+  info.status = reply.head.status;
+  info.refusal = refusal;
+  info.end();
+  // The scalers ignore the request, but the route report shows that traffic still comes here.
+  route?.load.arrive(true);
+  route?.load.finish(true);
+  sendLocalReply(client, reply);
+}
+
+/**
+ * Google Cloud's load balancers send traffic only to pods that answer `GET /` on the serving port with 200. Their probe
+ * goes straight to the pod's address, so one that names a host or has passed a gateway is meant for an app.
+ */
+function isHealthCheck({ method, target, fields }: RequestHead, { host }: Location): boolean {
+  return (
+    target === "/" &&
+    method === "GET" &&
+    fieldValue(fields, "user-agent")?.startsWith("GoogleHC/") === true &&
+    fieldValue(fields, "x-forwarded-for") === undefined &&
+    isIP(host.replace(/^\[(.*)\]$/, "$1")) !== 0
+  );
+}
+
+/** Each hop of a forwarding loop keeps two connections open, so one looping request could use them all up. */
 function isLooping({ fields }: RequestHead): boolean {
   const chain = fieldValue(fields, "x-forwarded-for") ?? "";
   return chain.length > 2 * MAX_HOPS && chain.split(",").length >= MAX_HOPS;

@@ -9,7 +9,7 @@ interface Usage {
 
 const UNUSED: Readonly<Usage> = { requests: 0, bytes: 0 };
 
-/** The caps on held requests, and on the memory that the first bytes of their bodies can take. */
+/** Limits the number of held requests, and the memory that the first bytes of their bodies take. */
 export class HoldLimits {
   readonly #settings: InterceptorSettings["holding"];
   readonly #total: Usage = { ...UNUSED };
@@ -19,29 +19,14 @@ export class HoldLimits {
     this.#settings = settings;
   }
 
-  /** The cap that one more held request would break. */
-  exceeded({ object, held }: Route, bytes: number): Refusal | undefined {
-    const { maxPerRoute } = this.#settings;
-    if (held.size >= (object.coldStart.maxPendingRequests ?? maxPerRoute)) return "route_full";
-    return this.#exceeded(object.namespace, 1, bytes);
+  /** Returns the limit that one more held request of this route would exceed, if any. */
+  exceeded({ object, load }: Route, bytes: number): Refusal | undefined {
+    const maxPerRoute = object.coldStart.maxPendingRequests ?? this.#settings.maxPerRoute;
+    return load.allHeld >= maxPerRoute ? "route_full" : this.exceededBy(object.namespace, 1, bytes);
   }
 
-  /** Gives a held request's body more memory, or returns the cap that this would break. */
-  grow(namespace: string, bytes: number): Refusal | undefined {
-    const exceeded = this.#exceeded(namespace, 0, bytes);
-    if (exceeded === undefined) this.#add(namespace, 0, bytes);
-    return exceeded;
-  }
-
-  take(namespace: string, bytes: number): void {
-    this.#add(namespace, 1, bytes);
-  }
-
-  giveBack(namespace: string, bytes: number): void {
-    this.#add(namespace, -1, -bytes);
-  }
-
-  #exceeded(namespace: string, requests: number, bytes: number): Refusal | undefined {
+  /** Returns the limit of the namespace or the interceptor that this further use would exceed, if any. */
+  exceededBy(namespace: string, requests: number, bytes: number): Refusal | undefined {
     const { maxPerNamespace, maxTotal, maxBodyBytes } = this.#settings;
     const over = (usage: Usage, maxRequests: number): boolean =>
       usage.requests + requests > maxRequests ||
@@ -50,7 +35,8 @@ export class HoldLimits {
     return over(this.#total, maxTotal) ? "interceptor_full" : undefined;
   }
 
-  #add(namespace: string, requests: number, bytes: number): void {
+  /** Adds to what a namespace uses. Negative amounts release it. */
+  add(namespace: string, requests: number, bytes: number): void {
     const own = this.#namespaces.get(namespace) ?? { ...UNUSED };
     for (const usage of [own, this.#total]) {
       usage.requests += requests;

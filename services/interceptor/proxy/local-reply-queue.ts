@@ -1,6 +1,5 @@
 import type { Downstream } from "../http/message.ts";
-import type { LocalReply } from "../http/responses.ts";
-import { answer } from "./answer.ts";
+import { type LocalReply, sendLocalReply } from "../http/responses.ts";
 
 /** A share and not a count, so that the queue drains the faster the longer it is, and needs no cap. */
 const SHARE_PER_TURN = 1 / 32;
@@ -14,11 +13,11 @@ export class LocalReplyQueue {
   readonly #waiting: (() => void)[] = [];
   #scheduled = false;
 
-  add(client: Downstream, response: LocalReply): void {
+  add(client: Downstream, reply: LocalReply): void {
     // A client that has gone is let go at once, since its request can be large.
     let waiting: Downstream | undefined = client;
-    client.observer = { onClientDrain: () => {}, onClientGone: () => (waiting = undefined) };
-    this.#waiting.push(() => waiting && answer(waiting, response));
+    client.observer = { onClientGone: () => (waiting = undefined) };
+    this.#waiting.push(() => waiting && sendLocalReply(waiting, reply));
     this.#schedule();
   }
 

@@ -24,7 +24,7 @@ export class RequestBody implements BodySink {
   }
 
   /** Whether another attempt could get the whole body. */
-  get intact(): boolean {
+  get replayable(): boolean {
     return this.#kept !== undefined;
   }
 

@@ -1,18 +1,12 @@
 import { extname } from "node:path";
 import { contentType } from "mime-types";
-import type { KubeObject } from "../../../shared/api/meta.ts";
+import { CONFIG_MAPS } from "../../../shared/api/resources.ts";
 import type { StaticResponse } from "../../../shared/api/route-object.ts";
+import type { Store } from "../../../shared/kube/store.ts";
+import { decodeSegment } from "../../../shared/model/location.ts";
+import { type ConfigMap, RESPONSE_BODY_LABEL } from "../control/informers.ts";
 import { fieldValue, sortFields, toFieldValue, withoutFields } from "../http/fields.ts";
 import { type LocalReply, localReply } from "../http/responses.ts";
-import { decodeSegment } from "../../../shared/model/location.ts";
-
-export const RESPONSE_BODY_LABEL = "http.keda.sh/response-body";
-
-export interface ConfigMap extends KubeObject {
-  data?: Record<string, string>;
-  /** In base64. */
-  binaryData?: Record<string, string>;
-}
 
 const SET_BY_US = new Set(["content-length", "date", "te"]);
 const LOOKS_LIKE_HTML =
@@ -22,12 +16,13 @@ const LOOKS_LIKE_HTML =
 export function renderStatic(
   { statusCode, headers, body: inline = "", bodyFromConfigMap: source }: StaticResponse,
   path: string,
-  findConfigMap: (name: string) => ConfigMap | undefined,
+  namespace: string,
+  configMaps: Store<ConfigMap>,
 ): LocalReply | { readonly problem: string } {
   let body: Buffer = Buffer.from(inline);
   let type: string | false = false;
   if (source !== undefined) {
-    const configMap = findConfigMap(source.name);
+    const configMap = configMaps.find(CONFIG_MAPS, namespace, source.name);
     if (configMap === undefined) {
       return { problem: `there is no ConfigMap ${source.name} with the label ${RESPONSE_BODY_LABEL}=true` };
     }

@@ -26,11 +26,11 @@ export class LoadReporter {
     this.#reportedAt = now();
     this.#observer = {
       now,
-      stirred: (route) => {
+      onBusy: (route) => {
         this.#busy.add(route);
         this.#wake(route);
       },
-      holding: (route) => this.#wake(route),
+      onFirstHeld: (route) => this.#wake(route),
     };
     const timer = setInterval(() => this.#report(), REPORT_INTERVAL_MS).unref();
     signal.addEventListener("abort", () => {

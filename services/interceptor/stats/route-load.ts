@@ -1,27 +1,33 @@
 import type { LoadSample } from "../../../shared/protocol/load-stream.ts";
 
-/** What a route needs from its meter. */
 export interface LoadObserver {
   now(): number;
-  /** The route has load to report, and had none in the last round. */
-  stirred(route: RouteLoad): void;
-  /** The route has begun to hold requests. */
-  holding(route: RouteLoad): void;
+  /** Called for a route's first request after a reporting interval without load. */
+  onBusy(load: RouteLoad): void;
+  /** Called when a route that held no request holds one. */
+  onFirstHeld(load: RouteLoad): void;
 }
 
 /**
- * The counters of one route object. Each request calls `arrive` and later `finish`, once each, and brackets
- * any wait for a pod with `hold` and `release`. None of them allocates while the route is busy.
+ * The one count of a route object's open and held requests. The load stream, the metrics and the route report read it.
+ *
+ * Each request calls `arrive` and later `finish`, and calls `hold` and `release` around any wait for a pod. An `ignored`
+ * request is left out of the load stream only. None of these calls allocates while the route is busy.
  */
 export class RouteLoad {
   readonly key: string;
+  /** The open requests that the scalers are told of, held ones included. */
+  open = 0;
+  held = 0;
+  /** Whether the scalers were ever told of a request. */
+  used = false;
   readonly #observer: LoadObserver;
-  #open = 0;
-  #held = 0;
+  #ignoredOpen = 0;
+  #ignoredHeld = 0;
+  #ignoredAt = -Infinity;
   #arrivals = 0;
   #busyMs = 0;
   #changedAt: number;
-  #used = false;
   #reporting = false;
 
   constructor(key: string, observer: LoadObserver) {
@@ -30,57 +36,64 @@ export class RouteLoad {
     this.#changedAt = observer.now();
   }
 
-  /** Requests in progress, held ones included. */
-  get open(): number {
-    return this.#open;
+  get allOpen(): number {
+    return this.open + this.#ignoredOpen;
   }
 
-  get held(): number {
-    return this.#held;
+  get allHeld(): number {
+    return this.held + this.#ignoredHeld;
   }
 
   /** The time since a request was last open or, if none ever was, since the route appeared. */
   get idleMs(): number {
-    return this.#open > 0 ? 0 : this.#observer.now() - this.#changedAt;
+    return this.open > 0 ? 0 : this.#observer.now() - this.#changedAt;
   }
 
-  /** Whether the route has ever had a request. */
-  get used(): boolean {
-    return this.#used;
+  /** Like `idleMs`, but an ignored request also ends it. */
+  get allIdleMs(): number {
+    return this.allOpen > 0 ? 0 : Math.min(this.idleMs, this.#observer.now() - this.#ignoredAt);
   }
 
-  arrive(): void {
+  arrive(ignored = false): void {
+    if (ignored) return void this.#ignoredOpen++;
     this.#integrate();
-    this.#open++;
+    this.open++;
     this.#arrivals++;
     if (this.#reporting) return;
-    this.#reporting = this.#used = true;
-    this.#observer.stirred(this);
+    this.#reporting = this.used = true;
+    this.#observer.onBusy(this);
   }
 
-  finish(): void {
-    this.#integrate();
-    this.#open--;
+  finish(ignored = false): void {
+    if (ignored) {
+      this.#ignoredOpen--;
+      this.#ignoredAt = this.#observer.now();
+    } else {
+      this.#integrate();
+      this.open--;
+    }
   }
 
-  hold(): void {
-    if (this.#held++ === 0) this.#observer.holding(this);
+  hold(ignored = false): void {
+    if (ignored) this.#ignoredHeld++;
+    else if (this.held++ === 0) this.#observer.onFirstHeld(this);
   }
 
-  release(): void {
-    this.#held--;
+  release(ignored = false): void {
+    if (ignored) this.#ignoredHeld--;
+    else this.held--;
   }
 
-  /** The present state, without the counts that the next `collect` will report. */
+  /** Returns the present state, without the counts that the next `collect` will report. */
   snapshot(): LoadSample {
     const { key, open, held } = this;
     const idleMs = Math.round(this.idleMs);
     return { type: "sample", key, spanMs: 0, arrivals: 0, busyMs: 0, open, held, idleMs };
   }
 
-  /** Takes the counts since the last call. Undefined means that there were none, until the route stirs again. */
+  /** Returns the counts since the last call and resets them. After undefined, there are none until `onBusy`. */
   collect(spanMs: number): LoadSample | undefined {
-    if (this.#open > 0) this.#integrate();
+    if (this.open > 0) this.#integrate();
     else if (this.#arrivals === 0 && this.#busyMs === 0) {
       this.#reporting = false;
       return undefined;
@@ -92,7 +105,7 @@ export class RouteLoad {
 
   #integrate(): void {
     const now = this.#observer.now();
-    this.#busyMs += this.#open * (now - this.#changedAt);
+    this.#busyMs += this.open * (now - this.#changedAt);
     this.#changedAt = now;
   }
 }

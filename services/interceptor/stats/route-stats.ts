@@ -1,5 +1,7 @@
 /** Plain counters for the request path. prom-client would hash a label set twice per request. */
+import type { Sample } from "../../../shared/runtime/metrics.ts";
 import type { Refusal } from "../http/refusals.ts";
+import type { RouteLoad } from "./route-load.ts";
 
 /** The add-on's, in seconds. */
 export const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10];
@@ -12,18 +14,8 @@ export const REQUEST_METRIC_HELP = {
   concurrency: "Open requests, held ones included.",
 };
 
-export const METHODS = [
-  "GET",
-  "POST",
-  "PUT",
-  "DELETE",
-  "HEAD",
-  "PATCH",
-  "OPTIONS",
-  "CONNECT",
-  "TRACE",
-  "_OTHER",
-];
+/** The methods that get a label of their own. */
+export const METHODS = ["GET", "POST", "PUT", "DELETE", "HEAD", "PATCH", "OPTIONS", "CONNECT", "TRACE"];
 
 export class Distribution {
   readonly bounds: readonly number[];
@@ -46,25 +38,10 @@ export class Distribution {
   }
 }
 
-export interface RequestSeries {
-  readonly code: number;
-  readonly method: string;
-  readonly durations: Distribution;
-}
-
-export interface StatsSource {
-  /** The tallies of the routes that exist and have had a request. */
-  readonly routed: () => RouteStats[];
-  /** The same, and the stats of the requests that matched no route. */
-  readonly all: () => RouteStats[];
-}
-
 /** All metric series of one route object. They exist from its first request until it goes. */
 export class RouteStats {
   readonly labels: { readonly route_name: string; readonly route_namespace: string };
-  open = 0;
-  held = 0;
-  requests: Map<number, RequestSeries> | undefined;
+  requests: Map<number, { code: number; method: string; durations: Distribution }> | undefined;
   refusals: Map<Refusal, number> | undefined;
   coldStarts: Distribution | undefined;
   /** For the log, which must not repeat a route's problem with each request. */
@@ -76,10 +53,10 @@ export class RouteStats {
 
   countRequest(method: string, code: number, seconds: number): void {
     const index = METHODS.indexOf(method);
-    const id = code * METHODS.length + (index < 0 ? METHODS.length - 1 : index);
+    const id = code * (METHODS.length + 1) + index + 1;
     let series = this.requests?.get(id);
     if (series === undefined) {
-      series = { code, method: METHODS.at(index)!, durations: new Distribution(DURATION_BUCKETS) };
+      series = { code, method: METHODS[index] ?? "_OTHER", durations: new Distribution(DURATION_BUCKETS) };
       (this.requests ??= new Map()).set(id, series);
     }
     series.durations.observe(seconds);
@@ -92,4 +69,35 @@ export class RouteStats {
   countColdStart(seconds: number): void {
     (this.coldStarts ??= new Distribution(COLD_START_BUCKETS)).observe(seconds);
   }
+}
+
+/** The state of the request metrics at one moment. */
+export interface StatsSnapshot {
+  /** The stats of each route that has had a request, and those of the requests that matched no route. */
+  readonly stats: readonly RouteStats[];
+  readonly gauges: readonly { labels: RouteStats["labels"]; open: number; held: number }[];
+}
+
+/** Adds up the load of route objects that share their stats. */
+export function snapshotStats(
+  routes: Iterable<{ stats: RouteStats; load: RouteLoad }>,
+  unrouted: RouteStats,
+): StatsSnapshot {
+  const gauges = new Map<RouteStats, StatsSnapshot["gauges"][number]>();
+  for (const { stats, load } of routes) {
+    if (stats.requests === undefined && load.allOpen === 0) continue;
+    const { open = 0, held = 0 } = gauges.get(stats) ?? {};
+    gauges.set(stats, { labels: stats.labels, open: open + load.allOpen, held: held + load.allHeld });
+  }
+  return { stats: [...gauges.keys(), unrouted], gauges: [...gauges.values()] };
+}
+
+/** Lists the durations of finished requests, for each route, status code and method. */
+export function requestSeries({ stats }: StatsSnapshot): Sample<Distribution>[] {
+  return stats.flatMap(({ labels, requests }) =>
+    Array.from(requests?.values() ?? [], ({ code, method, durations }) => ({
+      labels: { code, method, ...labels },
+      value: durations,
+    })),
+  );
 }

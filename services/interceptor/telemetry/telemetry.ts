@@ -1,14 +1,15 @@
 import type { Logger } from "../../../shared/runtime/log.ts";
-import type { Fields, RequestHead } from "../http/message.ts";
-import type { Awaited } from "../proxy/throttler.ts";
-import { CLIENT_LEFT, type Refusal } from "../http/refusals.ts";
-import type { Route } from "../control/route.ts";
-import type { CallFailure } from "../upstream/call.ts";
-import { type Address, joinHostPort } from "../upstream/dialer.ts";
+import { type Address, type Fields, joinHostPort, type RequestHead } from "../http/message.ts";
+import type { Refusal } from "../http/refusals.ts";
+import { RouteStats } from "../stats/route-stats.ts";
 import type { RequestTrace } from "./otel/request-trace.ts";
 import type { Tracing } from "./otel/tracing.ts";
-import { RouteStats } from "../stats/route-stats.ts";
 
+/** What a held request waits for: a pod to become ready, or a ready pod to accept connections. */
+export type HoldReason = "readiness" | "connect";
+
+/** The status that nginx logs when the client leaves before any response. It is never sent. */
+const CLIENT_LEFT = 499;
 const WARNING_INTERVAL_MS = 10_000;
 
 /** Metrics, logs and traces, so that the request path reports each event once. */
@@ -25,10 +26,7 @@ export class Telemetry {
     this.tracing = tracing;
   }
 
-  begin(request: RequestHead, route: Route | undefined): RequestInfo {
-    return new RequestInfo(this, request, route);
-  }
-
+  /** Counts a request that was refused before it could be routed. */
   onMalformed(status: number): void {
     this.unrouted.countRequest("", status, 0);
     this.unrouted.countRefusal("malformed");
@@ -36,70 +34,61 @@ export class Telemetry {
   }
 }
 
+/** Collects what happens to one request, and reports it to the metrics, the log and the trace. */
 export class RequestInfo {
   status = CLIENT_LEFT;
   refusal: Refusal | undefined;
   /** What went wrong, for the log only: it may name pods and Services. */
   detail: string | undefined;
+  /** When the request first found no ready pod. Undefined if it never did, or if it went to the fallback. */
+  coldSince: number | undefined;
+  readonly startedAt = performance.now();
+  readonly trace: RequestTrace | undefined;
   readonly #telemetry: Telemetry;
   readonly #request: RequestHead;
-  readonly #route: Route | undefined;
   readonly #key: string | undefined;
   readonly #stats: RouteStats;
-  readonly #trace: RequestTrace | undefined;
-  readonly startedAt = performance.now();
-  #coldSince: number | undefined;
   #coldMs: number | undefined;
   #upstream: Address | undefined;
 
-  constructor(telemetry: Telemetry, request: RequestHead, route: Route | undefined) {
+  constructor(telemetry: Telemetry, request: RequestHead, key?: string, stats = telemetry.unrouted) {
     this.#telemetry = telemetry;
     this.#request = request;
-    this.#route = route;
-    route?.onRequestStart();
-    this.#key = route?.object.key;
-    this.#stats = route?.stats ?? telemetry.unrouted;
-    this.#stats.open++;
-    this.#trace = telemetry.tracing?.begin(request, this.#key);
+    this.#key = key;
+    this.#stats = stats;
+    this.trace = telemetry.tracing?.begin(request, key);
   }
 
-  onHold(awaited: Awaited): void {
-    if (awaited === "readiness") this.#coldSince ??= performance.now();
-    this.#trace?.onHold(awaited);
+  onHold(reason: HoldReason): void {
+    if (reason === "readiness") this.coldSince ??= performance.now();
+    this.trace?.onHold(reason);
   }
 
-  /** The wait did not end in a cold start. */
   onFallback(): void {
-    this.#coldSince = undefined;
+    this.coldSince = undefined;
   }
 
   /** Returns the fields to send, with the trace context if tracing is on. */
   onForward(upstream: Address, fields: Fields): Fields {
     this.#upstream = upstream;
-    if (this.#coldSince !== undefined) this.#coldMs = performance.now() - this.#coldSince;
-    return this.#trace?.onForward(upstream, fields) ?? fields;
+    if (this.coldSince !== undefined) this.#coldMs = performance.now() - this.coldSince;
+    return this.trace?.onForward(upstream, fields) ?? fields;
   }
 
   /** The app has begun its answer. */
   onResponse(status: number): void {
     this.status = status;
-    this.#trace?.onResponse(status);
-  }
-
-  onAttemptFailed(failure: CallFailure): void {
-    this.#trace?.onAttemptFailed(failure);
+    this.trace?.onResponse(status);
   }
 
   end(): void {
     const { status, refusal, detail } = this;
     const stats = this.#stats;
     const now = performance.now();
-    stats.open--;
-    this.#route?.onRequestEnd(now);
     stats.countRequest(this.#request.method, status, (now - this.startedAt) / 1000);
     if (refusal !== undefined) stats.countRefusal(refusal);
     if (this.#coldMs !== undefined) stats.countColdStart(this.#coldMs / 1000);
-    this.#trace?.end(status, refusal);
+    this.trace?.end(status, refusal);
 
     if (this.#telemetry.accessLog) this.#telemetry.log.info(this.#entry(now), "request");
     if (refusal !== undefined && this.#key !== undefined && now - stats.warnedAt >= WARNING_INTERVAL_MS) {
@@ -115,14 +104,14 @@ export class RequestInfo {
 
   /** Without the query and the fields, which is where secrets travel. */
   #entry(now: number): object {
-    const { method, authority, target, version, peer } = this.#request;
+    const { method, authority, target, version, remote } = this.#request;
     return {
       key: this.#key,
       method,
       host: authority,
       path: target.split("?", 1)[0],
       protocol: `HTTP/${version}`,
-      peer: peer.address,
+      peer: remote.address,
       status: this.status,
       reason: this.refusal,
       upstream: this.#upstreamName,

@@ -2,36 +2,17 @@ import { connect, type OnReadOpts, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
 import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
+import type { Address } from "../http/message.ts";
 import type { MemoryBudget } from "../memory/budget.ts";
 import { TlsCredentials } from "./tls-credentials.ts";
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
-
-export interface Address {
-  readonly host: string;
-  readonly port: number;
-  /** The name that the app's certificate must have. Undefined means no TLS. */
-  readonly serverName?: string | undefined;
-}
-
-/** As in a URL, with an IPv6 address in brackets. */
-export function joinHostPort({ host, port }: Address): string {
-  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
-}
 
 export interface DialRequest {
   readonly protocol: "http/1.1" | "h2";
   readonly onread?: OnReadOpts;
   readonly onConnect: () => void;
   readonly onFailure: (failure: "unreachable" | "broken", detail: string) => void;
-}
-
-/** The address that a pool connects to. */
-export interface Destination {
-  readonly address: Address;
-  readonly settings: InterceptorSettings;
-  readonly memory: MemoryBudget;
-  dial(request: DialRequest): Socket;
 }
 
 /** Makes connections to apps. */

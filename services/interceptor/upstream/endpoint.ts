@@ -1,9 +1,7 @@
 import type { Socket } from "node:net";
-import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
 import { backoff } from "../../../shared/runtime/clock.ts";
-import type { MemoryBudget } from "../memory/budget.ts";
-import type { CallObserver } from "./call.ts";
-import type { Address, Destination, Dialer, DialRequest } from "./dialer.ts";
+import type { Address } from "../http/message.ts";
+import type { Dialer, DialRequest } from "./dialer.ts";
 import { Http1Pool } from "./http1-pool.ts";
 import { Http2Pool } from "./http2-pool.ts";
 
@@ -12,51 +10,41 @@ const SLOWEST_PROBE_MS = 200;
 
 export interface EndpointOwner {
   /** Whether requests are held for want of a reachable endpoint. */
-  readonly waiting: boolean;
+  readonly hasHeld: boolean;
   onReachability(): void;
 }
 
 /** One address of an app. After a failed connect it takes no requests until a probe gets through. */
-export class Endpoint implements Destination {
+export class Endpoint {
   readonly address: Address;
-  /** Requests that it is serving. */
-  busy = 0;
-  readonly #dialer: Dialer;
+  readonly dialer: Dialer;
+  readonly http1: Http1Pool;
+  /** The number of requests that the endpoint is serving. */
+  inFlight = 0;
   readonly #owner: EndpointOwner | undefined;
-  readonly #http1: Http1Pool;
   #http2: Http2Pool | undefined;
   #failures = 0;
   #probing = false;
   #closed = false;
 
   constructor(dialer: Dialer, address: Address, owner?: EndpointOwner) {
-    this.#dialer = dialer;
+    this.dialer = dialer;
     this.address = address;
     this.#owner = owner;
-    this.#http1 = new Http1Pool(this);
+    this.http1 = new Http1Pool(this);
   }
 
-  get settings(): InterceptorSettings {
-    return this.#dialer.settings;
-  }
-
-  get memory(): MemoryBudget {
-    return this.#dialer.memory;
+  get http2(): Http2Pool {
+    return (this.#http2 ??= new Http2Pool(this));
   }
 
   get reachable(): boolean {
     return this.#failures === 0;
   }
 
-  /** Without `reuse`, an HTTP/1.1 request gets a new connection. */
-  open(observer: CallObserver, http2: boolean, reuse: boolean): void {
-    if (http2) (this.#http2 ??= new Http2Pool(this)).open(observer);
-    else this.#http1.open(observer, reuse);
-  }
-
   /** For the pools. A failed connect counts even if no request waits for it any more. */
   dial(request: DialRequest): Socket {
-    return this.#dialer.dial(this.address, {
+    return this.dialer.dial(this.address, {
       ...request,
       onFailure: (failure, detail) => {
         if (failure === "unreachable") this.#onUnreachable();
@@ -75,7 +63,7 @@ export class Endpoint implements Destination {
   /** Requests under way finish. */
   close(): void {
     this.#closed = true;
-    this.#http1.close();
+    this.http1.close();
     this.#http2?.close();
   }
 
@@ -89,7 +77,7 @@ export class Endpoint implements Destination {
   #sendProbe(): void {
     if (this.#closed) return;
     const { host, port } = this.address;
-    const socket = this.#dialer.dial(
+    const socket = this.dialer.dial(
       { host, port },
       {
         protocol: "http/1.1",
@@ -102,7 +90,7 @@ export class Endpoint implements Destination {
         onFailure: () => {
           this.#probing = false;
           this.#failures++;
-          if (this.#owner?.waiting) this.probe();
+          if (this.#owner?.hasHeld) this.probe();
         },
       },
     );

@@ -10,7 +10,8 @@ import { expectsTrailers, withoutLength } from "../http/trailers.ts";
 import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
 import { socketBytes } from "../memory/sizes.ts";
 import { type Call, type CallFailure, type CallObserver, isRepeatable } from "./call.ts";
-import type { Destination } from "./dialer.ts";
+import type { Endpoint } from "./endpoint.ts";
+import type { Http1Pool } from "./http1-pool.ts";
 import { readOnAfterWriteError } from "./write-errors.ts";
 
 /** Every connection reads into this. Nothing keeps a reference to it past the read. */
@@ -19,17 +20,11 @@ const READ_BUFFER = Buffer.allocUnsafeSlow(64 * 1024);
 const RESET_WAIT_MS = 25;
 const EXPECTS_BODY = new Set(["POST", "PUT", "PATCH"]);
 
-export interface ConnectionOwner {
-  /** `keepAlive` is the Keep-Alive field of the last response. */
-  onIdle(connection: UpstreamConnection, keepAlive: string | undefined): void;
-  onClose(connection: UpstreamConnection): void;
-}
-
 /** An HTTP/1.1 connection to an app: one call at a time. Each read is parsed whole before anything acts on it. */
 export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
   /** When the pool took it back. */
   idleSince = 0;
-  readonly #owner: ConnectionOwner;
+  readonly #pool: Http1Pool;
   readonly #socket: Socket;
   readonly #writer: Http1Writer;
   readonly #scanner = new HeadScanner();
@@ -58,13 +53,13 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
   #final = false;
   #invalid: string | undefined;
 
-  constructor(owner: ConnectionOwner, destination: Destination, first: CallObserver) {
-    this.#owner = owner;
-    this.#secure = destination.address.serverName !== undefined;
-    this.#maxHeaderBytes = destination.settings.clients.maxHeaderBytes;
+  constructor(pool: Http1Pool, endpoint: Endpoint, first: CallObserver) {
+    this.#pool = pool;
+    this.#secure = endpoint.address.serverName !== undefined;
+    this.#maxHeaderBytes = endpoint.dialer.settings.clients.maxHeaderBytes;
     let waiting: CallObserver | undefined = first;
     first.onWaiting(() => (waiting = undefined));
-    this.#socket = destination.dial({
+    this.#socket = endpoint.dial({
       protocol: "http/1.1",
       onread: { buffer: READ_BUFFER, callback: (length) => this.#read(READ_BUFFER.subarray(0, length)) },
       onConnect: () => {
@@ -77,7 +72,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     });
     this.#writer = new Http1Writer(this.#socket);
     this.#parser = new Parser("RESPONSE", this.#maxHeaderBytes, this);
-    this.#account = destination.memory.open(this, first.namespace);
+    this.#account = endpoint.dialer.memory.open(this, first.namespace);
     readOnAfterWriteError(this.#socket, (error) => this.#onWriteError(error));
     this.#socket.on("drain", () => {
       this.#account.update();
@@ -114,6 +109,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
       else if (version === "2" && EXPECTS_BODY.has(method)) head += "Content-Length: 0\r\n";
     }
     this.#writer.head(`${head}\r\n`, length ?? (bodyless ? "none" : "chunked"));
+    if (bodyless) this.end(NO_FIELDS);
     observer.onOpen(this);
   }
 
@@ -143,7 +139,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     this.#observer = undefined;
     this.#socket.destroy();
     this.#account.close();
-    this.#owner.onClose(this);
+    this.#pool.onClose(this);
   }
 
   onHead({ major, status, reason, fields, keepAlive, upgrade }: ParsedHead): boolean {
@@ -264,7 +260,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     this.#reused = true;
     if (this.#reusable && this.#requestEnded && this.#socket.writableLength === 0) {
       this.resume();
-      this.#owner.onIdle(this, this.#keepAlive);
+      this.#pool.onIdle(this, this.#keepAlive);
     } else {
       this.cancel();
     }

@@ -1,6 +1,6 @@
 import { type CallObserver, isRepeatable } from "./call.ts";
-import type { Destination } from "./dialer.ts";
-import { UpstreamConnection, type ConnectionOwner } from "./http1-connection.ts";
+import type { Endpoint } from "./endpoint.ts";
+import { UpstreamConnection } from "./http1-connection.ts";
 
 /**
  * Apps close idle connections, and a request sent at that moment is lost. One that cannot be repeated
@@ -9,8 +9,8 @@ import { UpstreamConnection, type ConnectionOwner } from "./http1-connection.ts"
 const FRESH_MS = 500;
 
 /** The HTTP/1.1 connections to one endpoint. */
-export class Http1Pool implements ConnectionOwner {
-  readonly #destination: Destination;
+export class Http1Pool {
+  readonly #endpoint: Endpoint;
   /** The most recently used last, so that spare ones age and go. */
   readonly #idle: UpstreamConnection[] = [];
   #idleTimeout: number;
@@ -18,11 +18,12 @@ export class Http1Pool implements ConnectionOwner {
   #expiry: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(destination: Destination) {
-    this.#destination = destination;
-    this.#idleTimeout = destination.settings.upstream.idleTimeout;
+  constructor(endpoint: Endpoint) {
+    this.#endpoint = endpoint;
+    this.#idleTimeout = endpoint.dialer.settings.upstream.idleTimeout;
   }
 
+  /** Without `reuse`, the request gets a new connection. */
   open(observer: CallObserver, reuse: boolean): void {
     const connection = reuse ? this.#idle.pop() : undefined;
     if (connection !== undefined) {
@@ -31,7 +32,7 @@ export class Http1Pool implements ConnectionOwner {
       }
       connection.cancel();
     }
-    new UpstreamConnection(this, this.#destination, observer);
+    new UpstreamConnection(this, this.#endpoint, observer);
   }
 
   /** Calls under way finish. */
@@ -41,8 +42,9 @@ export class Http1Pool implements ConnectionOwner {
     for (const connection of this.#idle.splice(0)) connection.cancel();
   }
 
+  /** `keepAlive` is the Keep-Alive field of the connection's last response. */
   onIdle(connection: UpstreamConnection, keepAlive: string | undefined): void {
-    const { maxIdleConnections, idleTimeout } = this.#destination.settings.upstream;
+    const { maxIdleConnections, idleTimeout } = this.#endpoint.dialer.settings.upstream;
     if (this.#closed || this.#idle.length >= maxIdleConnections) return connection.cancel();
     if (keepAlive !== this.#keepAlive) {
       this.#keepAlive = keepAlive;

@@ -34,11 +34,11 @@ export class Http2Call implements Call, MemoryUser {
   /** What losing the stream would mean at this point. */
   #loss: CallFailure;
   /** A head that waits for the end of its body. */
-  #withheld: { head: ResponseHead; timer: NodeJS.Timeout } | undefined;
+  #delayed: { head: ResponseHead; timer: NodeJS.Timeout } | undefined;
   readonly #body: BodySink = {
     write: (chunk) => this.#observer?.write(chunk),
     flush: () => this.#observer?.flush() ?? true,
-    end: (trailers) => this.#leave()?.end(trailers),
+    end: (trailers) => this.#finish()?.end(trailers),
   };
 
   constructor(session: ClientHttp2Session, observer: CallObserver, options: CallOptions) {
@@ -75,14 +75,19 @@ export class Http2Call implements Call, MemoryUser {
     stream.on("close", () => {
       options.onClose();
       // A whole response outlives its stream, until a slow client has taken it.
-      if (this.#loss === "broken" && this.#reader.trailers !== undefined) return;
+      if (this.#loss === "broken" && this.#reader.unread.trailers !== undefined) return;
       const declined = stream.rstCode === constants.NGHTTP2_REFUSED_STREAM && this.#loss !== "broken";
       this.#fail(declined ? "declined" : this.#loss, detail);
     });
   }
 
   get memoryBytes(): number {
-    return HTTP2_STREAM_BYTES + this.#headBytes + this.#reader.memoryBytes + (this.#writer?.memoryBytes ?? 0);
+    return (
+      HTTP2_STREAM_BYTES +
+      this.#headBytes +
+      this.#reader.unread.memoryBytes +
+      (this.#writer?.memoryBytes ?? 0)
+    );
   }
 
   evict(): void {
@@ -104,12 +109,12 @@ export class Http2Call implements Call, MemoryUser {
   }
 
   resume(): void {
-    if (this.#loss === "broken" && this.#withheld === undefined) this.#reader.read(this.#body);
+    if (this.#loss === "broken" && this.#delayed === undefined) this.#reader.read(this.#body);
     this.#account.update();
   }
 
   cancel(): void {
-    this.#leave();
+    this.#finish();
   }
 
   #onResponse(head: ResponseHead): void {
@@ -125,40 +130,41 @@ export class Http2Call implements Call, MemoryUser {
     }
     if (head.length >= STREAM_WINDOW) return this.#respond(head);
     this.#headBytes += fieldsBytes(head.fields);
-    this.#withheld = { head, timer: setTimeout(() => this.#respond(head), TRAILER_WAIT_MS) };
+    this.#delayed = { head, timer: setTimeout(() => this.#respond(head), TRAILER_WAIT_MS) };
     this.#account.update();
   }
 
   #onInput(): void {
-    const { trailers } = this.#reader;
-    const head = this.#withheld?.head;
+    const { trailers } = this.#reader.unread;
+    const head = this.#delayed?.head;
     if (head !== undefined && trailers !== undefined)
       this.#respond(trailers.length > 0 ? withoutLength(head) : head);
     this.#account.update();
   }
 
   #respond(head: ResponseHead): void {
-    clearTimeout(this.#withheld?.timer);
-    this.#withheld = undefined;
+    clearTimeout(this.#delayed?.timer);
+    this.#delayed = undefined;
     this.#observer?.onResponse(head);
     this.resume();
   }
 
   #fail(failure: CallFailure, detail: string): void {
-    this.#leave()?.onFailure(failure, detail);
+    this.#finish()?.onFailure(failure, detail);
   }
 
   /** Ends our interest in the stream, and returns the observer unless it has left before. */
-  #leave(): CallObserver | undefined {
+  #finish(): CallObserver | undefined {
     const observer = this.#observer;
     if (observer === undefined) return undefined;
     this.#observer = undefined;
-    clearTimeout(this.#withheld?.timer);
-    this.#withheld = undefined;
+    clearTimeout(this.#delayed?.timer);
+    this.#delayed = undefined;
     this.#account.close();
     const stream = this.#stream;
     // Even where the app has answered, the rest of the request has no reader.
-    const unfinished = !stream.closed && (this.#reader.trailers === undefined || !stream.state.localClose);
+    const unfinished =
+      !stream.closed && (this.#reader.unread.trailers === undefined || !stream.state.localClose);
     if (unfinished) stream.close(constants.NGHTTP2_CANCEL);
     this.#reader.discard();
     if (unfinished) this.#session.keepUntilClosed(stream, this.memoryBytes);

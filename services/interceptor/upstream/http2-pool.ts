@@ -6,7 +6,7 @@ import { surviveGoAway } from "../http/http2-workarounds.ts";
 import { http2SessionBytes } from "../memory/sizes.ts";
 import { SessionAccount } from "../memory/session-account.ts";
 import type { CallObserver } from "./call.ts";
-import type { Destination } from "./dialer.ts";
+import type { Endpoint } from "./endpoint.ts";
 import { Http2Call } from "./http2-call.ts";
 
 /** Stream numbers end at 2^31, so a busy connection is replaced well before. */
@@ -20,16 +20,16 @@ interface Session {
 
 /** The HTTP/2 connections to one endpoint: one, and more only while the app's stream limit is reached. */
 export class Http2Pool {
-  readonly #destination: Destination;
+  readonly #endpoint: Endpoint;
   readonly #secure: boolean;
   readonly #sessions = new Set<Session>();
   /** The calls that wait for the connection being made. */
   #waiting: Set<CallObserver> | undefined;
   #closed = false;
 
-  constructor(destination: Destination) {
-    this.#destination = destination;
-    this.#secure = destination.address.serverName !== undefined;
+  constructor(endpoint: Endpoint) {
+    this.#endpoint = endpoint;
+    this.#secure = endpoint.address.serverName !== undefined;
   }
 
   open(observer: CallObserver): void {
@@ -68,7 +68,7 @@ export class Http2Pool {
   }
 
   #connect(waiting: Set<CallObserver>, namespace: string): void {
-    const { clients, upstream } = this.#destination.settings;
+    const { clients, upstream } = this.#endpoint.dialer.settings;
     // One by one, since serving a call can withdraw another.
     const take = (serve: (observer: CallObserver) => void): void => {
       if (this.#waiting === waiting) this.#waiting = undefined;
@@ -77,7 +77,7 @@ export class Http2Pool {
         serve(observer);
       }
     };
-    const socket = this.#destination.dial({
+    const socket = this.#endpoint.dial({
       protocol: "h2",
       onFailure: (failure, detail) => take((observer) => observer.onFailure(failure, detail)),
       onConnect: () => {
@@ -91,7 +91,7 @@ export class Http2Pool {
         // Node only half-closes a session that has ended, and an app may never close its side.
         socket.once("finish", () => socket.destroy());
         const bytes = http2SessionBytes(this.#secure, clients.maxHeaderBytes);
-        const account = new SessionAccount(this.#destination.memory, socket, bytes, namespace);
+        const account = new SessionAccount(this.#endpoint.dialer.memory, socket, bytes, namespace);
         const session: Session = { http2, account, calls: 0 };
         let detail = "the app closed the connection";
         http2.on("error", (error: Error) => (detail = error.message));

@@ -9,7 +9,7 @@ import { text } from "node:stream/consumers";
 import type { TLSSocket } from "node:tls";
 import { Worker } from "node:worker_threads";
 import { afterEach, describe, expect, jest, test } from "@jest/globals";
-import { spendGrpcTimeout } from "../../../services/interceptor/proxy/grpc-timeout.ts";
+import { spendGrpcTimeout } from "../../../services/interceptor/proxy/timeouts.ts";
 import { http2App, listen, recordingApp, tcpApp } from "./support/apps.ts";
 import { issue, scratchDirectory } from "./support/certificates.ts";
 import { raw, send, sendHttp2 } from "./support/clients.ts";

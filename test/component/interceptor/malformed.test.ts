@@ -67,7 +67,7 @@ function track(bytes: string, ending: Promise<unknown>) {
 async function expectNothingLeft() {
   await until(() => unfinished.size === 0).catch(() => {});
   expect([...unfinished].map(({ bytes }) => JSON.stringify(bytes))).toEqual([]);
-  await until(() => rig.server.router.routes.values().every(({ activity }) => activity.open === 0));
+  await until(() => rig.server.router.routes.values().every(({ load }) => load.allOpen === 0));
 }
 
 /** Sends the bytes in two parts, leaves, and checks what the apps got. */

@@ -183,7 +183,7 @@ test("an HTTP/2 body that comes a byte at a time takes little more than its byte
   await until(() => route.held.size === 1);
   const before = rig.server.memory.used;
   for (let i = 0; i < 500; i++) await new Promise((resolve) => stream.write("x", resolve));
-  const [{ client }] = [...route.held] as any;
+  const { client } = ([...route.held][0] as any).request;
   await until(() => client.readAhead === 500);
   expect(rig.server.memory.used - before).toBeLessThan(1000);
   const app = await recordingApp();

@@ -10,12 +10,12 @@ const [REAL, SHADOW] = [routeObject("real"), routeObject("shadow")];
 const POST = { method: "POST", path: "/order?id=1", body: "payload" };
 
 /** Puts real.test under a split with one backend and one mirror, of which this shard may have either. */
-function split(rig: Rig, remotes: string[] = []) {
+function split(rig: Rig, peers: string[] = []) {
   const plan = {
     key: "split",
     backends: [{ key: REAL.key, weight: 1, owned: true }],
     mirrors: [{ key: SHADOW.key, percent: 100, copiedHere: true }],
-    remotes: remotes.map((host) => ({ host, percent: 100 })),
+    peers: peers.map((host) => ({ host, percent: 100 })),
   };
   rig.server.router.assign(REAL.matches[0]!, plan, 0);
 }

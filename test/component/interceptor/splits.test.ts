@@ -112,7 +112,7 @@ describe("mirrors", () => {
     await shard.object("unready", { owner: "there" });
     shard.split({ stable: 1 }, { near: 10, far: 20, farther: 30, unready: 100 }, mirrorBy);
     const split = splitAt(shard, "stable.test");
-    return shares((random) => [...split.pickMirrors(random), ...split.pickRemotes(random)]);
+    return shares((random) => [...split.pickMirrors(random), ...split.pickPeers(random)]);
   }
 
   test("in another shard get one copy between them, at their largest percent", async () => {

@@ -1,5 +1,5 @@
+import { BodyBuffer } from "../../http/body-buffer.ts";
 import type { Fields, RequestHead } from "../../http/message.ts";
-import { CHUNK_BYTES } from "../../memory/sizes.ts";
 import type { BodyTap } from "../request-body.ts";
 import type { WholeRequest } from "./copy.ts";
 
@@ -17,7 +17,7 @@ export class ByteBudget {
     return true;
   }
 
-  giveBack(bytes: number): void {
+  release(bytes: number): void {
     this.#left += bytes;
   }
 }
@@ -28,8 +28,9 @@ export class MirrorBuffer implements BodyTap {
   readonly #budget: ByteBudget;
   readonly #maxBytes: number;
   #onDone: ((whole: WholeRequest | undefined) => void) | undefined;
-  #chunks: Buffer[] = [];
-  #bytes = 0;
+  readonly #body = new BodyBuffer();
+  /** What the body has taken from the budget. */
+  #charged = 0;
 
   constructor(
     head: RequestHead,
@@ -45,14 +46,15 @@ export class MirrorBuffer implements BodyTap {
 
   write(chunk: Buffer): void {
     if (this.#onDone === undefined) return;
-    const tooLarge = (this.#head.length ?? this.#bytes + chunk.length) > this.#maxBytes;
-    if (tooLarge || !this.#budget.take(chunk.length + CHUNK_BYTES)) return this.close();
-    this.#chunks.push(chunk);
-    this.#bytes += chunk.length;
+    const body = this.#body;
+    body.push(chunk);
+    const tooLarge = (this.#head.length ?? body.length) > this.#maxBytes;
+    if (tooLarge || !this.#budget.take(body.memoryBytes - this.#charged)) this.close();
+    else this.#charged = body.memoryBytes;
   }
 
   end(trailers: Fields): void {
-    this.#finish({ head: this.#head, body: Buffer.concat(this.#chunks), trailers });
+    this.#finish({ head: this.#head, body: this.#body.take(), trailers });
   }
 
   close(): void {
@@ -62,9 +64,9 @@ export class MirrorBuffer implements BodyTap {
   #finish(whole: WholeRequest | undefined): void {
     const onDone = this.#onDone;
     this.#onDone = undefined;
-    this.#budget.giveBack(this.#bytes + this.#chunks.length * CHUNK_BYTES);
-    this.#chunks = [];
-    this.#bytes = 0;
+    this.#budget.release(this.#charged);
+    this.#charged = 0;
+    this.#body.clear();
     onDone?.(whole);
   }
 }

@@ -1,5 +1,10 @@
 import { withoutFields } from "../../http/fields.ts";
 import type { BodySink, Downstream, DownstreamObserver, Fields, RequestHead } from "../../http/message.ts";
+import { forwardedFields } from "../../http/request-head.ts";
+import { NO_NAMESPACE } from "../../memory/budget.ts";
+import type { Endpoint } from "../../upstream/endpoint.ts";
+import { Attempt, type AttemptOwner } from "../attempt.ts";
+import { RequestBody } from "../request-body.ts";
 
 export interface WholeRequest {
   readonly head: RequestHead;
@@ -28,6 +33,22 @@ export class Copy implements Downstream {
       this.observer?.onClientGone();
       this.abort();
     }, timeout).unref();
+  }
+
+  /** Sends the copy to a peer's mirror port, without retries. */
+  sendToPeer(endpoint: Endpoint): void {
+    const owner: AttemptOwner = {
+      namespace: NO_NAMESPACE,
+      client: this,
+      body: this.request.bodyless ? undefined : new RequestBody(this, undefined),
+      onSent: () => {},
+      onResponse: (head) => this.respond(head),
+      onResponseEnd: () => this.end(),
+      onFailure: () => this.abort(),
+    };
+    const attempt = new Attempt(owner, endpoint, forwardedFields(this.request));
+    this.observer = { onClientGone: () => attempt.cancel() };
+    attempt.start(false, true);
   }
 
   readBody(sink: BodySink | undefined): void {

@@ -1,10 +1,10 @@
-import type { RequestHandler } from "../../downstream/listener.ts";
 import { fieldValue } from "../../http/fields.ts";
 import { type Downstream, NO_FIELDS, type RequestHead } from "../../http/message.ts";
+import { refusalResponse } from "../../http/refusals.ts";
 import { withHost } from "../../http/request-head.ts";
-import { CONTINUE, textResponse } from "../../http/responses.ts";
+import { CONTINUE, sendLocalReply, textResponse } from "../../http/responses.ts";
 import { fieldsBytes, requestBytes } from "../../memory/sizes.ts";
-import { answer, refusalResponse } from "../answer.ts";
+import { dispatch } from "../dispatch.ts";
 import { ProxyRequest, type ProxyContext } from "../proxy-request.ts";
 import type { BodyTap } from "../request-body.ts";
 import { locate, type Location } from "../../../../shared/model/location.ts";
@@ -15,7 +15,6 @@ import type { Dialer } from "../../upstream/dialer.ts";
 import { Endpoint } from "../../upstream/endpoint.ts";
 import { Copy, type WholeRequest } from "./copy.ts";
 import { ByteBudget, MirrorBuffer } from "./buffer.ts";
-import { Relay } from "./relay.ts";
 
 /** What a copy costs beyond its head and body: its objects and its connection. */
 const COPY_OVERHEAD = 16 * 1024;
@@ -29,7 +28,7 @@ type Mirror = Route | string;
  * Copies requests to mirrors. A copy starts only once the real request's body has gone by, in a later turn of
  * the event loop, and is dropped where a bound is reached. As a handler, it serves the mirror port.
  */
-export class Mirroring implements RequestHandler {
+export class Mirroring {
   readonly copies = { delivered: 0, failed: 0, dropped: 0 };
   readonly #context: ProxyContext;
   readonly #router: Router;
@@ -38,11 +37,11 @@ export class Mirroring implements RequestHandler {
   readonly #budget: ByteBudget;
   readonly #unfinished = new Map<Mirror, number>();
   /** One for each shard that was ever sent a copy. An unused one has no connection and no timer. */
-  readonly #shards = new Map<string, Endpoint>();
+  readonly #peers = new Map<string, Endpoint>();
 
   /** `port` is where other shards take copies. */
   constructor(context: ProxyContext, router: Router, dialer: Dialer, port: number) {
-    this.#context = { ...context, limits: undefined };
+    this.#context = { ...context, holdLimits: undefined };
     this.#router = router;
     this.#dialer = dialer;
     this.#port = port;
@@ -50,14 +49,14 @@ export class Mirroring implements RequestHandler {
   }
 
   /** Copies a real request of a split. Returns a tap for its body if that is needed. */
-  copy(split: Split, answering: Route, request: RequestHead, location: Location): BodyTap | undefined {
+  copy(split: Split, backend: Route, request: RequestHead, location: Location): BodyTap | undefined {
     if (request.upgrade !== undefined) return undefined;
-    const local = split.pickMirrors(Math.random).filter((mirror) => mirror !== answering);
-    const mirrors = [...local, ...split.pickRemotes(Math.random)];
+    const local = split.pickMirrors(Math.random).filter((mirror) => mirror !== backend);
+    const mirrors = [...local, ...split.pickPeers(Math.random)];
     if (mirrors.length === 0) return undefined;
-    const recording = this.#record(request, location, mirrors);
-    if (!request.bodyless) return recording;
-    recording.end(NO_FIELDS);
+    const buffer = this.#buffer(request, location, mirrors);
+    if (!request.bodyless) return buffer;
+    buffer.end(NO_FIELDS);
     return undefined;
   }
 
@@ -66,28 +65,24 @@ export class Mirroring implements RequestHandler {
     const location = locate(request);
     const split = this.#router.find(location);
     if (!(split instanceof Split) || request.upgrade !== undefined) {
-      return answer(client, refusalResponse("no_route", this.#context.settings));
+      return sendLocalReply(client, refusalResponse("no_route", this.#context.settings));
     }
-    const recording = this.#record(request, location, split.pickMirrorsOfCopy(Math.random));
+    const buffer = this.#buffer(request, location, split.pickMirrorsOfCopy(Math.random));
     const end: BodyTap["end"] = (trailers) => {
-      recording.end(trailers);
-      answer(client, textResponse(202, "The copy is accepted."));
+      buffer.end(trailers);
+      sendLocalReply(client, textResponse(202, "The copy is accepted."));
     };
     if (request.bodyless) return end(NO_FIELDS);
-    client.observer = { onClientDrain: () => {}, onClientGone: () => recording.close() };
+    client.observer = { onClientGone: () => buffer.close() };
     if (fieldValue(request.fields, "expect") !== undefined) client.inform(CONTINUE);
-    client.readBody({ write: (chunk) => recording.write(chunk), flush: () => true, end });
-  }
-
-  onMalformed(status: number): void {
-    this.#context.telemetry.onMalformed(status);
+    client.readBody({ write: (chunk) => buffer.write(chunk), flush: () => true, end });
   }
 
   close(): void {
-    for (const endpoint of this.#shards.values()) endpoint.close();
+    for (const endpoint of this.#peers.values()) endpoint.close();
   }
 
-  #record(request: RequestHead, location: Location, mirrors: Mirror[]): MirrorBuffer {
+  #buffer(request: RequestHead, location: Location, mirrors: Mirror[]): MirrorBuffer {
     return new MirrorBuffer(request, this.#budget, this.#context.settings.mirroring.maxBodyBytes, (whole) => {
       if (whole === undefined) this.copies.dropped += mirrors.length;
       else setImmediate(() => mirrors.forEach((mirror) => this.#send(whole, location, mirror)));
@@ -106,18 +101,18 @@ export class Mirroring implements RequestHandler {
 
     const copy = new Copy(whole, timeout, (status) => {
       this.copies[status !== undefined && status < 500 ? "delivered" : "failed"]++;
-      this.#budget.giveBack(bytes);
+      this.#budget.release(bytes);
       const left = this.#unfinished.get(mirror)! - 1;
       if (left > 0) this.#unfinished.set(mirror, left);
       else this.#unfinished.delete(mirror);
     });
-    if (typeof mirror === "string") new Relay(copy, this.#shard(mirror)).start();
-    else new ProxyRequest(this.#context, copy, mirror, location).dispatch();
+    if (typeof mirror === "string") copy.sendToPeer(this.#peer(mirror));
+    else dispatch(new ProxyRequest(this.#context, copy, mirror, location));
   }
 
-  #shard(host: string): Endpoint {
-    const endpoint = this.#shards.get(host) ?? new Endpoint(this.#dialer, { host, port: this.#port });
-    this.#shards.set(host, endpoint);
+  #peer(host: string): Endpoint {
+    const endpoint = this.#peers.get(host) ?? new Endpoint(this.#dialer, { host, port: this.#port });
+    this.#peers.set(host, endpoint);
     return endpoint;
   }
 }

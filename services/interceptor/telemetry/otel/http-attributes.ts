@@ -1,8 +1,7 @@
 /** Span attributes by OpenTelemetry's semantic conventions for HTTP. Queries are left out, because secrets travel there. */
 import type { Attributes } from "@opentelemetry/api";
 import { fieldValue } from "../../http/fields.ts";
-import type { RequestHead } from "../../http/message.ts";
-import { type Address, joinHostPort } from "../../upstream/dialer.ts";
+import { type Address, joinHostPort, type RequestHead } from "../../http/message.ts";
 import { METHODS } from "../../stats/route-stats.ts";
 
 /** Spans queue up while the collector is down, and a client can send 128 KiB in a path or a field. */
@@ -13,16 +12,16 @@ export function serverSpanName({ method }: RequestHead): string {
 }
 
 export function serverAttributes(request: RequestHead): Attributes {
-  const { authority, fields, peer, version } = request;
+  const { authority, fields, remote, version } = request;
   const [, ipv6, host, port] = /^(?:\[(.*)\]|([^:]*))(?::(\d{1,5}))?/.exec(truncate(authority)) ?? [];
   const userAgent = fieldValue(fields, "user-agent");
   return {
     ...methodAttributes(request),
     "url.path": pathOf(request),
-    "url.scheme": peer.secure ? "https" : "http",
+    "url.scheme": remote.secure ? "https" : "http",
     "server.address": ipv6 ?? host,
-    "server.port": port === undefined ? (peer.secure ? 443 : 80) : Number(port),
-    "network.peer.address": peer.address,
+    "server.port": port === undefined ? (remote.secure ? 443 : 80) : Number(port),
+    "network.peer.address": remote.address,
     "network.protocol.version": version,
     "user_agent.original": userAgent && truncate(userAgent),
   };

@@ -8,7 +8,7 @@ import {
   type PushMetricExporter,
 } from "@opentelemetry/sdk-metrics";
 import type { ExporterSettings, MetricSettings } from "../export-settings.ts";
-import type { StatsSource } from "../../stats/route-stats.ts";
+import type { StatsSnapshot } from "../../stats/route-stats.ts";
 import { StatsProducer } from "./stats-producer.ts";
 
 /** Encoding a batch blocks the requests, and a collector takes 4 MiB in one gRPC message. */
@@ -21,9 +21,9 @@ const OTLP_EXPORTERS = {
 };
 
 export interface MetricPush {
-  /** Exports these tallies after each interval. */
-  start(tallies: StatsSource): void;
-  /** Exports them once more, and stops. Further calls wait for the first. */
+  /** Exports a snapshot after each interval. */
+  start(snapshot: () => StatsSnapshot): void;
+  /** Exports once more, and stops. Further calls wait for the first. */
   shutdown(): Promise<void>;
 }
 
@@ -33,7 +33,7 @@ export async function createMetricPush(settings: MetricSettings, resource: Resou
   let provider: MeterProvider | undefined;
   let stopped: Promise<void> | undefined;
   return {
-    start(tallies) {
+    start(snapshot) {
       const readers = exporters.map((exporter) => {
         const temporality =
           exporter.selectAggregationTemporality?.(InstrumentType.COUNTER) ??
@@ -43,7 +43,7 @@ export async function createMetricPush(settings: MetricSettings, resource: Resou
           exportIntervalMillis,
           exportTimeoutMillis,
           maxExportBatchSize: MAX_POINTS_PER_BATCH,
-          metricProducers: [new StatsProducer(tallies, temporality)],
+          metricProducers: [new StatsProducer(snapshot, temporality)],
         });
       });
       provider = new MeterProvider({ resource, readers });

@@ -1,6 +1,5 @@
 import { type Context, type Span, SpanKind, SpanStatusCode, trace, type Tracer } from "@opentelemetry/api";
-import type { Fields, RequestHead } from "../../http/message.ts";
-import type { Address } from "../../upstream/dialer.ts";
+import type { Address, Fields, RequestHead } from "../../http/message.ts";
 import { clientAttributes, serverAttributes, serverSpanName } from "./http-attributes.ts";
 import type { Propagation } from "./propagation.ts";
 
@@ -27,10 +26,10 @@ export class RequestTrace {
       this.#span.setAttributes({ ...serverAttributes(request), "shardgate.route": routeKey });
   }
 
-  onHold(awaited: string): void {
+  onHold(reason: string): void {
     if (this.#hold !== undefined) return;
     this.#endStep();
-    const attributes = { "shardgate.awaited": awaited };
+    const attributes = { "shardgate.awaited": reason };
     this.#hold = this.#tracer.startSpan("hold", { attributes }, this.#context);
   }
 

@@ -19,7 +19,7 @@ async function copied(sizes: number[]): Promise<number> {
     key: "split",
     backends: [{ key: real.object.key, weight: 1, owned: true }],
     mirrors: [{ key: shadow.object.key, percent: 100, copiedHere: true }],
-    remotes: [],
+    peers: [],
   };
   rig.server.router.assign(real.object.matches[0]!, plan, 0);
   for (const size of sizes)

@@ -1,5 +1,4 @@
 import { pino } from "pino";
-import { statsOf } from "../../../../services/interceptor/metrics.ts";
 import { startOpenTelemetry } from "../../../../services/interceptor/telemetry/start-opentelemetry.ts";
 import { interceptorSettings } from "../../../../shared/config/interceptor.ts";
 import { onCleanup } from "./lifetime.ts";
@@ -14,7 +13,7 @@ export async function startExportingRig(environment: Record<string, string>, val
   const self = { shard: "blue", namespace: "proxies", pod: "interceptor-0", log };
   const openTelemetry = (await startOpenTelemetry(interceptorSettings.parse(values), self))!;
   const rig = await startRig(values, { tracing: openTelemetry.tracing });
-  openTelemetry.metrics?.start(statsOf(rig.server));
+  openTelemetry.metrics?.start(() => rig.server.stats());
 
   let stopped: Promise<void> | undefined;
   const shutdown = (deadline = new AbortController().signal) =>

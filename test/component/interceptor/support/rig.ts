@@ -1,6 +1,5 @@
 /** The real request path on loopback ports, fed from stores in place of watches. */
 import { pino } from "pino";
-import { Directory } from "../../../../services/interceptor/directory.ts";
 import { Certificates } from "../../../../services/interceptor/downstream/certificates.ts";
 import { ProxyServer } from "../../../../services/interceptor/server.ts";
 import { LoadReporter } from "../../../../services/interceptor/stats/load-reporter.ts";
@@ -59,8 +58,8 @@ export async function startRig(
   await certificates?.reload();
   const server = new ProxyServer({
     settings,
-    directory: new Directory(stores),
-    meter: new LoadReporter(stop.signal),
+    stores,
+    loadReporter: new LoadReporter(stop.signal),
     telemetry: new Telemetry(log, settings.accessLog, tracing),
     certificates,
     drainPeriod: DRAIN_PERIOD,

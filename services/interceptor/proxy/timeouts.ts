@@ -1,8 +1,14 @@
 import { isNamed } from "../http/fields.ts";
 
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** gRPC's units in milliseconds, from the finest. */
 const UNITS: Readonly<Record<string, number>> = { n: 1e-6, u: 1e-3, m: 1, S: 1000, M: 60_000, H: 3_600_000 };
 const MAX_AMOUNT = 99_999_999;
+
+/** Starts a timer, unless `ms` is 0, which turns any timeout off. */
+export function startTimeout(ms: number, onExpiry: () => void): NodeJS.Timeout | undefined {
+  return ms > 0 ? setTimeout(onExpiry, Math.min(ms, LONGEST_TIMER_MS)) : undefined;
+}
 
 /**
  * Takes the time that a call has waited here off its `grpc-timeout`, so that the app stops when the client does.

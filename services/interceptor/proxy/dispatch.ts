@@ -1,0 +1,120 @@
+/** Decides where a request goes: to a pod, to a local reply, or into its route's queue until a pod can take it. */
+import type { HeldRequest } from "../control/route.ts";
+import type { Refusal } from "../http/refusals.ts";
+import type { HoldReason } from "../telemetry/telemetry.ts";
+import type { ProxyRequest } from "./proxy-request.ts";
+import { startTimeout } from "./timeouts.ts";
+
+/** How long a request waits for its app before it goes to the fallback, if no readiness timeout is set. */
+const FALLBACK_WAIT_MS = 30_000;
+
+/** Runs when a request arrives, when the endpoints of a held request change, and before a retry. */
+export function dispatch(request: ProxyRequest): void {
+  const { route, staticRoute, context } = request;
+  if (route.removed) return request.refuse("no_route");
+  if (!request.hasWaited && !context.memory.admits(request.namespace)) return request.refuse("memory_full");
+  const backend = (request.usesFallback ? route.fallback : undefined) ?? route.primary;
+  if (staticRoute !== undefined && (staticRoute.mode === "Always" || !backend.ready)) {
+    return request.replyStatic(staticRoute.response);
+  }
+  if (backend.problem !== undefined) return request.refuse("misconfigured", backend.problem);
+  const endpoint = backend.pick(request.attempt?.endpoint);
+  if (endpoint === undefined) {
+    return hold(request, backend.ready || backend.target.role === "fallback" ? "connect" : "readiness");
+  }
+  request.hold?.release();
+  request.forward(backend, endpoint);
+}
+
+function hold(request: ProxyRequest, reason: HoldReason): void {
+  if (request.hold === undefined) {
+    const { placeholder, overflow, maxPendingRequests } = request.route.object.coldStart;
+    const onlyOnOverflow = overflow === "Placeholder" && maxPendingRequests !== undefined;
+    if (placeholder && reason === "readiness" && !onlyOnOverflow) return request.replyStatic(placeholder);
+
+    const exceeded = request.context.holdLimits?.exceeded(request.route, request.client.readAhead);
+    if (exceeded !== undefined) return shed(request, exceeded);
+    request.hold = new Hold(request);
+  }
+  request.info.onHold(reason);
+  request.hold.wait(reason);
+}
+
+/** Answers a request for which the hold limits have no room. */
+function shed(request: ProxyRequest, exceeded: Refusal): void {
+  const { placeholder, overflow } = request.route.object.coldStart;
+  if (!placeholder || overflow === "Reject") return request.refuse(exceeded);
+  request.info.refusal = exceeded;
+  request.replyStatic(placeholder);
+}
+
+/** A request's place in its route's queue. If the request is released and held again, its timeouts run on. */
+export class Hold implements HeldRequest {
+  readonly request: ProxyRequest;
+  readonly #since: Partial<Record<HoldReason, number>> = {};
+  /** The memory that the hold limits count for the request's body. */
+  #bytes: number;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(request: ProxyRequest) {
+    this.request = request;
+    this.#bytes = request.client.readAhead;
+  }
+
+  wait(reason: HoldReason): void {
+    const { route, context, namespace, ignored } = this.request;
+    if (!route.held.has(this)) {
+      route.held.add(this);
+      context.holdLimits?.add(namespace, 1, this.#bytes);
+      route.load.hold(ignored);
+    }
+    const now = performance.now();
+    // A new pod gets the whole connect timeout, however much of it an earlier pod used.
+    if (reason === "readiness") this.#since.connect = undefined;
+    const waited = now - (this.#since[reason] ??= now);
+    const timeout = this.#timeout(reason);
+    clearTimeout(this.#timer);
+    const left = timeout === 0 ? 0 : Math.max(1, Math.ceil(timeout - waited));
+    this.#timer = startTimeout(left, () => this.#onTimeout(reason));
+  }
+
+  retry(): void {
+    dispatch(this.request);
+  }
+
+  /** Counts the body that has arrived since against the hold limits, and sheds the request if it exceeds one. */
+  onReadAhead(): void {
+    const { route, context, namespace, client } = this.request;
+    const growth = client.readAhead - this.#bytes;
+    if (growth <= 0 || !route.held.has(this)) return;
+    const exceeded = context.holdLimits?.exceededBy(namespace, 0, growth);
+    if (exceeded !== undefined) return shed(this.request, exceeded);
+    context.holdLimits?.add(namespace, 0, growth);
+    this.#bytes += growth;
+  }
+
+  release(): void {
+    const { route, context, namespace, ignored } = this.request;
+    if (!route.held.delete(this)) return;
+    clearTimeout(this.#timer);
+    context.holdLimits?.add(namespace, -1, -this.#bytes);
+    route.load.release(ignored);
+  }
+
+  #timeout(reason: HoldReason): number {
+    const { route, context, requestTimer } = this.request;
+    const defaults = context.settings.timeouts;
+    if (reason === "connect") return requestTimer === undefined ? defaults.connectRetry : 0;
+    const { timeouts, coldStart } = route.object;
+    return (timeouts.readiness ?? defaults.readiness) || (coldStart.fallback ? FALLBACK_WAIT_MS : 0);
+  }
+
+  #onTimeout(reason: HoldReason): void {
+    const { request } = this;
+    if (reason === "connect") return request.refuse("connect_timeout");
+    if (request.route.fallback === undefined) return request.refuse("readiness_timeout");
+    request.usesFallback = true;
+    request.info.onFallback();
+    dispatch(request);
+  }
+}
