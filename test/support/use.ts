@@ -18,7 +18,9 @@ export function useSandbox(): Sandbox {
   beforeAll(async () => {
     if (await isRunning(sandbox.layout)) return;
     mkdirSync(folder, { recursive: true });
-    await start(sandbox.layout, EVERYTHING, () => {}, new AbortController().signal);
+    const started = await start(sandbox.layout, EVERYTHING, () => {}, new AbortController().signal);
+    // The sandbox outlives this file, and must not keep the worker from exiting after its last one.
+    started.unref();
   }, START_TIMEOUT_MS);
   afterAll(() => sandbox.cleanUp());
   return sandbox;

@@ -33,6 +33,8 @@ export interface Started {
   ended: Promise<unknown>;
   /** Lets the sandbox outlive this process. */
   detach(): void;
+  /** Lets this process exit while the sandbox runs. The sandbox then ends too. */
+  unref(): void;
 }
 
 /** Starts a sandbox and waits until it is ready. Unless detached, it ends with this process or on `signal`. */
@@ -78,7 +80,11 @@ export async function start(
     child.send({ detach: true } satisfies Order, () => child.disconnect());
     child.unref();
   };
-  return { endpoints, ended, detach };
+  const unref = (): void => {
+    child.unref();
+    child.channel?.unref();
+  };
+  return { endpoints, ended, detach, unref };
 }
 
 /** Stops the sandbox and waits until its processes are gone. Returns false if none was running. */

@@ -50,6 +50,8 @@ export class Rig {
     const admin = new Redis(port, "127.0.0.1", {
       password: ADMIN_PASSWORD,
       enableReadyCheck: false,
+      // Disconnecting from a server that is gone would leave a timer running for this long.
+      disconnectTimeout: 0,
       tls: client && { ca: ca?.cert, cert: client.cert, key: client.key, servername: SERVER_NAME },
     }).on("error", () => {});
     const stop = () => (admin.disconnect(), server.stop());
