@@ -14,8 +14,9 @@ import {
 } from "../../../shared/api/label-selector.ts";
 import { toPeer } from "../../../shared/model/peer.ts";
 import { routeResource } from "../../support/objects.ts";
+import { seeded } from "../../support/seeded.ts";
 
-const runs = (numRuns: number) => ({ seed: 7, numRuns });
+const runs = (numRuns: number) => seeded(7, numRuns);
 
 /** Text made of a grammar's own pieces reaches further into its parser than noise does. */
 function soup(...pieces: string[]) {
@@ -69,7 +70,7 @@ test("a selector keeps every word that was written, or is refused", async () => 
     }),
     runs(5000),
   );
-  expect(accepted).toBeGreaterThan(200);
+  expect(accepted).toBeGreaterThan(runs(5000).numRuns / 25);
 });
 
 test("a duration is the sum of its terms, or is refused", async () => {

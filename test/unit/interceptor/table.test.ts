@@ -3,6 +3,7 @@ import * as fc from "fast-check";
 import { locate } from "../../../shared/model/location.ts";
 import { MatchTable } from "../../../shared/model/match-table.ts";
 import { type HeaderMatch, type Match, parseMatches } from "../../../shared/api/match.ts";
+import { seeded } from "../../support/seeded.ts";
 
 const match = (host: string, path = "/", headers: HeaderMatch[] = []) =>
   parseMatches([{ field: "rule", pathsField: "paths", hosts: [host], paths: [path], headers }])[0]!;
@@ -122,5 +123,5 @@ test("after any sets and deletes, the table agrees with trying every match", () 
       }
     },
   );
-  return fc.assert(property, { seed: 1, numRuns: 300 });
+  return fc.assert(property, seeded(1, 300));
 });

@@ -7,6 +7,7 @@ import {
   LoadStreamError,
   MAX_LINE_LENGTH,
 } from "../../../shared/protocol/load-stream.ts";
+import { seeded } from "../../support/seeded.ts";
 
 const key = "HTTPScaledObject/store/shop";
 const hello = '{"type":"hello","version":1}\n';
@@ -74,7 +75,7 @@ describe("the load stream", () => {
         const counts = decoded.filter((message) => message.type === "sample");
         return counts.every(({ arrivals, busyMs, open }) => Math.min(arrivals, busyMs, open) >= 0);
       }),
-      { seed: 1, numRuns: 2000 },
+      seeded(1, 2000),
     );
   });
 });
