@@ -39,5 +39,5 @@ export function splittingRelay(port: number, lengths: () => number[]) {
 /** Most cases take a few turns of the event loop, so this looks after each before it falls back on a timer. */
 export async function progress(condition: () => unknown, awaited: string) {
   for (let turn = 0; turn < 300 && !condition(); turn++) await nextTurn();
-  await until(condition, 30_000).catch(() => assert.fail(`no progress: still waiting for ${awaited}`));
+  await until(condition).catch(() => assert.fail(`no progress: still waiting for ${awaited}`));
 }

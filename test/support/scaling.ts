@@ -54,9 +54,7 @@ export async function countsWritten(
 
 /** Waits for just these counts, since a write shows in the cluster a moment before it does in the audit log. */
 export async function expectCounts(sandbox: Sandbox, mark: Mark, app: App, counts: number[]): Promise<void> {
-  await waitFor(async () => expect(await countsWritten(sandbox, mark, app)).toEqual(counts), {
-    timeoutMs: 10_000,
-  });
+  await waitFor(async () => expect(await countsWritten(sandbox, mark, app)).toEqual(counts));
 }
 
 export function scaledObjectOf(sandbox: Sandbox, { namespace, name }: App): Promise<any> {

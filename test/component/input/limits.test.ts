@@ -26,11 +26,8 @@ async function run(name: string): Promise<TrialReport[]> {
 
 test("every limit admits what is within it and refuses what is beyond, under caps on memory and time", async () => {
   const trials: TrialReport[] = [];
-  const inTurn = async (...names: string[]) => {
-    for (const name of names) trials.push(...(await run(name)));
-  };
-  // The controller's trial only waits.
-  await Promise.all([inTurn("controller"), inTurn("documents", "holding", "mirroring", "scaler")]);
+  for (const name of ["controller", "documents", "holding", "mirroring", "scaler"])
+    trials.push(...(await run(name)));
   expect(
     trials.filter(({ cpuSeconds, residentMiB }) => cpuSeconds > CPU_SECONDS || residentMiB > RESIDENT_MIB),
   ).toEqual([]);

@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { Agent } from "node:http";
 import { text } from "node:stream/consumers";
-import { afterEach, describe, expect, test } from "@jest/globals";
+import { afterEach, describe, expect, jest, test } from "@jest/globals";
 import { httpApp, recordingApp, tcpApp } from "./support/apps.ts";
 import { open, raw, send } from "./support/clients.ts";
+import { stopClock } from "./support/clock.ts";
 import { cleanUp, until } from "./support/lifetime.ts";
 import { type Pod, startRig } from "./support/rig.ts";
 
@@ -373,6 +374,7 @@ describe("limits", () => {
   });
 
   test("slow heads and idle connections are closed, and a slow answer is not", async () => {
+    stopClock();
     let pending: any;
     const app = await httpApp((request, response) =>
       request.url === "/slow" ? (pending = response) : response.end(),
@@ -381,14 +383,15 @@ describe("limits", () => {
     const slowAnswer = send(port, "app.test", { path: "/slow" });
     await until(() => pending);
     const dripping = raw(port, "GET / HTTP/1.1\r\nX: ");
-    const drip = setInterval(() => dripping.write("x"), 50);
-    const closed = await Promise.all([
-      dripping.closed,
-      raw(port).closed,
-      raw(port, lines("GET / HTTP/1.1", "Host: app.test")).closed,
-    ]);
-    clearInterval(drip);
-    expect(closed.map((answer) => answer.slice(9, 12))).toEqual(["408", "", "200"]);
+    const [silent, idle] = [raw(port), raw(port, lines("GET / HTTP/1.1", "Host: app.test"))];
+    const clients = [dripping, silent, idle];
+    await idle.sees("200");
+    await until(() => {
+      dripping.write("x");
+      jest.advanceTimersByTime(50);
+      return clients.every(({ socket }) => socket.closed);
+    });
+    expect(clients.map((client) => client.text.slice(9, 12))).toEqual(["408", "", "200"]);
     pending.end("late");
     expect((await slowAnswer).body).toBe("late");
   });

@@ -2,10 +2,10 @@ import { once } from "node:events";
 import { constants } from "node:http2";
 import { connect, createServer } from "node:net";
 import { text } from "node:stream/consumers";
-import { setTimeout } from "node:timers/promises";
-import { afterEach, describe, expect, test } from "@jest/globals";
+import { afterEach, describe, expect, jest, test } from "@jest/globals";
 import { http2App, httpApp, listen, recordingApp, tcpApp } from "./support/apps.ts";
 import { http2Session, send, sendHttp2 } from "./support/clients.ts";
+import { stopClock } from "./support/clock.ts";
 import { cleanUp, until } from "./support/lifetime.ts";
 import { proxyTo, startRig } from "./support/rig.ts";
 
@@ -64,6 +64,7 @@ describe("an HTTP/2 client and an HTTP/1.1 app", () => {
   });
 
   test("a session that is quiet, or whose client has stopped reading, is not taken for dead", async () => {
+    stopClock();
     const rig = await startRig();
     const responses: any[] = [];
     rig.app("app", [await httpApp((_, response) => responses.push(response))]);
@@ -78,8 +79,11 @@ describe("an HTTP/2 client and an HTTP/1.1 app", () => {
     await until(() => responses.length === 2);
     socket.pause();
     responses[1].end("x".repeat(16 << 20));
-    // A dead session is closed within three checks of half a second.
-    await setTimeout(2500);
+    // A dead session is closed within three checks of half a second. Between checks, a request lets the sockets work.
+    for (let check = 0; check < 40; check++) {
+      await send(rig.port, "none.test");
+      jest.advanceTimersByTime(500);
+    }
     socket.resume();
     responses[0].end("late");
     expect((await Promise.all(answers)).map(({ body }) => body.length)).toEqual([4, 16 << 20]);

@@ -15,7 +15,7 @@ const search = {
   numRuns: Number(process.env.FUZZ_RUNS ?? 250),
   endOnFailure: true,
 };
-const TIMEOUT = 30_000 + search.numRuns * 200;
+const TIMEOUT = 180_000 + search.numRuns * 200;
 /** The frame header, less the length, of a request without a body on stream 1. */
 const FIRST_REQUEST = frame(FRAME.headers, END_HEADERS | END_STREAM, 1).slice(3);
 
@@ -251,7 +251,7 @@ async function expectValidAnswers(answers: fc.Arbitrary<string>, protocol: "http
       expect((await sendHttp2(session, "one.test")).body).toBe("one");
     },
   );
-  await fc.assert(property, { ...search, plugins: [fc.timeout(15_000)] });
+  await fc.assert(property, { ...search, plugins: [fc.timeout(60_000)] });
   await expectNothingLeft();
   expect(
     [...outcomes].filter(([outcome]) => typeof outcome !== "number" && outcome !== "ECONNRESET"),

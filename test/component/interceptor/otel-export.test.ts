@@ -8,6 +8,7 @@ import { issueCertificate } from "../../support/certificates.ts";
 import { closedPort, httpApp, recordingApp } from "./support/apps.ts";
 import { scratchDirectory } from "./support/certificates.ts";
 import { send } from "./support/clients.ts";
+import { stopClock } from "./support/clock.ts";
 import { startExportingRig } from "./support/exporting-rig.ts";
 import { cleanUp, onCleanup, until } from "./support/lifetime.ts";
 import { grpcReceiver, httpReceiver, SPAN_KIND } from "./support/otlp-receiver.ts";
@@ -168,11 +169,20 @@ describe("a failing collector", () => {
 
   test("that is down is named in the log", async () => {
     const { host, port } = await closedPort();
-    const { exportLogs } = await exportOneRequest({
+    stopClock();
+    const { exportLogs, ...rig } = await startExportingRig({
       OTEL_TRACES_EXPORTER: "otlp",
       OTEL_EXPORTER_OTLP_ENDPOINT: `http://user:s3cret@${host}:${port}`,
-      // Too short for the exporter to try again.
-      OTEL_EXPORTER_OTLP_TIMEOUT: "500",
+      OTEL_EXPORTER_OTLP_TIMEOUT: "3600000",
+      OTEL_BSP_EXPORT_TIMEOUT: "3600000",
+    });
+    await send(rig.port, "none.test");
+    let stopped = false;
+    void rig.shutdown().then(() => (stopped = true));
+    // The exporter tries several times before it gives up.
+    await until(() => {
+      jest.advanceTimersByTime(500);
+      return stopped;
     });
     expect(exportLogs).toContainEqual(
       expect.objectContaining({ detail: `connect ECONNREFUSED ${host}:${port}` }),

@@ -199,7 +199,7 @@ test.concurrent.each(MISTAKES)(
   "%s is reported with its remedy, without a hot loop or the password",
   withRig(async (rig, _name: string, report: RegExp, setUp: Setup) => {
     const { queue, seen } = rig.controller(...(await setUp(rig)));
-    await waitFor(() => expect(queue.problem?.message).toMatch(report), { timeoutMs: 30_000 });
+    await waitFor(() => expect(queue.problem?.message).toMatch(report));
     await waitFor(() => seen.attempts.length >= 4);
     // The three pauses are at least 100, 200 and 400 ms.
     expect(seen.attempts[3]! - seen.attempts[0]!).toBeGreaterThan(650);

@@ -89,12 +89,8 @@ describe.each([
     withRig(async (rig) => {
       const { connect } = await watched(rig);
       const [misnamed, refused] = [connect({ name: "mian" }), connect({ password: "s3cret-but-wrong" })];
-      await waitFor(() => expect(misnamed.queue.problem?.message).toContain("redis.sentinel.master"), {
-        timeoutMs: 30_000,
-      });
-      await waitFor(() => expect(refused.queue.problem?.message).toMatch(/WRONGPASS.*sentinel-password/), {
-        timeoutMs: 30_000,
-      });
+      await waitFor(() => expect(misnamed.queue.problem?.message).toContain("redis.sentinel.master"));
+      await waitFor(() => expect(refused.queue.problem?.message).toMatch(/WRONGPASS.*sentinel-password/));
       expect(refused.seen.log).not.toContain("s3cret");
     }),
   );
@@ -138,12 +134,8 @@ describe.each([
         { ...secretOf(rig), password: "s3cret-but-wrong" },
       );
       const unaware = rig.controller({ ...values, url: other.url }, secretOf(rig));
-      await waitFor(() => expect(refused.queue.problem?.message).toContain("WRONGPASS"), {
-        timeoutMs: 30_000,
-      });
-      await waitFor(() => expect(unaware.queue.problem?.message).toMatch(/MOVED.*redis.cluster.nodes/), {
-        timeoutMs: 30_000,
-      });
+      await waitFor(() => expect(refused.queue.problem?.message).toContain("WRONGPASS"));
+      await waitFor(() => expect(unaware.queue.problem?.message).toMatch(/MOVED.*redis.cluster.nodes/));
       expect(refused.seen.log).not.toContain("s3cret");
 
       await home.stop();

@@ -100,14 +100,14 @@ describe("native scaling of real pods", () => {
     "an InterceptorRoute scales on its rate, which falls steadily when traffic stops dead",
     async () => {
       const app = await appWith(
-        { scalingMetric: { requestRate: { targetValue: 2, window: "8s", granularity: "1s" } } },
+        { scalingMetric: { requestRate: { targetValue: 2, window: "16s", granularity: "1s" } } },
         {
           name: "rate",
           kind: "InterceptorRoute",
           annotations: {
             "shardgate.dev/scale-target": "rate",
             "shardgate.dev/max-replicas": "2",
-            "shardgate.dev/scaledown-period": "12s",
+            "shardgate.dev/scaledown-period": "20s",
           },
         },
       );
@@ -118,9 +118,10 @@ describe("native scaling of real pods", () => {
           metric: "rate",
           window: "stable",
         });
-      const load = app.load({ concurrency: 1, intervalMs: 100 });
+      // Several clients keep the rate above the target even when answers are slow.
+      const load = app.load({ concurrency: 5, intervalMs: 500 });
       await reaches(app, 2);
-      await load.more(60);
+      await load.more(100);
       expect((await load.stop()).failures).toEqual([]);
 
       const rates: number[] = [];

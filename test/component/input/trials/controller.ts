@@ -1,6 +1,7 @@
 /** What the controller writes, and how long it works on one key. */
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { mock } from "node:test";
 import { pino } from "pino";
 import { redisSettings } from "../../../../shared/config/redis.ts";
 import { shorten } from "../../../../shared/kube/conditions.ts";
@@ -18,6 +19,9 @@ await trial("Message of a condition or Event", () => {
 await trial("One reconcile", async () => {
   const redis = await startRedis();
   const ends: string[] = [];
+  // The lock and BullMQ need real time to talk to Redis, so the trial runs only the timer of 60 s early.
+  const timers = mock.method(globalThis, "setTimeout").mock;
+  const deadline = () => timers.calls.find(({ arguments: [, ms] }) => ms === 60_000)?.arguments[0] ?? false;
   const queue = new WorkQueue({
     shard: "a",
     concurrency: 1,
@@ -36,7 +40,10 @@ await trial("One reconcile", async () => {
   try {
     await waitFor(() => queue.connected);
     queue.add("HTTPScaledObject/store/shop");
-    await waitFor(() => assert.deepEqual(ends, ["ran past its deadline", "done"]), { timeoutMs: 120_000 });
+    const expire = await waitFor(deadline);
+    assert.deepEqual(ends, []);
+    expire();
+    await waitFor(() => assert.deepEqual(ends, ["ran past its deadline", "done"]));
   } finally {
     stop.abort();
     await running;

@@ -13,7 +13,8 @@ export async function cleanUp() {
   for (const cleanup of cleanups.splice(0).reverse()) await cleanup();
 }
 
-export async function until(condition: () => unknown, timeoutMs = 15_000) {
+/** The timeout only ends a test that has failed, so it is far beyond what a busy machine needs. */
+export async function until(condition: () => unknown, timeoutMs = 60_000) {
   const deadline = performance.now() + timeoutMs;
   while (!(await condition())) {
     if (performance.now() > deadline) throw new Error(`still false: ${condition.toString()}`);
