@@ -1,26 +1,26 @@
 import { ADMIN_PORT, MIRROR_PORT, PROXY_PORT, TLS_PORT } from "../../shared/api/names.ts";
 import type { InterceptorSettings } from "../../shared/config/interceptor.ts";
+import { watchShard } from "../../shared/ownership/shard-informers.ts";
 import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
+import { repeat, untilAborted } from "../../shared/runtime/clock.ts";
 import { type Logger, messageOf } from "../../shared/runtime/log.ts";
 import type { ServiceContext } from "../../shared/service/run-service.ts";
-import { repeat, untilAborted } from "../../shared/runtime/clock.ts";
-import { watchShard } from "../../shared/ownership/shard-informers.ts";
 import { adminRoutes } from "./admin.ts";
 import { watchReferences } from "./control/informers.ts";
 import { syncRoutes } from "./control/sync-routes.ts";
 import { Certificates } from "./downstream/certificates.ts";
-import { ProxyServer } from "./server.ts";
 import { checkParserBinding } from "./http/llhttp-check.ts";
-import { LoadReporter } from "./stats/load-reporter.ts";
-import { DEFAULT_CONTAINER_LIMIT } from "./memory/sizes.ts";
 import { runScavenger } from "./memory/scavenger.ts";
+import { DEFAULT_CONTAINER_LIMIT } from "./memory/sizes.ts";
 import { interceptorMetrics } from "./metrics.ts";
+import { ProxyServer } from "./server.ts";
+import { LoadReporter } from "./stats/load-reporter.ts";
 import { startOpenTelemetry } from "./telemetry/start-opentelemetry.ts";
 import { Telemetry } from "./telemetry/telemetry.ts";
 
-/** Mounted Secrets change by a swap of symbolic links, which file watches miss. */
+/** TLS files are polled, because Kubernetes updates a mounted Secret by a symlink swap that file watches miss. */
 const RELOAD_INTERVAL_MS = 2000;
-/** The chart's grace period leaves 5 s after the drain. */
+/** The last export must fit in the 5 s that the chart's grace period leaves after the drain. */
 const LAST_EXPORT_TIMEOUT_MS = 3000;
 
 export async function run(context: ServiceContext): Promise<void> {
@@ -44,7 +44,7 @@ export async function run(context: ServiceContext): Promise<void> {
     certificates,
     drainPeriod: config.handover.drainPeriod,
     mirrorPort: MIRROR_PORT,
-    // The chart has Kubernetes fill this in, in bytes.
+    // The chart sets this variable to the container's limit, in bytes.
     memoryLimit: Number(process.env.MEMORY_LIMIT) || DEFAULT_CONTAINER_LIMIT,
   });
   void runScavenger(server.memory, log, drained.signal);
@@ -58,7 +58,7 @@ export async function run(context: ServiceContext): Promise<void> {
   await serveAdmin(ADMIN_PORT, admin, log, closed.signal);
   await keepTlsFilesLoaded(server, certificates, log, drained.signal);
 
-  // Listening any sooner would answer 404 for routes that exist.
+  // The ports open only after the caches have synced. Until then, routes that exist would get 404.
   const synced = Promise.all([shard, ...Object.values(stores)].map((watch) => watch.waitForCacheSync()));
   await Promise.race([synced, untilAborted(stopping)]);
   if (!stopping.aborted) {
@@ -74,7 +74,7 @@ export async function run(context: ServiceContext): Promise<void> {
   }
   drained.abort();
   await openTelemetry?.shutdown(AbortSignal.timeout(LAST_EXPORT_TIMEOUT_MS));
-  // The goodbye to the scalers is written, and has to leave before their connections close.
+  // The load stream's `bye` has been written, and must be sent before the scalers' connections close.
   await new Promise(setImmediate);
   closed.abort();
 }
@@ -92,7 +92,7 @@ async function shutDown(
     log.warn("requests were cut off; interceptor.shutdown.drainTimeout gives them longer");
 }
 
-/** Files that are unusable at the start stop it. Later, the last good ones stay in use. */
+/** Throws if a TLS file is unusable at the start. After that, a bad file is logged and the last good one is kept. */
 async function keepTlsFilesLoaded(
   { dialer }: ProxyServer,
   certificates: Certificates | undefined,

@@ -1,10 +1,10 @@
-/** A request as routing sees it. What goes to the app stays as the client sent it. */
+/** The parts of a request that routing compares. The app still gets the request as the client sent it. */
 export interface Location {
   /** Lower case, without port or final dot. */
   readonly host: string;
   /** Without the query. */
   readonly path: string;
-  /** Header names and values in turn. */
+  /** Alternating header names and values. */
   readonly fields: readonly string[];
 }
 
@@ -28,7 +28,7 @@ export function locate({
   };
 }
 
-/** `%61` and `a` are one segment. Decoding comes after splitting, so `%2F` separates nothing. */
+/** Decodes a path segment, so that `%61` equals `a`. Paths are split first, so `%2F` does not separate segments. */
 export function decodeSegment(segment: string): string {
   if (!segment.includes("%")) return segment;
   return segment.replace(/%([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)));

@@ -11,13 +11,13 @@ interface Entry<Value> {
 /** One path prefix of one host. */
 interface Node<Value> {
   children?: Map<string, Node<Value>> | undefined;
-  /** The matches without headers. Several only if their paths differ in percent-encoding. */
+  /** The matches without headers. There are several only if their paths differ in percent-encoding. */
   plain?: Entry<Value>[] | undefined;
-  /** The others, each under one header that a request must have, so that a lookup visits only likely ones. */
+  /** The matches with headers, each indexed by one header that it requires, so that a lookup skips most of them. */
   byHeader?: Map<string, Entry<Value>[]> | undefined;
 }
 
-/** Finds the match that takes a request. Neither a lookup nor a change depends on how many there are. */
+/** Finds the match for a request. The cost of a lookup or a change does not depend on the number of matches. */
 export class MatchTable<Value> {
   readonly #hosts = new Map<string, Node<Value>>();
 
@@ -42,7 +42,7 @@ export class MatchTable<Value> {
     return (entry ?? this.#findAt(ANY_HOST, location))?.value;
   }
 
-  /** The longest prefix that has a match whose headers the request has. */
+  /** Finds the match with the longest path prefix, among those whose headers the request has. */
   #findAt(host: string, { path, fields }: Location): Entry<Value> | undefined {
     let found: Entry<Value> | undefined;
     let start = 0;
@@ -65,7 +65,7 @@ function bestAt<Value>(
 ): Entry<Value> | undefined {
   let best = plain?.[0];
   if (byHeader === undefined) return best;
-  // A request that repeats a field must not make us go through its matches again each time.
+  // Each list is searched once, however often the request repeats a field.
   const tried = new Set<Entry<Value>[]>();
   for (let i = 0; i < fields.length; i += 2) {
     const name = fields[i]!.toLowerCase();
@@ -86,7 +86,7 @@ function hasHeader(fields: Location["fields"], { name, value }: HeaderMatch): bo
   return false;
 }
 
-/** Most headers, most headers with a value, the oldest. The id makes every replica break a tie alike. */
+/** Sorts by most headers, then most headers with a value, then age. The id makes all replicas break a tie alike. */
 function byPrecedence<Value>(a: Entry<Value>, b: Entry<Value>): number {
   const valued = ({ match }: Entry<Value>): number =>
     match.headers.filter(({ value }) => value !== undefined).length;
@@ -98,7 +98,7 @@ function byPrecedence<Value>(a: Entry<Value>, b: Entry<Value>): number {
   );
 }
 
-/** Replaces the list that holds `match` by what `change` makes of the other entries in it. */
+/** Replaces the list that `match` belongs in by what `change` makes of its other entries. */
 function edit<Value>(
   node: Node<Value>,
   match: Match,
@@ -120,7 +120,7 @@ function edit<Value>(
   node.byHeader = byHeader.size > 0 ? byHeader : undefined;
 }
 
-/** Also removes the nodes that are left empty. */
+/** Removes a match, and the nodes that this leaves empty. */
 function remove<Value>(nodes: Map<string, Node<Value>>, [key = "", ...below]: string[], match: Match): void {
   const node = nodes.get(key);
   if (node === undefined) return;

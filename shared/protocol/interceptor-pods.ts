@@ -16,7 +16,7 @@ export function watchInterceptors(
   return watchEndpointSlices(context, [context.namespace], componentName(context.shard, "interceptor"));
 }
 
-/** A shard's interceptor pods, unready and terminating ones included. */
+/** Lists a shard's interceptor pods, including unready and terminating ones. */
 export function interceptorPods(slices: Store<EndpointSlice>): InterceptorPod[] {
   const all = slices.values().toArray();
   // A dual-stack Service lists each pod once per family.

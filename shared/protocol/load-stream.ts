@@ -34,7 +34,7 @@ const schemas = {
     /** The time since a request was last open. */
     idleMs: amount,
   }),
-  /** Ends each round of samples, even an empty one, which is how idleness differs from silence. */
+  /** Ends each round of samples, even an empty one, so that a scaler can tell idle routes from a silent interceptor. */
   tick: z.object({ type: z.literal("tick") }),
   /** The interceptor has finished its last request and is exiting. */
   bye: z.object({ type: z.literal("bye") }),

@@ -69,7 +69,7 @@ const http1Request = fc.record({
 
 const surroundings = {
   appSpeaksHttp2: mostly(false, true),
-  /** The app gets its pod after this many turns of the event loop. */
+  /** The app gets its pod after this many iterations of the event loop. */
   coldFor: mostly(0, 3, 30),
   pieces,
 };
@@ -82,7 +82,7 @@ export const http1Case = fc
       .record({
         bytes: fc.oneof(whole, damaged(whole)),
         whole,
-        /** Turns of the event loop between pieces. With many, answers come back meanwhile. */
+        /** Iterations of the event loop between pieces. With many, answers come back meanwhile. */
         pause: fc.constantFrom(1, 1, 8),
         leavesAfter: mostly(Infinity, 20, 90, 300),
       })

@@ -6,13 +6,13 @@ import { connect } from "node:net";
 import { Duplex } from "node:stream";
 import { answerTo, readRequest, type Received } from "./apps.ts";
 import type { Http1Case } from "./cases.ts";
-import { agrees, type Outcome, type Stage } from "./stage.ts";
-import { progress, turns, writeInPieces } from "./wire.ts";
+import { agrees, type Outcome, type Harness } from "./harness.ts";
+import { progress, yieldTimes, writeInPieces } from "./wire.ts";
 
 type Sent = Received & { headEnd: number };
 type Response = Outcome & { last: boolean };
 
-export async function tryHttp1(stage: Stage, scenario: Http1Case) {
+export async function tryHttp1(harness: Harness, scenario: Http1Case) {
   const bytes = scenario.bytes.slice(0, scenario.leavesAfter);
   const leaves = bytes !== scenario.bytes;
   // These first bytes would make it an HTTP/2 connection.
@@ -20,8 +20,8 @@ export async function tryHttp1(stage: Stage, scenario: Http1Case) {
   const { requests, invalid } = await askNode(bytes);
   const whole = requests.filter(({ complete }) => complete).length;
 
-  stage.begin(scenario.answers, scenario);
-  const socket = connect({ port: stage.port, host: "127.0.0.1", noDelay: true });
+  harness.begin(scenario.answers, scenario);
+  const socket = connect({ port: harness.port, host: "127.0.0.1", noDelay: true });
   let [text, reset] = ["", false];
   socket.on("data", (data) => (text += data.toString("latin1"))).on("error", () => (reset = true));
   await once(socket, "connect");
@@ -42,7 +42,7 @@ export async function tryHttp1(stage: Stage, scenario: Http1Case) {
   }
   const closedByProxy = socket.closed;
   socket.destroy();
-  const counted = await stage.end();
+  const counted = await harness.end();
 
   const responses = parseResponses(text, requests);
   assert(responses.length <= requests.length + 1, "more answers than requests");
@@ -50,29 +50,30 @@ export async function tryHttp1(stage: Stage, scenario: Http1Case) {
     const request = requests[i];
     assert(i === responses.length - 1 || !response.last, "an answer follows the connection's last");
     if (request === undefined) assert(response.status >= 400 && response.last, "an answer to no request");
-    else if (response.status === 101) stage.note("tunnel");
-    else checkResponse(stage, scenario, response, request);
+    else if (response.status === 101) harness.note("tunnel");
+    else checkResponse(harness, scenario, response, request);
   }
-  checkReceived(stage, requests);
+  checkReceived(harness, requests);
 
-  // Something that may have broken the connection off before the client had read everything.
-  const troubled = leaves || !scenario.intact || requests.some((request) => !stage.isAnswered(request));
+  // Whether something may have closed the connection before the client had read everything.
+  const interrupted = leaves || !scenario.intact || requests.some((request) => !harness.isAnswered(request));
   const last = responses.at(-1);
-  if (closedByProxy && !troubled) assert(last?.last && last.complete, "the connection ended without a word");
+  if (closedByProxy && !interrupted)
+    assert(last?.last && last.complete, "the connection ended without a word");
   assert(counted >= responses.length, "an answer was not counted");
   assert(counted <= requests.length + 1, "a request was counted twice");
-  if (closedByProxy && !reset && !troubled)
+  if (closedByProxy && !reset && !interrupted)
     assert.equal(counted, responses.length, "a request was counted twice");
 }
 
-function checkResponse(stage: Stage, scenario: Http1Case, response: Response, request: Sent) {
+function checkResponse(harness: Harness, scenario: Http1Case, response: Response, request: Sent) {
   const offersTunnel = /Upgrade: websocket\r\n\r\n$|Upgrade: websocket\r\nContent-Length: 0\r\n\r\n$/.test(
     scenario.bytes.slice(0, request.headEnd),
   );
-  stage.checkOutcome(response, request);
+  harness.checkOutcome(response, request);
   // An app that has closed a connection unannounced can fail the next request too.
-  const calm = scenario.answers.every(({ fault }) => fault !== "damaged");
-  if (!scenario.intact || !calm || !stage.isAnswered(request)) return;
+  const undamaged = scenario.answers.every(({ fault }) => fault !== "damaged");
+  if (!scenario.intact || !undamaged || !harness.isAnswered(request)) return;
   if (response.app === undefined) {
     const allowed = offersTunnel && scenario.appSpeaksHttp2 ? [404, 502] : [404];
     assert(allowed.includes(response.status), `a good request got ${response.status}`);
@@ -90,9 +91,9 @@ function checkResponse(stage: Stage, scenario: Http1Case, response: Response, re
 }
 
 /** The app gets nothing but requests that Node's server read too, and one with a body only once. */
-function checkReceived(stage: Stage, requests: Sent[]) {
+function checkReceived(harness: Harness, requests: Sent[]) {
   const taken = new Set<Sent>();
-  for (const got of stage.script.received) {
+  for (const got of harness.script.received) {
     const sent = requests.find((sent) => !taken.has(sent) && agrees(got, sent));
     assert(sent, `the app got a request that was not sent: ${JSON.stringify(got).slice(0, 300)}`);
     if (got.complete && (got.method === "POST" || got.body !== "")) taken.add(sent);
@@ -117,10 +118,10 @@ async function askNode(bytes: string) {
     offset += piece.length;
     if (!invalid && !socket.destroyed) socket.emit("data", Buffer.from(piece, "latin1"));
     // Let a whole request be read to its end, before what follows can make the server drop it.
-    if (current?.complete) await turns(1).then(() => (current = undefined));
+    if (current?.complete) await yieldTimes(1).then(() => (current = undefined));
     if (socket.isPaused()) await progress(() => !socket.isPaused(), "Node's server to read on");
   }
-  await turns(2);
+  await yieldTimes(2);
   socket.destroy();
   return { requests, invalid };
 }

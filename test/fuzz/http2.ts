@@ -3,13 +3,13 @@ import assert from "node:assert/strict";
 import { type ClientHttp2Session, connect } from "node:http2";
 import { answerTo, type Received } from "./apps.ts";
 import type { Http2Case } from "./cases.ts";
-import { agrees, type Outcome, type Stage } from "./stage.ts";
-import { progress, turns } from "./wire.ts";
+import { agrees, type Outcome, type Harness } from "./harness.ts";
+import { progress, yieldTimes } from "./wire.ts";
 
-export async function tryHttp2(stage: Stage, scenario: Http2Case) {
+export async function tryHttp2(harness: Harness, scenario: Http2Case) {
   const answers = scenario.streams.map(({ request }) => request.answer);
-  stage.begin(answers, scenario);
-  const session = connect(`http://127.0.0.1:${stage.relay.port}`).on("error", () => {});
+  harness.begin(answers, scenario);
+  const session = connect(`http://127.0.0.1:${harness.relay.port}`).on("error", () => {});
   const calls = scenario.streams.map((stream, id) => call(session, stream, id));
   let survived = false;
   try {
@@ -18,24 +18,24 @@ export async function tryHttp2(stage: Stage, scenario: Http2Case) {
   } finally {
     session.destroy();
   }
-  const counted = await stage.end();
+  const counted = await harness.end();
 
   assert(survived, "one stream ended the connection that others share");
-  const calm = answers.every(({ fault }) => fault !== "damaged");
+  const undamaged = answers.every(({ fault }) => fault !== "damaged");
   // A GOAWAY refuses the streams behind it, and one that has sent a large body cannot go again.
   const goAways = scenario.appSpeaksHttp2 && answers.some(({ fault }) => fault === "goes away");
   const crowded = goAways && (calls.length > 3 || calls.some(({ sent }) => sent.body.length > 1000));
   for (const { sent, outcome, cancelled, host } of calls) {
     if (cancelled) continue;
-    if (outcome !== undefined) stage.checkOutcome(outcome, sent);
+    if (outcome !== undefined) harness.checkOutcome(outcome, sent);
     if (host !== "app.test") assert.equal(outcome?.status, 404);
-    else if (calm && !crowded && stage.isAnswered(sent)) {
+    else if (undamaged && !crowded && harness.isAnswered(sent)) {
       assert(outcome?.complete && outcome.app !== undefined, `a good request got ${JSON.stringify(outcome)}`);
       const hasTrailers = outcome.body !== "" && answerTo(sent, answers).framing === "trailers";
       if (outcome.body !== "") assert.equal(outcome.trailer, hasTrailers ? "7" : undefined);
     }
   }
-  for (const got of stage.script.received) {
+  for (const got of harness.script.received) {
     const { sent } = calls[Number(got.fields["x-id"])]!;
     assert(
       agrees(got, sent),
@@ -89,7 +89,7 @@ function call(
     stream.on("end", () => (outcome.complete = !stream.rstCode));
   });
   if (cancelsAfter < Infinity) {
-    void turns(cancelsAfter).then(() => {
+    void yieldTimes(cancelsAfter).then(() => {
       result.cancelled = !result.closed;
       cancel.abort();
     });

@@ -7,7 +7,7 @@ import { cleanUp } from "../component/interceptor/support/lifetime.ts";
 import { http1Case, http2Case } from "./cases.ts";
 import { tryHttp1 } from "./http1.ts";
 import { tryHttp2 } from "./http2.ts";
-import { openStage, type Stage } from "./stage.ts";
+import { startHarness, type Harness } from "./harness.ts";
 
 /** Each seed makes this many connections of each protocol. */
 const CASES = { http1: 200, http2: 50 };
@@ -43,11 +43,11 @@ async function search<T>(
   seed: number,
   numRuns: number,
   cases: fc.Arbitrary<T>,
-  run: (stage: Stage, one: T) => Promise<void>,
+  run: (harness: Harness, one: T) => Promise<void>,
 ) {
-  const stage = await openStage(seen);
+  const harness = await startHarness(seen);
   for (const one of await fc.sample(fc.noBias(cases), { seed, numRuns })) {
-    await run(stage, one).catch((error) => {
+    await run(harness, one).catch((error) => {
       const short = (_: string, value: unknown) =>
         typeof value === "string" ? value.replace(/\d{1000,}/g, "…") : value;
       console.error(error, `\nin ${JSON.stringify(one, short)}\nTo repeat: npm run fuzz -- --seed ${seed}`);

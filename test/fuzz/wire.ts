@@ -1,22 +1,22 @@
 /** Sending bytes so that the proxy reads them in the chosen pieces. */
 import assert from "node:assert/strict";
 import { connect, createServer, type Socket } from "node:net";
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate as immediate } from "node:timers/promises";
 import { listen } from "../component/interceptor/support/apps.ts";
 import { until } from "../component/interceptor/support/lifetime.ts";
 
 /** After this many small pieces, the middle of a large body goes as one. */
 const MAX_PIECES = 400;
 
-export async function turns(count: number) {
-  for (let i = 0; i < count; i++) await nextTurn();
+export async function yieldTimes(count: number) {
+  for (let i = 0; i < count; i++) await immediate();
 }
 
 export async function writeInPieces(socket: Socket, bytes: string, lengths: number[], pause = 1) {
   for (let at = 0, i = 0; at < bytes.length && socket.writable; i++) {
     const length = i === MAX_PIECES ? Math.max(1, bytes.length - at - 100) : lengths[i % lengths.length]!;
     socket.write(bytes.slice(at, (at += length)), "latin1");
-    if (at < bytes.length) await turns(pause);
+    if (at < bytes.length) await yieldTimes(pause);
   }
 }
 
@@ -36,8 +36,8 @@ export function splittingRelay(port: number, lengths: () => number[]) {
   );
 }
 
-/** Most cases take a few turns of the event loop, so this looks after each before it falls back on a timer. */
+/** Waits for a condition. Most are met within a few iterations of the event loop, so it polls on a timer only later. */
 export async function progress(condition: () => unknown, awaited: string) {
-  for (let turn = 0; turn < 300 && !condition(); turn++) await nextTurn();
+  for (let i = 0; i < 300 && !condition(); i++) await immediate();
   await until(condition).catch(() => assert.fail(`no progress: still waiting for ${awaited}`));
 }

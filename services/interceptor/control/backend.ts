@@ -4,7 +4,7 @@ import type { BackendTarget, Resolution } from "./resolve.ts";
 
 export interface BackendOwner {
   readonly hasHeld: boolean;
-  /** What `pick` or `ready` gives may have changed. */
+  /** Called when the result of `pick` or `ready` may have changed. */
   onBackendChange(): void;
 }
 
@@ -13,7 +13,7 @@ export class Backend implements EndpointOwner {
   readonly target: BackendTarget;
   readonly owner: BackendOwner;
   http2 = false;
-  /** The Host that the app gets, if not the client's. */
+  /** The Host to send to the app. Undefined keeps the client's. */
   host: string | undefined;
   problem: string | undefined;
   readonly #dialer: Dialer;
@@ -27,7 +27,7 @@ export class Backend implements EndpointOwner {
     this.owner = owner;
   }
 
-  /** Whether Kubernetes calls any pod ready, be it reachable or not. */
+  /** Whether Kubernetes reports any pod as ready, even one that refuses connections. */
   get ready(): boolean {
     return this.#endpoints.size > 0;
   }
@@ -36,7 +36,7 @@ export class Backend implements EndpointOwner {
     return this.owner.hasHeld;
   }
 
-  /** The less busy of two reachable endpoints. It is `avoid` only if there is no other. */
+  /** Picks the less busy of two random reachable endpoints. It picks `avoid` only if there is no other. */
   pick(avoid?: Endpoint): Endpoint | undefined {
     for (const endpoint of this.#unreachable) endpoint.probe();
     let candidates = this.#reachable;
@@ -50,7 +50,7 @@ export class Backend implements EndpointOwner {
     return second.inFlight < first.inFlight ? second : first;
   }
 
-  /** Endpoints that stay keep their connections. */
+  /** Replaces the endpoints. Those that remain keep their connections. */
   update({ addresses, http2, host, problem }: Resolution): void {
     const previous = this.#endpoints;
     this.#endpoints = new Map();

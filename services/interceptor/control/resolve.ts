@@ -11,7 +11,7 @@ import type { Address } from "../http/message.ts";
 
 export interface BackendTarget extends ServiceTarget {
   readonly namespace: string;
-  /** Only a fallback may be an ExternalName Service: nothing says whether one is ready. */
+  /** Only a fallback may be an ExternalName Service, because such a Service has no readiness to wait for. */
   readonly role: "primary" | "fallback";
 }
 
@@ -19,9 +19,9 @@ export interface Resolution {
   /** Where requests can go now. Empty while no pod is ready. */
   readonly addresses: readonly Address[];
   readonly http2: boolean;
-  /** The Host that the app gets, if not the client's. */
+  /** The Host to send to the app. Undefined keeps the client's. */
   readonly host?: string | undefined;
-  /** Why waiting for a pod would not help. */
+  /** A misconfiguration that waiting for a pod would not mend. */
   readonly problem?: string;
 }
 
@@ -40,7 +40,7 @@ export function resolveBackend(
 ): Resolution {
   const name = serviceName(target);
   if (service === undefined) {
-    // Manifests are applied in any order, so a numbered port is worth waiting for.
+    // The Service may be applied after the route object, so a request for a numbered port waits for it.
     return typeof target.port === "number" ? NOWHERE : { ...NOWHERE, problem: `there is no Service ${name}` };
   }
   const { type, clusterIP = "None", externalName } = service.spec;

@@ -1,26 +1,26 @@
 import type { RouteObject, ServiceTarget, StaticRoute } from "../../../shared/api/route-object.ts";
+import type { Location } from "../../../shared/model/location.ts";
+import { MatchTable } from "../../../shared/model/match-table.ts";
 import type { RouteLoad } from "../stats/route-load.ts";
 import type { RouteStats } from "../stats/route-stats.ts";
 import type { Backend, BackendOwner } from "./backend.ts";
 import type { Backends } from "./backends.ts";
-import type { Location } from "../../../shared/model/location.ts";
-import { MatchTable } from "../../../shared/model/match-table.ts";
 
 export interface HeldRequest {
   /** Dispatches the request again. It stays held if there is still no pod for it. */
   retry(): void;
 }
 
-/** A route object while this interceptor serves it. It outlives edits, and so do the requests that it holds. */
+/** A route object that this interceptor serves. The Route and its held requests survive edits of the object. */
 export class Route implements BackendOwner {
   object: RouteObject;
   removed = false;
   readonly load: RouteLoad;
   readonly stats: RouteStats;
-  /** In order of arrival. */
+  /** The queue of held requests, in order of arrival. */
   readonly held = new Set<HeldRequest>();
   readonly #backends: Backends;
-  // Made on first use: most routes of a large shard are asleep.
+  // These are created on first use, because most routes of a large shard are asleep.
   #primary: Backend | undefined;
   #fallback: Backend | undefined;
   #staticRoutes: { route: StaticRoute; table: MatchTable<true> }[] | undefined;
@@ -68,7 +68,7 @@ export class Route implements BackendOwner {
     this.onBackendChange();
   }
 
-  /** Requests that have reached the app finish. Held ones are refused. */
+  /** Refuses the held requests. Requests that have reached the app finish. */
   remove(): void {
     this.removed = true;
     this.#primary = this.#keep(this.#primary, undefined);
@@ -77,7 +77,7 @@ export class Route implements BackendOwner {
   }
 
   onBackendChange(): void {
-    // Answering one request can bring the next on its connection here, so go through a copy.
+    // Answering one request can add the next one on its connection to the queue, so iterate over a copy.
     for (const request of Array.from(this.held)) if (this.held.has(request)) request.retry();
   }
 

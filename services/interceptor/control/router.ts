@@ -1,15 +1,15 @@
 import type { Match } from "../../../shared/api/match.ts";
 import { type Key, makeKey } from "../../../shared/api/meta.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
+import type { Location } from "../../../shared/model/location.ts";
+import { MatchTable } from "../../../shared/model/match-table.ts";
 import type { LoadReporter } from "../stats/load-reporter.ts";
 import { RouteStats } from "../stats/route-stats.ts";
 import type { Backends } from "./backends.ts";
-import type { Location } from "../../../shared/model/location.ts";
 import { Route } from "./route.ts";
 import { Split, type SplitPlan } from "./split.ts";
-import { MatchTable } from "../../../shared/model/match-table.ts";
 
-/** A gateway that lags this many drain periods is not lagging: something else sends that traffic. */
+/** A removed split's match is kept for at most this many drain periods. Later traffic is not from a slow gateway. */
 const MAX_LINGER_PERIODS = 10;
 
 interface SplitMatch {
@@ -17,7 +17,7 @@ interface SplitMatch {
   linger?: NodeJS.Timeout;
 }
 
-/** The route objects and splits that this interceptor serves, and which match leads to which. */
+/** Finds the route or split for a request, among those that this interceptor serves. */
 export class Router {
   readonly #backends: Backends;
   readonly #loadReporter: LoadReporter;
@@ -60,32 +60,35 @@ export class Router {
 
   /** Gives a match to a split, or to the route object with this key. */
   assign(match: Match, to: Key | SplitPlan, createdAt: number): void {
-    const splitMatch = this.#splitMatches.get(match.id);
-    clearInterval(splitMatch?.linger);
-    const target = typeof to === "string" ? to : new Split(to, this.#routes, splitMatch?.split);
+    const existing = this.#splitMatches.get(match.id);
+    clearInterval(existing?.linger);
+    const target = typeof to === "string" ? to : new Split(to, this.#routes, existing?.split);
     if (target instanceof Split) this.#splitMatches.set(match.id, { split: target });
     else this.#splitMatches.delete(match.id);
     this.#table.set(match, target, createdAt);
   }
 
-  /** A split's match keeps its backends until it has been idle for a drain period: the gateway goes on weighing for a while. */
+  /**
+   * Removes a match. A split's match stays until it has been idle for a drain period, because the gateway goes on
+   * sending by the old weights for a while.
+   */
   unassign(match: Match): void {
-    const splitMatch = this.#splitMatches.get(match.id);
-    if (splitMatch === undefined) return this.#table.delete(match);
-    splitMatch.split.stopMirroring();
+    const existing = this.#splitMatches.get(match.id);
+    if (existing === undefined) return this.#table.delete(match);
+    existing.split.stopMirroring();
     let periods = 0;
-    let seen = splitMatch.split.picks;
-    splitMatch.linger ??= setInterval(() => {
-      const inUse = splitMatch.split.picks > seen;
-      seen = splitMatch.split.picks;
+    let seen = existing.split.picks;
+    existing.linger ??= setInterval(() => {
+      const inUse = existing.split.picks > seen;
+      seen = existing.split.picks;
       if (inUse && ++periods < MAX_LINGER_PERIODS) return;
-      clearInterval(splitMatch.linger);
+      clearInterval(existing.linger);
       this.#splitMatches.delete(match.id);
       this.#table.delete(match);
     }, this.#drainPeriod).unref();
   }
 
-  /** The metrics have no label for the kind, so objects of one name share their series. */
+  /** Finds the route of the other kind with this name. The two share their stats, as metrics have no label for kind. */
   #sameNamed({ kind, namespace, name }: RouteObject): Route | undefined {
     const other = kind === "InterceptorRoute" ? "HTTPScaledObject" : "InterceptorRoute";
     return this.#routes.get(makeKey(other, namespace, name));

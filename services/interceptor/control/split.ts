@@ -6,25 +6,25 @@ export interface SplitPlan {
   readonly key: Key;
   readonly backends: readonly { readonly key: Key; readonly weight: number; readonly owned: boolean }[];
   readonly mirrors: readonly { readonly key: Key; readonly percent: number; readonly copiedHere: boolean }[];
-  /** Other shards whose mirrors get their copies from us: a proxy Service's name, and its largest percent. */
+  /** The peers that get copies from this shard: the host of each one's proxy Service, and its mirrors' top percent. */
   readonly peers: readonly { readonly host: string; readonly percent: number }[];
-  /** A mirror that had the split's matches as its own: until its HTTPRoute is gone, real requests come for it. */
+  /** A mirror whose own matches are the split's. Real requests arrive for it until its HTTPRoute is deleted. */
   readonly formerlyRouted?: Key | undefined;
 }
 
-/** A number from 0 up to but not including 1. */
+/** Returns a number from 0 up to but not including 1. */
 export type Random = () => number;
 
-/** Picks among a split's members for one match, by chance alone: nothing in a request has a say. */
+/** Picks a split's backend and mirrors for the requests of one match, at random and whatever a request contains. */
 export class Split {
-  /** How many requests it has been asked to place. */
+  /** How many times `pickBackend` was called. */
   picks = 0;
   #plan: SplitPlan;
   readonly #routes: ReadonlyMap<Key, Route>;
-  /** The last backends that this shard had for the match. */
+  /** The backends that this shard last had for the match. They are used if it serves none of the plan's. */
   readonly #former: SplitPlan["backends"];
 
-  /** `previous` had the match until now. */
+  /** `previous` is the Split that this one replaces for the match. */
   constructor(plan: SplitPlan, routes: ReadonlyMap<Key, Route>, previous?: Split) {
     this.#plan = plan;
     this.#routes = routes;
@@ -32,8 +32,8 @@ export class Split {
   }
 
   /**
-   * The gateway has weighed the shards, so the choice is among the backends that this one owns. A request that comes
-   * although they have no weight, or have left the split, is from a gateway that lags, and any still served will do.
+   * Picks by weight among the backends that this shard owns, since the gateway has already weighed the shards. If none
+   * has weight, the request comes from a gateway that is behind, and any backend that is still served takes it.
    */
   pickBackend(random: Random): Route | undefined {
     this.picks++;
@@ -47,19 +47,19 @@ export class Split {
     this.#plan = { ...this.#plan, mirrors: [], peers: [] };
   }
 
-  /** The mirrors of this shard that get a copy of one real request. */
+  /** Picks the mirrors of this shard that get a copy of one real request. */
   pickMirrors(random: Random): Route[] {
     return this.#plan.mirrors.flatMap(({ key, percent, copiedHere }) =>
       copiedHere && random() * 100 < percent ? (this.#routes.get(key) ?? []) : [],
     );
   }
 
-  /** The other shards that get a copy of one real request. */
+  /** Picks the peers that get a copy of one real request. */
   pickPeers(random: Random): string[] {
     return this.#plan.peers.filter(({ percent }) => random() * 100 < percent).map(({ host }) => host);
   }
 
-  /** The mirrors that get a copy sent by another shard or the gateway, which sampled at our largest percent. */
+  /** Picks the mirrors for a copy from a peer or the gateway. The sender has already sampled at the largest percent. */
   pickMirrorsOfCopy(random: Random): Route[] {
     const served = this.#plan.mirrors.filter(({ key }) => this.#routes.has(key));
     const largest = Math.max(...served.map(({ percent }) => percent));

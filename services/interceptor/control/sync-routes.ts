@@ -1,17 +1,17 @@
 import type { Key } from "../../../shared/api/meta.ts";
 import { type MatchCandidate, MatchIndex } from "../../../shared/model/match-index.ts";
-import type { ShardView } from "../../../shared/ownership/shard-view.ts";
 import type { Split } from "../../../shared/model/splits.ts";
 import type { ShardInformers } from "../../../shared/ownership/shard-informers.ts";
+import type { ShardView } from "../../../shared/ownership/shard-view.ts";
 import type { Router } from "./router.ts";
 import type { SplitPlan } from "./split.ts";
 
-/** Keeps the router in step with what the shard serves. Each change touches only its own entries. */
+/** Keeps the router in sync with what the shard serves. A change updates only the entries that it affects. */
 export function syncRoutes(
   router: Router,
   { view, splits, peers }: Pick<ShardInformers, "view" | "splits" | "peers">,
 ): void {
-  // A split is resolved anew at every change that concerns it, and all its matches share the result.
+  // Each change to a split makes a new Split object, so its plan is cached by identity and shared by its matches.
   const plans = new WeakMap<Split, SplitPlan>();
   const planOf = (split: Split): SplitPlan => {
     if (!plans.has(split)) plans.set(split, planSplit(split, view));
@@ -26,7 +26,7 @@ export function syncRoutes(
     else if (now.route !== before?.route) router.setRoute(now.route);
   });
 
-  // Made last, so that it hears of a change last: a match is assigned only to what the router already has.
+  // The index subscribes after the listener above, so the router has a route before a match is assigned to it.
   const index = new MatchIndex(view, splits, peers);
   index.winners().forEach(assign);
   index.onChange((match, winner) => (winner ? assign(winner) : router.unassign(match)));
@@ -36,7 +36,7 @@ function planSplit({ key: splitKey, head, backends, mirrors }: Split, view: Shar
   const owned = (key: Key): boolean => view.served(key)?.owned ?? false;
   const peerPercents = new Map<string, number>();
   const planned = mirrors.map(({ key, percent, shard, byGateway }) => {
-    // While a mirror moves, both of its shards copy for it themselves and all others send to the one that is ready.
+    // During a mirror's handover, both of its shards copy to it locally. Other shards send to the one that is ready.
     const local = owned(key) || shard?.name === view.identity.name;
     if (!local && !byGateway && shard !== undefined) {
       const host = `${shard.proxy.service}.${shard.proxy.namespace}.svc`;

@@ -11,12 +11,12 @@ interface Certificate {
   readonly leaf: X509Certificate;
 }
 
-/** The mounted certificates. One that turns unreadable or invalid keeps serving in its last good form. */
+/** The mounted certificates. If a file becomes unreadable or invalid, its last good version stays in use. */
 export class Certificates {
   readonly #settings: InterceptorSettings["tls"];
   readonly #logger: Logger;
   readonly #problems = new Map<string, string>();
-  /** By path, the default first. */
+  /** The certificates by path. The first one is the default. */
   #loaded = new Map<string, Certificate>();
   #onBase: ((options: SecureContextOptions) => void) | undefined;
 
@@ -29,7 +29,7 @@ export class Certificates {
     return this.#loaded.size;
   }
 
-  /** An exact name wins over a wildcard, and that over the default. */
+  /** Picks the certificate for an SNI name: an exact match, or else a wildcard, or else the default. */
   contextFor(name: string): SecureContext | undefined {
     const find = (wildcards: boolean): Certificate | undefined =>
       this.#loaded.values().find(({ leaf }) => leaf.checkHost(name, { wildcards }) !== undefined);
@@ -37,7 +37,7 @@ export class Certificates {
     return (named ?? this.#default)?.context;
   }
 
-  /** Calls back with what every handshake starts from, now and whenever the certificates change. */
+  /** Calls back with the TLS server's own options, now and whenever the certificates change. */
   onBase(callback: (options: SecureContextOptions) => void): void {
     this.#onBase = callback;
     callback(this.#base);
@@ -49,7 +49,7 @@ export class Certificates {
       const certificate = await this.#load(path);
       if (certificate !== undefined) loaded.set(path, certificate);
     }
-    // An empty directory is far more likely a mount in mid update than a wish to serve nobody.
+    // An empty directory most likely means that the mount is being updated, so the loaded certificates stay.
     if (loaded.size === 0) return;
     if (loaded.size === this.size && loaded.entries().every(([path, one]) => this.#loaded.get(path) === one))
       return;
@@ -60,8 +60,8 @@ export class Certificates {
   }
 
   /**
-   * OpenSSL keeps one certificate for each type of key and picks among them, so a default in the base could be
-   * served in place of a name's own certificate of another type.
+   * The server's own options include the default certificate only if all keys are of one type. OpenSSL keeps one
+   * certificate for each type of key, so it could otherwise serve the default in place of a name's own certificate.
    */
   get #base(): SecureContextOptions {
     const types = new Set(this.#loaded.values().map(({ leaf }) => leaf.publicKey.asymmetricKeyType));

@@ -18,14 +18,14 @@ export interface ConnectionContext extends ListenerContext {
   lastRequestAt: number;
 }
 
-/** Connections keep no timers. The listener sweeps them all, which costs nothing per request. */
+/** Connections have no timers, which would cost time in each request. The listener sweeps them all for timeouts. */
 export interface Connection {
   sweep(now: number, idleTimeout: number): void;
-  /** The listener has closed. */
+  /** Called when the listener has stopped accepting. */
   drain?(): void;
 }
 
-/** How long something has been so, as seen by successive sweeps. */
+/** Measures how long a condition has lasted, from the first sweep that saw it. */
 export class Stopwatch {
   #since: number | undefined;
 

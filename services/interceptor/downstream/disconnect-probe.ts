@@ -2,13 +2,13 @@ import type { Socket } from "node:net";
 import { Stopwatch } from "./connection.ts";
 
 const RESPONSE_START = "HTTP/1.1 ";
-/** When each byte of it may be sent, in seconds of not reading. TCP keep-alive covers the time after. */
+/** After how many seconds of pause each of those bytes may be sent. After the last, TCP keep-alive takes over. */
 const SCHEDULE = [0.5, 2, 5, 10, 20, 40, 80, 160, 320];
 
 /**
- * Notices a client that leaves while we are not reading its upload: its FIN waits behind the unread bytes,
- * perhaps for ever. A closed socket answers any data with a reset, and every response starts with the same
- * nine bytes, so those are sent early, one at a time. A client that is still there cannot tell.
+ * Detects a client that disconnects while its upload is paused. Its FIN waits behind the unread bytes, perhaps for
+ * ever. But a closed socket answers any data with a reset, and every response starts with the same nine bytes, so the
+ * probe sends those early, one at a time. A client that is still connected receives an ordinary response.
  */
 export class DisconnectProbe {
   readonly #stalled = new Stopwatch();
@@ -25,7 +25,7 @@ export class DisconnectProbe {
     this.#stalled.reset();
   }
 
-  /** What remains to be sent of the next status line's start. */
+  /** Returns the part of "HTTP/1.1 " that the next status line must still send. */
   takeResponseStart(): string {
     const sent = this.#sent;
     this.#sent = 0;

@@ -11,7 +11,7 @@ import { type Connection, type ConnectionContext, Stopwatch } from "./connection
 import { DisconnectProbe } from "./disconnect-probe.ts";
 import { Http1Downstream, READ_BYTES } from "./http1-downstream.ts";
 
-/** Closing with input unread sends a reset, which can wipe out the response. So read on for a moment. */
+/** A closing connection is read for this long. Closing with unread input sends a reset, which can lose the response. */
 const LINGER_MS = 2000;
 const TOO_SLOW = new Malformed(408, "The request's header section took too long to arrive.");
 
@@ -29,9 +29,9 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
   readonly #queue: Http1Downstream[] = [];
   /** The request whose body is arriving. */
   #receiving: Http1Downstream | undefined;
-  /** The answer that ends the connection once the requests before it are answered. */
+  /** The error response that will close the connection, once the requests before it are answered. */
   #refusal: Malformed | undefined;
-  /** True if it answers a request that was routed, and so is counted for its route. */
+  /** Whether that error is for a routed request, which its route's stats already count. */
   #refusalCounted = false;
   /** The memory of the requests behind the first, as of the last read. */
   #pipelinedBytes = 0;
@@ -178,7 +178,7 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
     broken.abandon();
   }
 
-  /** Serving a request can finish it and call back here, so this loops where it would recurse. */
+  /** Serves the first request in the queue. That can finish it and call this method again, so it loops, not recurses. */
   advance(): void {
     this.#again = true;
     if (this.#advancing) return;
@@ -209,7 +209,7 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
     else this.#socket.resume();
   }
 
-  /** A client that stops sending has left, as with most servers. Only a tunnel passes a half-close on. */
+  /** Treats a client's FIN as a disconnect, as most servers do. Only a tunnel passes a half-close on. */
   #onHangUp(): void {
     if (!this.#socket.allowHalfOpen || this.#closing) return this.#stopServing();
     this.#receiving?.receiveEnd(NO_FIELDS);

@@ -13,11 +13,11 @@ import {
 import { requestBytes } from "../memory/sizes.ts";
 import type { Http1Connection } from "./http1-connection.ts";
 
-/** With this much of a body unread, the rest stays in the socket. */
+/** The socket is paused once this much of a body is unread. */
 const MAX_UNREAD_BYTES = 16 * 1024;
 /** The most that one read of a socket brings. */
 export const READ_BYTES = 64 * 1024;
-/** One read may take us past that mark, and a paused socket completes one more. */
+/** One read can exceed MAX_UNREAD_BYTES, and a paused socket still completes one more. */
 const MAX_READ_AHEAD = MAX_UNREAD_BYTES + 2 * READ_BYTES;
 
 /** One request on an HTTP/1.x connection. */
@@ -126,7 +126,7 @@ export class Http1Downstream implements Downstream {
     this.#connection.destroy();
   }
 
-  /** The connection can no longer carry this request. */
+  /** Ends the request because its connection can no longer carry it, and tells the observer. */
   abandon(): void {
     const { observer } = this;
     this.#finish();
@@ -147,7 +147,7 @@ export class Http1Downstream implements Downstream {
     return length ?? (this.request.version === "1.0" ? "raw" : "chunked");
   }
 
-  /** A client still waiting for 100 Continue may send its body or its next request: we could not tell which. */
+  /** A client that still waits for 100 Continue may next send its body or a new request, and the two look alike. */
   #mayWithholdBody(): boolean {
     return (
       this.#unread.trailers === undefined &&

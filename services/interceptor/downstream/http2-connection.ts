@@ -5,13 +5,13 @@ import { Http2Reader } from "../http/http2-reader.ts";
 import { superviseSession } from "../http/http2-watchdog.ts";
 import { type Fields, type Remote } from "../http/message.ts";
 import { fromHttp2, Malformed } from "../http/request-head.ts";
-import { fieldsBytes, HTTP2_STREAM_BYTES, http2SessionBytes } from "../memory/sizes.ts";
 import { SessionAccount } from "../memory/session-account.ts";
+import { fieldsBytes, HTTP2_STREAM_BYTES, http2SessionBytes } from "../memory/sizes.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
 import { Http2Downstream } from "./http2-downstream.ts";
 
-/** How long a client gets to close its side after our GOAWAY. */
-const GOODBYE_MS = 2000;
+/** How long a client gets to close its side after the GOAWAY. */
+const GOAWAY_WAIT_MS = 2000;
 
 /** A client's HTTP/2 connection, over TLS or by prior knowledge. */
 export class Http2Connection implements Connection {
@@ -33,7 +33,7 @@ export class Http2Connection implements Connection {
     });
     this.#session.setLocalWindowSize(SESSION_WINDOW);
     superviseSession(this.#session, socket);
-    // A failed session closes its streams, and each of those reports for itself.
+    // A failed session closes its streams, and each stream reports its own end.
     this.#session.on("error", () => {});
     this.#session.on("stream", (stream: ServerHttp2Stream, _headers: unknown, _flags: number, raw: Fields) =>
       this.#onStream(stream, raw),
@@ -48,7 +48,7 @@ export class Http2Connection implements Connection {
   sweep(now: number, idleTimeout: number): void {
     if (this.#account.streams > 0) return;
     const quiet = this.#quiet.elapsed(now);
-    if (quiet >= idleTimeout + GOODBYE_MS) this.#socket.destroy();
+    if (quiet >= idleTimeout + GOAWAY_WAIT_MS) this.#socket.destroy();
     else if (quiet >= idleTimeout) this.drain();
   }
 
@@ -59,9 +59,9 @@ export class Http2Connection implements Connection {
   #onStream(stream: ServerHttp2Stream, raw: Fields): void {
     const context = this.#context;
     stream.on("error", () => {});
-    // It was reset in the very read that opened it.
+    // The client reset the stream in the same read that opened it.
     if (stream.destroyed || stream.closed) return;
-    // One read can open a thousand streams, and one turn of the event loop can have a thousand reads.
+    // Eviction frees memory too late for a flood: one iteration of the event loop can open a million streams.
     if (context.memory.overrun) return this.#session.destroy();
     this.#account.streams++;
     this.#quiet.reset();
@@ -76,7 +76,7 @@ export class Http2Connection implements Connection {
     this.#context.telemetry.onMalformed(status);
     stream.respond({ ":status": status, "content-type": "text/plain; charset=utf-8" });
     if (stream.writable) stream.end(`${text}\n`);
-    // The stream lives until its client reads that answer.
+    // The stream takes memory until the client reads that response.
     const memoryBytes = HTTP2_STREAM_BYTES + headBytes;
     const account = this.#context.memory.open({ memoryBytes, evict: () => stream.destroy() });
     stream.once("close", () => account.close());

@@ -13,8 +13,8 @@ import {
   type ResponseHead,
 } from "../http/message.ts";
 import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
-import { fieldsBytes, HTTP2_STREAM_BYTES, requestBytes } from "../memory/sizes.ts";
 import type { SessionAccount } from "../memory/session-account.ts";
+import { fieldsBytes, HTTP2_STREAM_BYTES, requestBytes } from "../memory/sizes.ts";
 
 /** One request on an HTTP/2 connection. Flow control keeps an unread body at the client. */
 export class Http2Downstream implements Downstream, MemoryUser {
@@ -26,7 +26,7 @@ export class Http2Downstream implements Downstream, MemoryUser {
   readonly #reader: Http2Reader | undefined;
   #writer: Http2Writer | undefined;
   #requestBytes: number;
-  /** The stream keeps each head that it has sent. */
+  /** The memory of the response heads, which the stream keeps after sending them. */
   #responseBytes = 0;
 
   constructor(stream: ServerHttp2Stream, request: RequestHead, session: SessionAccount) {
@@ -125,7 +125,7 @@ export class Http2Downstream implements Downstream, MemoryUser {
     this.#account.update();
   }
 
-  /** nghttp2 has a second copy until the client reads it. */
+  /** A head counts twice, because nghttp2 keeps a copy until the client reads it. */
   #onHeadSent(fields: Fields): void {
     this.#responseBytes += 2 * fieldsBytes(fields);
     this.#account.update();
@@ -139,7 +139,7 @@ export class Http2Downstream implements Downstream, MemoryUser {
 
   #finish(): void {
     this.observer = undefined;
-    // The stream lives on for a turn at least, and one read can bring a thousand large heads.
+    // Drop the head now: the stream is freed only later, and one read can bring a thousand large heads.
     this.request = { ...this.request, target: "", fields: NO_FIELDS };
     this.#requestBytes = 0;
     // The stream closes only once the rest of the request's body is out of the way.
@@ -147,7 +147,7 @@ export class Http2Downstream implements Downstream, MemoryUser {
   }
 }
 
-/** A length that cannot be true makes some clients drop the connection, which a gateway shares between tenants. */
+/** An impossible Content-Length is removed, because some gateways drop the whole shared connection on seeing one. */
 function headersOf(status: number, fields: Fields): OutgoingHttpHeaders {
   const headers = toHttp2(fields);
   if (status < 200 || status === 204 || status === 205) delete headers["content-length"];

@@ -11,7 +11,7 @@ import { Http1Connection } from "./http1-connection.ts";
 import { Http2Connection } from "./http2-connection.ts";
 
 const SWEEP_INTERVAL_MS = 250;
-/** In a drain, a connection that was in use this recently may have a request on its way. */
+/** In a drain, a connection closes after being idle this long. Any sooner, a request might be on its way. */
 const DRAIN_IDLE_MS = 500;
 const HTTP2_PREFACE = Buffer.from("PRI * HTTP/2.0");
 const SOCKET_OPTIONS = {
@@ -25,7 +25,7 @@ const SOCKET_OPTIONS = {
 export class Listener {
   readonly context: ConnectionContext;
   readonly #server: Server;
-  /** Every accepted socket, also those in a TLS handshake. */
+  /** Every accepted socket, including those in a TLS handshake. */
   readonly #sockets = new Set<Socket>();
   readonly #connections = new Map<Socket, Connection>();
   /** The accounts of sockets whose protocol is not known yet, by the addresses of their ends. */
@@ -64,7 +64,7 @@ export class Listener {
   /** Returns the port, which the system chooses if `port` is 0. */
   async listen(port: number, host?: string): Promise<number> {
     await once(this.#server.listen({ port, host, backlog: 4096 }), "listening");
-    // Accepting fails while file descriptors run out. The connections that we have must go on.
+    // Accepting fails while file descriptors run out, and that must not end the open connections.
     this.#server.on("error", () => {});
     return (this.#server.address() as AddressInfo).port;
   }
@@ -145,7 +145,7 @@ export class Listener {
     this.#adopt(socket, () => new Http2Connection(socket, remote, this.context));
   }
 
-  /** From here on the connection accounts for its socket. */
+  /** Hands a socket to its connection, which accounts for its memory from then on. */
   #adopt(socket: Socket, create: () => Connection): void {
     const ends = endsOf(socket);
     this.#opening.get(ends)?.close();
@@ -163,7 +163,7 @@ export class Listener {
   }
 }
 
-/** The same for a TCP socket and for the TLS socket on top of it. */
+/** Returns a key that is the same for a TCP socket and for the TLS socket on top of it. */
 function endsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
   return `${remoteAddress} ${remotePort} ${localAddress}`;
 }

@@ -1,7 +1,7 @@
 import { CHUNK_BYTES, fieldsBytes } from "../memory/sizes.ts";
 import type { BodySink, Fields } from "./message.ts";
 
-/** Neighbours are joined up to this size, since a tiny chunk costs far more memory than its bytes. */
+/** Adjacent chunks are joined up to this size, because a tiny chunk takes far more memory than its bytes. */
 const MAX_JOINED_BYTES = 1024;
 
 /** Part of a body that waits in memory. */
@@ -63,7 +63,7 @@ export class IncomingBody extends BodyBuffer {
   }
 }
 
-/** The bytes in memory of their own. A slice, or a buffer from Node's pool, keeps a far larger one alive. */
+/** Copies chunks into a buffer of their own. A slice, or a buffer from Node's pool, keeps a far larger one alive. */
 export function copyOf(...chunks: Buffer[]): Buffer {
   const copy = Buffer.allocUnsafeSlow(chunks.reduce((length, chunk) => length + chunk.length, 0));
   chunks.reduce((offset, chunk) => offset + chunk.copy(copy, offset), 0);

@@ -1,13 +1,13 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import type { Fields } from "./message.ts";
 
-/** One reading of a header section: what to pass on, and what it says about framing and the connection. */
+/** The fields of a header section to pass on, and what the section says about framing and the connection. */
 export interface SortedFields {
   readonly endToEnd: string[];
   hosts: number;
   host: string | undefined;
   length: number | undefined;
-  /** In lower case, all values joined. */
+  /** All Transfer-Encoding values, joined and in lower case. */
   transferEncoding: string | undefined;
   upgrade: string | undefined;
   keepAlive: string | undefined;
@@ -104,7 +104,7 @@ export function withoutFields(fields: Fields, lowerCaseNames: ReadonlySet<string
   return fields.filter((_, i) => !lowerCaseNames.has(fields[i - (i % 2)]!.toLowerCase()));
 }
 
-/** Text of a resource as it travels in a field: its UTF-8 bytes. */
+/** Encodes text from a resource as a field value, with one character for each of its UTF-8 bytes. */
 export function toFieldValue(text: string): string {
   return Buffer.from(text).toString("latin1");
 }

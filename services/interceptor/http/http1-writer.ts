@@ -2,16 +2,16 @@ import type { Socket } from "node:net";
 import { toHttp1 } from "./fields.ts";
 import type { Fields } from "./message.ts";
 
-/** Up to here, copying a chunk next to the head is cheaper than a second buffer in the system call. */
+/** A chunk up to this size is copied next to the head, which is cheaper than a second buffer in the system call. */
 const MAX_INLINE_BYTES = 8 * 1024;
 
 /**
- * The high-water mark of every socket: it queues one write, and when paused takes one more read. With a higher mark,
- * a peer that sends a byte at a time would have thousands of each wait in memory.
+ * The high-water mark of every socket. A socket then queues one write, and takes one more read when paused. With a
+ * higher mark, a sender of single bytes could make thousands of chunks wait in memory.
  */
 export const HIGH_WATER_MARK = 1;
 
-/** A byte count, chunks, everything until the connection closes, or no body whatever is written. */
+/** How a body is delimited: by a byte count, in chunks, by closing the connection ("raw"), or not sent ("none"). */
 export type Framing = number | "chunked" | "raw" | "none";
 
 /** Writes HTTP/1.1 messages with one system call per flush, and never a byte outside their framing. */
@@ -25,7 +25,7 @@ export class Http1Writer {
     this.#socket = socket;
   }
 
-  /** Output that the kernel has not taken. Text is there twice: as a string, and as the bytes being sent. */
+  /** Output that the kernel has not taken counts twice: as a string, and as the bytes being sent. */
   get memoryBytes(): number {
     return 2 * this.#socket.writableLength;
   }

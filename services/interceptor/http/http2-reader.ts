@@ -31,7 +31,7 @@ export class Http2Reader {
         onInput();
       });
 
-    // What came in a connection's first read is in the stream before we hear of the stream.
+    // Data from a connection's first read is already in the stream when Node announces the stream.
     while (stream.readableLength > 0) this.unread.push(copyOf(stream.read() as Buffer));
     if (stream.state.remoteClose === 1) onEnd();
 
@@ -55,7 +55,7 @@ export class Http2Reader {
     if (this.unread.sink !== undefined) this.#stream._read(0);
   }
 
-  /** Drops what has come and what will, so that the stream can close. */
+  /** Discards the rest of the body, so that the stream can close. */
   discard(): void {
     this.read(DISCARD);
   }

@@ -1,4 +1,4 @@
-/** Makes up for two faults of node:http2 that a peer can provoke. Only this file reaches into its handles. */
+/** Works round two faults of node:http2 that the other end can provoke. Only this file uses its native handles. */
 import type { Http2Session } from "node:http2";
 import type { Socket } from "node:net";
 
@@ -11,8 +11,8 @@ export function superviseSession(session: Http2Session, socket: Socket): void {
 }
 
 /**
- * A native stream is freed a turn of the event loop after its session ends. If it still holds part of a rejected
- * header section, and garbage collection takes the native session first, Node aborts the process.
+ * Keeps the native session alive until its streams are freed, an iteration of the event loop after it ends. If a stream
+ * still has part of a rejected header section and the session is garbage-collected first, Node aborts the process.
  */
 function outliveStreams(session: Http2Session, socket: Socket): void {
   const key = Object.getOwnPropertySymbols(session).find(({ description }) => description === "kHandle");

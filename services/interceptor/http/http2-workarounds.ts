@@ -1,4 +1,6 @@
-/** Where node:http2 is stricter than the protocol. Both lean on how the image's Node does it, and have tests that say so. */
+/**
+ * Works round two cases where node:http2 is stricter than the protocol. Both rely on Node's internals, and are tested.
+ */
 import { type ClientHttp2Session, constants, type OutgoingHttpHeaders } from "node:http2";
 
 const MAX_STATUS = 599;

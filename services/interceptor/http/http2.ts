@@ -1,12 +1,12 @@
-/** What both sides need of node:http2. */
+/** The HTTP/2 settings and writer that downstream and upstream connections share. */
 import type { Http2Stream, SessionOptions } from "node:http2";
 import { CHUNK_BYTES, fieldsBytes } from "../memory/sizes.ts";
 import { toHttp2 } from "./fields.ts";
 import { type Fields, NO_FIELDS } from "./message.ts";
 
-/** HTTP/2's initial window: what a peer may send on a stream that nobody reads. */
+/** HTTP/2's initial window, which is how much can arrive on a stream that nobody reads. */
 export const STREAM_WINDOW = 64 * 1024;
-/** Far above a stream's window, so that a connection's many streams do not wait for each other. */
+/** The connection's window is far larger than a stream's, so that its streams do not wait for each other. */
 export const SESSION_WINDOW = 4 * 1024 * 1024;
 
 export function sessionOptions(
@@ -16,9 +16,9 @@ export function sessionOptions(
     // Browsers send each cookie as a field of its own. HTTP/2 reckons at least 32 bytes for a field.
     maxHeaderListPairs: Math.ceil(maxHeaderBytes / 32),
     maxSendHeaderBlockLength: 2 * maxHeaderBytes,
-    // In MB. Output that waits for a slow reader counts, and beyond it every new stream is refused.
+    // In MB. Output that waits for a slow reader counts towards this, and above it Node refuses every new stream.
     maxSessionMemory: 256,
-    // The watchdog goes on sending them to a peer that has stopped reading.
+    // The watchdog keeps sending SETTINGS frames even if the other end has stopped reading.
     maxOutstandingSettings: 1000,
     strictSingleValueFields: false,
   };
@@ -67,7 +67,7 @@ export class Http2Writer {
   }
 }
 
-/** node:http2 throws at a header section that it dislikes. One message must not end the process for all. */
+/** Resets the stream if node:http2 throws at a header section, so that one message cannot end the process. */
 export function sendOrReset(stream: Http2Stream, send: () => void): void {
   if (stream.closed || stream.destroyed) return;
   try {

@@ -10,7 +10,7 @@ const POST = "POST /a HTTP/1.1\r\n";
 const CHUNKED = "Transfer-Encoding: chunked\r\n\r\n";
 const OFFER = "Connection: upgrade\r\nUpgrade: x\r\n";
 
-/** What is tried, the reads, and what must come of them. */
+/** Each probe has a name, the reads to parse, and the events that they must cause. */
 const PROBES: [string, string[], string[]][] = [
   [
     "a request in several reads",

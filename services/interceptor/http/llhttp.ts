@@ -1,7 +1,6 @@
 /**
- * Node's own llhttp, without the two stream objects per message that node:http builds on it and that cost
- * more than all the rest of proxying. The binding is undocumented, so this file alone touches it, and
- * llhttp-check.ts tries it before the interceptor serves.
+ * Wraps Node's own llhttp parser. node:http adds two stream objects per message, which cost more than all the rest of
+ * proxying. The binding is undocumented, so only this file uses it, and llhttp-check.ts tests it at each start.
  */
 import { METHODS } from "node:http";
 import { createRequire } from "node:module";
@@ -21,7 +20,7 @@ export interface ParsedHead {
   readonly keepAlive: boolean;
 }
 
-/** Handlers only take notes. They must not throw, nor do anything that could feed or close the parser. */
+/** A handler only stores what it is given. It must not throw, or do anything that could feed or close the parser. */
 export interface ParserHandler {
   /** Returns true if the message has no body whatever its fields say, as in the answer to HEAD. */
   onHead(head: ParsedHead): boolean;
@@ -69,7 +68,7 @@ function learnMethods(): string[] {
 
 const METHOD_NAMES = learnMethods();
 
-/** Requests are strict. An app may pad a chunk's size with spaces, which leaves no doubt about the size. */
+/** Requests are parsed strictly. An app may pad a chunk's size with spaces, because the size stays unambiguous. */
 const LENIENCY: Record<MessageType, number> = {
   REQUEST: HTTPParser.kLenientNone,
   RESPONSE: HTTPParser.kLenientSpacesAfterChunkSize,
@@ -115,8 +114,8 @@ export class Parser {
   }
 
   /**
-   * Returns the number of bytes taken: all of them, unless a message with `upgrade` ended sooner, and never none
-   * of some. An error closes the parser.
+   * Returns the number of bytes parsed, which is at least one. That is the whole chunk, unless a message with `upgrade`
+   * ended sooner. An error closes the parser.
    */
   feed(chunk: Buffer): number | ParseError {
     const native = this.#native;
@@ -131,7 +130,7 @@ export class Parser {
       this.close();
       return result;
     }
-    // Between messages, this only asks whether a head has begun. A callback for that would cost far more.
+    // Between messages, `finish` only reports whether a head has begun. A callback for that would cost far more.
     this.#inMessage ||= native.finish() !== undefined;
     if (this.#inMessage) {
       this.#pendingBytes += chunk.length - this.#bodyBytesInRead;

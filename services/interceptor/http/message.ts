@@ -1,6 +1,6 @@
-/** What the request pipeline knows of HTTP. HTTP/1.1 and HTTP/2 are adapted to it on both sides. */
+/** The proxy's model of HTTP. The downstream and upstream code adapt HTTP/1.1 and HTTP/2 to it. */
 
-/** Names and values in turn, in the order and letter case in which they came. One character is one byte. */
+/** Alternating names and values, in the order and letter case in which they came. One character is one byte. */
 export type Fields = readonly string[];
 
 export const NO_FIELDS: Fields = [];
@@ -59,13 +59,10 @@ export interface BodySink {
   end(trailers: Fields): void;
 }
 
-/** The client's side of one request. As a sink, it takes the response's body. */
+/** The client's side of one request, over either protocol. As a sink, it takes the response's body. */
 export interface Downstream extends BodySink {
   readonly request: RequestHead;
-  /**
-   * What the request's body takes of memory while nobody reads it: the most that it can if its length is known,
-   * and otherwise what has arrived.
-   */
+  /** The memory of the unread request body: the most that it can reach if its length is known, else what has arrived. */
   readonly readAhead: number;
   observer: DownstreamObserver | undefined;
   /** Counts the request's memory against this namespace. */

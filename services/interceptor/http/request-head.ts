@@ -1,4 +1,4 @@
-/** Turns what a parser accepted into a request that no app can read differently than we do, or refuses it. */
+/** Validates a parsed request, and refuses any that an app could read differently than the interceptor does. */
 import { fieldValue, fieldValues, isNamed, listOf, sortFields, withoutFields } from "./fields.ts";
 import type { ParsedHead } from "./llhttp.ts";
 import type { Fields, Remote, RequestHead } from "./message.ts";
@@ -77,7 +77,7 @@ export function fromHttp2(raw: Fields, bodyless: boolean, remote: Remote): Reque
   });
 }
 
-/** The fields for the app: the client's, with the client's address appended to X-Forwarded-For. */
+/** Returns the client's fields with its address appended to X-Forwarded-For, and any missing X-Forwarded-* added. */
 export function forwardedFields({ fields, authority, remote }: RequestHead): string[] {
   const forwarded: string[] = [];
   let chain = "";

@@ -2,20 +2,20 @@ import { budgetLimit } from "./sizes.ts";
 
 /** From this share of the budget on, the namespaces that use the most of it get no new requests. */
 const PRESSURE = 0.75;
-/** Eviction frees more than it must, so that the next read does not start another. */
+/** Eviction goes down to this share of the budget, so that the next read does not start another. */
 const AFTER_EVICTION = 0.9;
-/** What is evicted is freed a turn of the event loop later. This share of the budget may be waiting for that. */
-const MAX_EVICTED_PER_TURN = 0.25;
+/** Evicted memory is freed in the next iteration of the event loop. At most this share of the budget may await that. */
+const MAX_EVICTED_PER_ITERATION = 0.25;
 
-/** Stands for the namespace of a connection that is serving no request, or those of several. */
+/** The namespace of a connection that is serving no request, or the requests of several namespaces. */
 export const NO_NAMESPACE = "";
 
 /** A connection or an HTTP/2 stream, with all that it keeps in memory. */
 export interface MemoryUser {
   readonly memoryBytes: number;
-  /** The streams of an HTTP/2 connection. They have accounts of their own, but end with it. */
+  /** The number of streams of an HTTP/2 connection. They have their own accounts, but end with the connection. */
   readonly streams?: number;
-  /** Breaks off at once, and drops its buffers. Its account is closed already. */
+  /** Closes the connection or stream at once, and drops its buffers. Its account is already closed. */
   evict(): void;
 }
 
@@ -29,13 +29,13 @@ export class MemoryBudget {
   readonly limit: number;
   /** How many users were evicted so far. */
   evictions = 0;
-  /** The most that was used since this was last set. */
+  /** The highest use since the scavenger last reset this field. */
   peak = 0;
   #used = 0;
   readonly #namespaces = new Map<string, number>();
   readonly #accounts = new Set<MemoryAccount>();
   #evictionScheduled = false;
-  #evictedThisTurn = 0;
+  #evictedThisIteration = 0;
 
   constructor(containerLimit: number) {
     this.containerLimit = containerLimit;
@@ -48,10 +48,10 @@ export class MemoryBudget {
 
   /** True while users are made faster than eviction can free them. */
   get overrun(): boolean {
-    return this.#evictedThisTurn > this.limit * MAX_EVICTED_PER_TURN;
+    return this.#evictedThisIteration > this.limit * MAX_EVICTED_PER_ITERATION;
   }
 
-  /** Charges the user's present size. The caller must update the account whenever that may have grown, and close it in the end. */
+  /** Opens an account and charges it. The caller must update it whenever the user may have grown, and must close it. */
   open(user: MemoryUser, namespace = NO_NAMESPACE): MemoryAccount {
     const account = new MemoryAccount(this, user, namespace);
     this.#accounts.add(account);
@@ -75,7 +75,7 @@ export class MemoryBudget {
     if (this.#used > this.peak) this.peak = this.#used;
     if (this.#used <= this.limit || this.#evictionScheduled) return;
     this.#evictionScheduled = true;
-    // Not at once, since the caller is in the middle of a read. This still comes before the next one.
+    // Eviction is deferred, because the caller is in the middle of a read. A microtask still runs before the next read.
     queueMicrotask(() => this.#evict());
   }
 
@@ -85,7 +85,7 @@ export class MemoryBudget {
   }
 
   #evict(): void {
-    // A buffer that empties does not always say so.
+    // A buffer can empty without an update of its account, so all accounts are updated first.
     for (const account of this.#accounts) account.update();
     const before = this.#used;
     if (before > this.limit) {
@@ -96,8 +96,8 @@ export class MemoryBudget {
         if (heaviest === undefined) break;
         if (heaviest.evict()) this.evictions++;
       }
-      if (this.#evictedThisTurn === 0) setImmediate(() => (this.#evictedThisTurn = 0));
-      this.#evictedThisTurn += before - this.#used;
+      if (this.#evictedThisIteration === 0) setImmediate(() => (this.#evictedThisIteration = 0));
+      this.#evictedThisIteration += before - this.#used;
     }
     this.#evictionScheduled = false;
   }
@@ -126,7 +126,7 @@ export class MemoryAccount {
     return this.#namespace;
   }
 
-  /** The heaviest go first. A connection that is carrying several tenants' requests, as a gateway's does, goes last. */
+  /** The heaviest account is evicted first. A connection shared by several namespaces, such as a gateway's, goes last. */
   get weight(): number {
     const streams = this.#user?.streams ?? 0;
     return streams > 0 && this.#namespace === NO_NAMESPACE ? -streams : this.#bytes / (1 + streams);

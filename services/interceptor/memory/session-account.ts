@@ -25,7 +25,7 @@ export class SessionAccount implements MemoryUser {
     this.#served = true;
   }
 
-  /** Takes over a stream that we have reset. It keeps its memory for as long as the peer does not read that reset. */
+  /** Charges the connection for a stream that was reset. It stays in memory until the other end reads the reset. */
   keepUntilClosed(stream: Http2Stream, bytes: number): void {
     setImmediate(() => {
       if (stream.destroyed) return;

@@ -1,13 +1,13 @@
-/** What things cost in resident memory. `npm run bench -- memory` checks these figures against a real process. */
+/** Estimates of resident memory. `npm run bench -- memory` checks them against a real process. */
 
 const KIB = 1024;
 const MIB = 1024 * KIB;
 
-/** The chart's default. */
+/** The chart's default memory limit for the container. */
 export const DEFAULT_CONTAINER_LIMIT = 1024 * MIB;
 /** The process itself, its routes, and the copies for mirrors. */
 const BASE_BYTES = 128 * MIB;
-/** The rest is left for garbage that is not collected yet, and for the allocators' gaps. */
+/** The budget's share of the remaining memory. The rest is left for uncollected garbage and fragmentation. */
 const LIVE_SHARE = 3 / 7;
 const MIN_LIMIT = 8 * MIB;
 
@@ -23,7 +23,7 @@ const TLS_BYTES = 64 * KIB;
 /** nghttp2's state and tables. */
 const HTTP2_SESSION_BYTES = 64 * KIB;
 export const HTTP2_STREAM_BYTES = 5 * KIB;
-/** A request that is being served: its exchange, its timers and its attempt. */
+/** A ProxyRequest with its timers and its attempt. */
 export const PROXY_REQUEST_BYTES = 3 * KIB;
 /** A buffer, or a write in a queue, beyond its bytes. */
 export const CHUNK_BYTES = 256;

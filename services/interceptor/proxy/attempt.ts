@@ -4,16 +4,15 @@ import type { Call, CallFailure, CallObserver } from "../upstream/call.ts";
 import type { Endpoint } from "../upstream/endpoint.ts";
 import type { RequestBody } from "./request-body.ts";
 
-/** More 1xx responses than any app has a use for. Further ones would only fill our memory. */
+/** Further 1xx responses are dropped: no app needs so many, and they would pile up in memory for a slow client. */
 const MAX_INFORMATIONAL = 32;
 
 export interface AttemptOwner {
-  /** Whose memory the attempt takes. */
+  /** The namespace that is charged for the attempt's memory. */
   readonly namespace: string;
   readonly client: Downstream;
-  /** Undefined if the request has none. */
   readonly body: RequestBody | undefined;
-  /** The app has the whole request and has not answered yet. */
+  /** Called when the whole request has been sent and the app has not responded yet. */
   onSent(): void;
   /** Must pass the head on to the client. */
   onResponse(head: ResponseHead): void;
@@ -22,7 +21,7 @@ export interface AttemptOwner {
   onFailure(failure: CallFailure, detail: string): void;
 }
 
-/** One try at one endpoint: joins the client to a call, with back-pressure both ways. */
+/** One attempt to have one endpoint answer. It joins the client to a call, with back-pressure in both directions. */
 export class Attempt implements CallObserver {
   readonly request: RequestHead;
   readonly namespace: string;

@@ -1,16 +1,16 @@
 import { BodyBuffer } from "../http/body-buffer.ts";
 import type { BodySink, Downstream, Fields } from "../http/message.ts";
 
-/** Enough for the API calls and form posts that make up nearly all requests with a body. */
+/** A body up to this size can be replayed, which covers nearly all API calls and form posts. */
 const MAX_KEPT_BYTES = 64 * 1024;
 
-/** Sees a body go by, and has no say in its pace. */
+/** Receives a copy of a request's body, and cannot slow it down. */
 export interface BodyTap extends Omit<BodySink, "flush"> {
-  /** The request is over. If `end` has not come, it never will. */
+  /** Called when the request is over, whether or not `end` was called. */
   close(): void;
 }
 
-/** Carries a request's body to an attempt, and keeps its start for another in case the app declines that one. */
+/** Passes a request's body to an attempt, and keeps a small body for a retry in case the app declines the attempt. */
 export class RequestBody implements BodySink {
   readonly #client: Downstream;
   readonly #tap: BodyTap | undefined;
@@ -48,7 +48,7 @@ export class RequestBody implements BodySink {
     this.#client.readBody(undefined);
   }
 
-  /** There will be no other attempt. */
+  /** Drops the kept bytes, once there can be no retry. */
   forget(): void {
     this.#kept = undefined;
   }

@@ -8,11 +8,11 @@ import { type ConfigMap, RESPONSE_BODY_LABEL } from "../control/informers.ts";
 import { fieldValue, sortFields, toFieldValue, withoutFields } from "../http/fields.ts";
 import { type LocalReply, localReply } from "../http/responses.ts";
 
-const SET_BY_US = new Set(["content-length", "date", "te"]);
+const RESERVED_FIELDS = new Set(["content-length", "date", "te"]);
 const LOOKS_LIKE_HTML =
   /^\s*<(!doctype html|!--|html|head|body|title|script|style|h1|div|table|p|a|b|br)[\s>]/i;
 
-/** A placeholder or a static route's answer to a request for `path`, or what is wrong with the spec. */
+/** Renders a placeholder or a static route's response for `path`, or returns what is wrong with the spec. */
 export function renderStatic(
   { statusCode, headers, body: inline = "", bodyFromConfigMap: source }: StaticResponse,
   path: string,
@@ -28,13 +28,13 @@ export function renderStatic(
     }
     const key = source.key || decodeSegment(path.slice(1)) || "index.html";
     const content = contentOf(configMap, key);
-    // A key that the path picked may well be missing: browsers ask for /favicon.ico.
+    // Only a key that the spec names must exist. One taken from the path often does not, as for /favicon.ico.
     if (content === undefined && source.key) return { problem: `ConfigMap ${source.name} has no key ${key}` };
     if (content !== undefined) [body, type] = [content, contentType(extname(key))];
   }
 
   const spelled = Object.entries(headers).flatMap(([name, value]) => [name, toFieldValue(value.trim())]);
-  const fields = withoutFields(sortFields(spelled).endToEnd, SET_BY_US);
+  const fields = withoutFields(sortFields(spelled).endToEnd, RESERVED_FIELDS);
   if (body.length > 0 && fieldValue(fields, "content-type") === undefined) {
     const html = LOOKS_LIKE_HTML.test(body.toString("latin1", 0, 512));
     fields.push("Content-Type", type || `text/${html ? "html" : "plain"}; charset=utf-8`);
@@ -42,7 +42,7 @@ export function renderStatic(
   return localReply(statusCode, fields, body);
 }
 
-/** A page can be a megabyte, and all the clients that are being sent it share one buffer. */
+/** Each ConfigMap is decoded once, because a page can be a megabyte and many clients may be receiving it. */
 const decoded = new WeakMap<ConfigMap, Map<string, Buffer>>();
 
 function contentOf(configMap: ConfigMap, key: string): Buffer | undefined {

@@ -11,8 +11,8 @@ export function startTimeout(ms: number, onExpiry: () => void): NodeJS.Timeout |
 }
 
 /**
- * Takes the time that a call has waited here off its `grpc-timeout`, so that the app stops when the client does.
- * Returns false if none is left. A value that is not valid is the app's to refuse.
+ * Subtracts the time that a call has waited from its `grpc-timeout`, so that the app stops when the client does.
+ * Returns false if no time is left. An invalid value is passed on for the app to refuse.
  */
 export function spendGrpcTimeout(fields: string[], waitedMs: number): boolean {
   const index = fields.findIndex((name, i) => i % 2 === 0 && isNamed(name, "grpc-timeout"));

@@ -7,10 +7,10 @@ import {
 } from "../../../shared/protocol/load-stream.ts";
 import { type LoadObserver, RouteLoad } from "./route-load.ts";
 
-/** A reader this far behind is hung. Dropping it frees the memory, and it gets a snapshot when it returns. */
+/** A reader that is this far behind is disconnected to free the memory. It gets a snapshot when it reconnects. */
 const MAX_BACKLOG_BYTES = 16 * 1024 * 1024;
 
-/** Counts each route's load and streams it to the scalers. Its cost follows the busy routes, not all routes. */
+/** Streams each route's load to the scalers. The periodic report visits only the busy routes. */
 export class LoadReporter {
   readonly #routes = new Map<string, RouteLoad>();
   readonly #busy = new Set<RouteLoad>();
@@ -20,7 +20,7 @@ export class LoadReporter {
   readonly #signal: AbortSignal;
   #reportedAt: number;
 
-  /** Abort `signal` only after the last request has finished: the scalers take the goodbye to mean just that. */
+  /** Abort `signal` only after the last request has finished, because that is what `bye` tells the scalers. */
   constructor(signal: AbortSignal, now: () => number = () => performance.now()) {
     this.#signal = signal;
     this.#reportedAt = now();
@@ -41,7 +41,7 @@ export class LoadReporter {
     });
   }
 
-  /** The counters for a route object's key: the same ones until the key is removed. */
+  /** Returns the load of the route object with this key, and creates it on the first call. */
   route(key: string): RouteLoad {
     const route = this.#routes.get(key) ?? new RouteLoad(key, this.#observer);
     this.#routes.set(key, route);
@@ -57,7 +57,7 @@ export class LoadReporter {
     else this.#routes.delete(key);
   }
 
-  /** Answers `GET /load`, until the reader leaves or the meter stops. */
+  /** Answers `GET /load`, until the reader disconnects or the reporter stops. */
   serve(response: ServerResponse): void {
     if (this.#signal.aborted) {
       response.writeHead(503).end();

@@ -1,13 +1,13 @@
-/** Plain counters for the request path. prom-client would hash a label set twice per request. */
+/** The request path counts in plain fields, because prom-client would hash a set of labels twice per request. */
 import type { Sample } from "../../../shared/runtime/metrics.ts";
 import type { Refusal } from "../http/refusals.ts";
 import type { RouteLoad } from "./route-load.ts";
 
-/** The add-on's, in seconds. */
+/** The buckets of the KEDA HTTP add-on, in seconds. */
 export const DURATION_BUCKETS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10];
 export const COLD_START_BUCKETS = [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300];
 
-/** Describes the add-on's metrics, both to Prometheus and in OTLP. */
+/** The help texts of the add-on's metrics, for both Prometheus and OTLP. */
 export const REQUEST_METRIC_HELP = {
   count: "Finished requests. Code 499: the client left before any answer.",
   duration: "Time from a request's arrival to the end of its response.",
@@ -19,7 +19,7 @@ export const METHODS = ["GET", "POST", "PUT", "DELETE", "HEAD", "PATCH", "OPTION
 
 export class Distribution {
   readonly bounds: readonly number[];
-  /** Per bucket, not cumulative. The last is above all bounds. */
+  /** The count of each bucket, not cumulative. The last one counts values above all bounds. */
   readonly counts: number[];
   count = 0;
   sum = 0;
@@ -38,13 +38,13 @@ export class Distribution {
   }
 }
 
-/** All metric series of one route object. They exist from its first request until it goes. */
+/** The counters and histograms of one route object. Its series exist from its first request until it is removed. */
 export class RouteStats {
   readonly labels: { readonly route_name: string; readonly route_namespace: string };
   requests: Map<number, { code: number; method: string; durations: Distribution }> | undefined;
   refusals: Map<Refusal, number> | undefined;
   coldStarts: Distribution | undefined;
-  /** For the log, which must not repeat a route's problem with each request. */
+  /** When a refusal was last logged, so that the log does not repeat a route's problem for each request. */
   warnedAt = -Infinity;
 
   constructor(namespace: string, name: string) {

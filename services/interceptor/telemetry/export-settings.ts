@@ -29,7 +29,7 @@ export type PropagatorName = (typeof PROPAGATORS)[number];
 
 export interface ExporterSettings {
   readonly protocol: (typeof PROTOCOLS)[number] | "console";
-  /** From the values. If undefined, the exporter reads its endpoint from the environment. */
+  /** The endpoint that the shard's values set. If undefined, the exporter reads it from the environment. */
   readonly url?: string | undefined;
 }
 
@@ -50,7 +50,7 @@ export interface MetricSettings {
 export interface ExportSettings {
   readonly traces: TraceSettings | undefined;
   readonly metrics: MetricSettings | undefined;
-  /** Applies unless the environment names the service. */
+  /** The service name to use unless the environment sets one. */
   readonly defaultServiceName: string;
   /** The values of the exporters' headers, which the log must leave out. */
   readonly secrets: readonly string[];

@@ -12,9 +12,8 @@ export type HoldReason = "readiness" | "connect";
 const CLIENT_LEFT = 499;
 const WARNING_INTERVAL_MS = 10_000;
 
-/** Metrics, logs and traces, so that the request path reports each event once. */
+/** Where requests are reported: the log, the tracer, and the stats for requests without a route. */
 export class Telemetry {
-  /** For requests that matched no route. */
   readonly unrouted = new RouteStats("", "");
   readonly log: Logger;
   readonly accessLog: boolean;
@@ -75,7 +74,6 @@ export class RequestInfo {
     return this.trace?.onForward(upstream, fields) ?? fields;
   }
 
-  /** The app has begun its answer. */
   onResponse(status: number): void {
     this.status = status;
     this.trace?.onResponse(status);
@@ -102,7 +100,7 @@ export class RequestInfo {
     return this.#upstream && joinHostPort(this.#upstream);
   }
 
-  /** Without the query and the fields, which is where secrets travel. */
+  /** Builds the access log's entry. It leaves out the query and the fields, because they can contain secrets. */
   #entry(now: number): object {
     const { method, authority, target, version, remote } = this.#request;
     return {

@@ -1,17 +1,17 @@
 import type { BodySink, Fields, RequestHead, ResponseHead } from "../http/message.ts";
 
-/** One attempt to have an app answer a request. As a sink, it takes the request's body. */
+/** One request to an app and its response, over either protocol. As a sink, it takes the request's body. */
 export interface Call extends BodySink {
-  /** Goes on reading the response after the observer's `flush` returned false. */
+  /** Resumes reading the response after the observer's `flush` returned false. */
   resume(): void;
-  /** Gives up. The observer hears no more. */
+  /** Cancels the call. The observer is not called again. */
   cancel(): void;
 }
 
 export type CallFailure =
-  /** No connection came about, so nothing was sent. */
+  /** Connecting failed, so nothing was sent. */
   | "unreachable"
-  /** The app's side showed that it did not take the request. */
+  /** The app did not process the request, as a refused stream or a reset shows. */
   | "declined"
   /** A connection that had been idle ended without an answer. The app may have seen the request. */
   | "stale"
@@ -19,19 +19,19 @@ export type CallFailure =
   | "reset"
   /** The TLS handshake failed, or the answer was invalid or cut short. */
   | "broken"
-  /** We broke the call off to free memory. */
+  /** The interceptor cancelled the call to free memory. */
   | "evicted";
 
-/** As a sink, it takes the response's body. After `end` or `onFailure` it hears no more. */
+/** As a sink, the observer takes the response's body. After `end` or `onFailure` it is not called again. */
 export interface CallObserver extends BodySink {
   readonly request: RequestHead;
-  /** Whose memory the call takes. */
+  /** The namespace that is charged for the call's memory. */
   readonly namespace: string;
   /** The fields to send, in place of the request's own. */
   readonly fields: Fields;
-  /** The call waits for a connection. After `withdraw`, the observer is forgotten and hears no more. */
-  onWaiting(withdraw: () => void): void;
-  /** The head is queued. The observer must now flush or end the call. */
+  /** Called if the call must wait for a connection. After `cancelWait`, the observer is not called again. */
+  onWaiting(cancelWait: () => void): void;
+  /** Called once the head is queued. If the request has a body, the observer must now flush or end the call. */
   onOpen(call: Call): void;
   onCallDrain(): void;
   onInformation(head: ResponseHead): void;

@@ -27,7 +27,7 @@ export class Dialer {
     this.credentials = new TlsCredentials(settings.upstream.tls);
   }
 
-  /** Calls back exactly once, never before returning. */
+  /** Calls either `onConnect` or `onFailure`, exactly once and never before returning. */
   dial({ host, port, serverName }: Address, { protocol, onread, onConnect, onFailure }: DialRequest): Socket {
     const options = {
       host,
@@ -52,7 +52,7 @@ export class Dialer {
     const allow = (ms: number): void => {
       clearTimeout(timer);
       const during = phase;
-      // Timers run before I/O. After a pause of the process, let the connection's own event come first.
+      // Timers run before I/O. If the process was paused, a connect that has succeeded must be seen first.
       const expire = (): unknown => phase === during && socket.destroy(new Error(`no answer in ${ms} ms`));
       if (ms > 0) timer = setTimeout(() => setImmediate(expire), ms);
     };

@@ -9,7 +9,7 @@ const FIRST_PROBE_MS = 10;
 const SLOWEST_PROBE_MS = 200;
 
 export interface EndpointOwner {
-  /** Whether requests are held for want of a reachable endpoint. */
+  /** Whether any request is held, and so would use the endpoint if it became reachable. */
   readonly hasHeld: boolean;
   onReachability(): void;
 }
@@ -42,7 +42,7 @@ export class Endpoint {
     return this.#failures === 0;
   }
 
-  /** For the pools. A failed connect counts even if no request waits for it any more. */
+  /** Connects for a pool. A failure marks the endpoint unreachable, even if no request waits for it any more. */
   dial(request: DialRequest): Socket {
     return this.dialer.dial(this.address, {
       ...request,
@@ -53,14 +53,14 @@ export class Endpoint {
     });
   }
 
-  /** Tries one connect soon, and more while requests wait. An endpoint that nobody wants costs nothing. */
+  /** Schedules a test connection. It is repeated only while requests are held, so an unused endpoint costs nothing. */
   probe(): void {
     if (this.#probing || this.#closed || this.reachable) return;
     this.#probing = true;
     setTimeout(() => this.#sendProbe(), backoff(this.#failures, FIRST_PROBE_MS, SLOWEST_PROBE_MS)).unref();
   }
 
-  /** Requests under way finish. */
+  /** Closes the idle connections. Requests in progress finish. */
   close(): void {
     this.#closed = true;
     this.http1.close();

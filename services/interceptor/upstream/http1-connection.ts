@@ -14,15 +14,15 @@ import type { Endpoint } from "./endpoint.ts";
 import type { Http1Pool } from "./http1-pool.ts";
 import { readOnAfterWriteError } from "./write-errors.ts";
 
-/** Every connection reads into this. Nothing keeps a reference to it past the read. */
+/** All connections read into this buffer, so nothing may keep a reference to it after a read. */
 const READ_BUFFER = Buffer.allocUnsafeSlow(64 * 1024);
-/** How long after an app's FIN its reset can still come, well above a round trip inside a cluster. */
+/** How long to wait for a reset after an app's FIN. It is well above a round trip inside a cluster. */
 const RESET_WAIT_MS = 25;
 const EXPECTS_BODY = new Set(["POST", "PUT", "PATCH"]);
 
 /** An HTTP/1.1 connection to an app: one call at a time. Each read is parsed whole before anything acts on it. */
 export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
-  /** When the pool took it back. */
+  /** When the connection last became idle. */
   idleSince = 0;
   readonly #pool: Http1Pool;
   readonly #socket: Socket;
@@ -37,16 +37,16 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
   #reusable = true;
   #keepAlive: string | undefined;
   #requestEnded = false;
-  #answering = false;
+  #responding = false;
   /** Whether the answer is an error to a request with a body, which the app may not have read. */
   #refusesUpload = false;
   #tunnel = false;
-  /** Of a body whose length is known. */
+  /** The bytes still to come of a response body whose length is known. */
   #bytesLeft = 0;
   #paused = false;
   #writeError: NodeJS.ErrnoException | undefined;
   #awaitingReset = false;
-  // What the current read held.
+  // These fields collect what the parser finds in the current read.
   #heads: ResponseHead[] = [];
   #chunks: Buffer[] = [];
   #trailers: Fields | undefined;
@@ -97,7 +97,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
 
   start(observer: CallObserver): void {
     this.#observer = observer;
-    this.#requestEnded = this.#answering = this.#final = this.#refusesUpload = false;
+    this.#requestEnded = this.#responding = this.#final = this.#refusesUpload = false;
     const { method, target, bodyless, upgrade, version } = observer.request;
     const sent = { fields: observer.fields, length: observer.request.length };
     const hasTrailers = version === "2" && !bodyless && expectsTrailers(sent.fields);
@@ -166,7 +166,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     this.#keepAlive = sorted.keepAlive;
     const skipBody = request.method === "HEAD" || statusForbidsBody(status);
     this.#heads.push(receivedHead(status, reason, sorted, !this.#tunnel && (skipBody || length === 0)));
-    // Counting bytes needs no parser, and each of its callbacks costs a microsecond.
+    // A body of known length bypasses the parser, because each parser callback costs a microsecond.
     this.#bytesLeft = skipBody ? 0 : (length ?? 0);
     return skipBody || this.#bytesLeft > 0;
   }
@@ -198,7 +198,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     while (!this.#final && this.#invalid === undefined && rest.length > 0) {
       const end = this.#scanner.scan(rest);
       const head = this.#scanner.takeHead();
-      this.#answering ||= head !== undefined || this.#scanner.length > 0;
+      this.#responding ||= head !== undefined || this.#scanner.length > 0;
       if (end < 0) this.#invalid = "it does not start with HTTP/";
       else if ((head ?? this.#scanner).length > this.#maxHeaderBytes)
         this.#invalid = "its header section is too large";
@@ -223,7 +223,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     if (this.#tunnel) return void this.#chunks.push(copyOf(data));
     if (this.#bytesLeft > 0) return this.#readSizedBody(data);
     const result = this.#parser.feed(data);
-    // Whatever follows a complete response answers no request of ours.
+    // Bytes after a complete response belong to no request, so the connection is not reused.
     if (result === data.length && (this.#trailers === undefined || !this.#parser.inMessage)) return;
     this.#reusable = false;
     if (this.#trailers === undefined && typeof result !== "number") this.#invalid = result.reason;
@@ -233,7 +233,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     const chunk = data.length > this.#bytesLeft ? data.subarray(0, this.#bytesLeft) : data;
     this.#bytesLeft -= chunk.length;
     if (this.#bytesLeft > 0) return void this.#chunks.push(copyOf(chunk));
-    // Node's pool is faster, and one last chunk cannot keep much of it alive.
+    // The last chunk is copied into Node's buffer pool, which is faster. One chunk cannot keep much of it alive.
     this.#chunks.push(Buffer.from(chunk));
     this.#trailers = NO_FIELDS;
     if (chunk !== data) this.#reusable = false;
@@ -271,10 +271,10 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     const observer = this.#observer;
     this.#reusable = false;
     if (observer === undefined) return this.cancel();
-    // A write took the news of a reset, so this is no orderly end. EPIPE means that a FIN came before the reset.
+    // If a write failed, the app reset the connection. Only EPIPE means that an orderly FIN came before the reset.
     const failed = this.#writeError;
-    if (failed && (!this.#answering || failed.code !== "EPIPE")) return this.#onLost(failed.message);
-    if (!this.#answering && !isRepeatable(observer.request)) return this.#awaitReset();
+    if (failed && (!this.#responding || failed.code !== "EPIPE")) return this.#onLost(failed.message);
+    if (!this.#responding && !isRepeatable(observer.request)) return this.#awaitReset();
     if (this.#tunnel) this.#trailers = NO_FIELDS;
     else this.#parser.finish();
     if (this.#trailers === undefined) this.#onLost("the app closed the connection");
@@ -296,7 +296,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     }, RESET_WAIT_MS);
   }
 
-  /** Reading goes on: it finds the app's answer, or the end of the connection. */
+  /** After a write error the connection is still read, to get the app's response or the end of input. */
   #onWriteError(error: NodeJS.ErrnoException): void {
     this.#writeError = error;
     this.#reusable = false;
@@ -304,13 +304,13 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
   }
 
   #onLost(detail: string): void {
-    // Closing on an unread upload sends a reset in place of a FIN, so that too ends an answer with no other framing.
+    // An app that closes with an upload unread sends a reset, not a FIN. That too ends a response without framing.
     if (this.#refusesUpload && this.#observer !== undefined) {
       this.#reusable = false;
       this.#parser.finish();
       if (this.#trailers !== undefined) return this.#deliver();
     }
-    this.#fail(this.#answering ? "broken" : this.#reused ? "stale" : "reset", detail);
+    this.#fail(this.#responding ? "broken" : this.#reused ? "stale" : "reset", detail);
   }
 
   #fail(failure: CallFailure, detail: string): void {

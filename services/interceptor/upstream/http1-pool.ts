@@ -11,7 +11,7 @@ const FRESH_MS = 500;
 /** The HTTP/1.1 connections to one endpoint. */
 export class Http1Pool {
   readonly #endpoint: Endpoint;
-  /** The most recently used last, so that spare ones age and go. */
+  /** The most recently used connection is last and is reused first, so that spare ones expire. */
   readonly #idle: UpstreamConnection[] = [];
   #idleTimeout: number;
   #keepAlive: string | undefined;
@@ -35,7 +35,7 @@ export class Http1Pool {
     new UpstreamConnection(this, this.#endpoint, observer);
   }
 
-  /** Calls under way finish. */
+  /** Closes the idle connections. Calls in progress finish. */
   close(): void {
     this.#closed = true;
     clearTimeout(this.#expiry);

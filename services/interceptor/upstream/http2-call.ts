@@ -7,8 +7,8 @@ import { type BodySink, type Fields, type ResponseHead, statusForbidsBody } from
 import { receivedHead } from "../http/responses.ts";
 import { expectsTrailers, withoutLength } from "../http/trailers.ts";
 import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
-import { fieldsBytes, HTTP2_STREAM_BYTES } from "../memory/sizes.ts";
 import type { SessionAccount } from "../memory/session-account.ts";
+import { fieldsBytes, HTTP2_STREAM_BYTES } from "../memory/sizes.ts";
 import type { Call, CallFailure, CallObserver } from "./call.ts";
 
 /** How long a small response's head waits to see whether trailers follow its body. */
@@ -31,9 +31,9 @@ export class Http2Call implements Call, MemoryUser {
   readonly #account: MemoryAccount;
   #headBytes: number;
   #observer: CallObserver | undefined;
-  /** What losing the stream would mean at this point. */
+  /** The failure to report if the stream closes now. */
   #loss: CallFailure;
-  /** A head that waits for the end of its body. */
+  /** A response head that is delayed until it is known whether trailers follow. */
   #delayed: { head: ResponseHead; timer: NodeJS.Timeout } | undefined;
   readonly #body: BodySink = {
     write: (chunk) => this.#observer?.write(chunk),
@@ -74,7 +74,7 @@ export class Http2Call implements Call, MemoryUser {
     stream.on("error", (error) => (detail = error.message));
     stream.on("close", () => {
       options.onClose();
-      // A whole response outlives its stream, until a slow client has taken it.
+      // A complete response is kept after its stream closes, until a slow client has read it.
       if (this.#loss === "broken" && this.#reader.unread.trailers !== undefined) return;
       const declined = stream.rstCode === constants.NGHTTP2_REFUSED_STREAM && this.#loss !== "broken";
       this.#fail(declined ? "declined" : this.#loss, detail);
@@ -153,7 +153,7 @@ export class Http2Call implements Call, MemoryUser {
     this.#finish()?.onFailure(failure, detail);
   }
 
-  /** Ends our interest in the stream, and returns the observer unless it has left before. */
+  /** Releases the stream. Returns the observer on the first call, and undefined after that. */
   #finish(): CallObserver | undefined {
     const observer = this.#observer;
     if (observer === undefined) return undefined;
@@ -162,7 +162,7 @@ export class Http2Call implements Call, MemoryUser {
     this.#delayed = undefined;
     this.#account.close();
     const stream = this.#stream;
-    // Even where the app has answered, the rest of the request has no reader.
+    // The stream is also cancelled if the app has responded but the request is unfinished, as nothing reads the rest.
     const unfinished =
       !stream.closed && (this.#reader.unread.trailers === undefined || !stream.state.localClose);
     if (unfinished) stream.close(constants.NGHTTP2_CANCEL);

@@ -3,8 +3,8 @@ import { messageOf } from "../../../shared/runtime/log.ts";
 import { SESSION_WINDOW, sessionOptions } from "../http/http2.ts";
 import { superviseSession } from "../http/http2-watchdog.ts";
 import { surviveGoAway } from "../http/http2-workarounds.ts";
-import { http2SessionBytes } from "../memory/sizes.ts";
 import { SessionAccount } from "../memory/session-account.ts";
+import { http2SessionBytes } from "../memory/sizes.ts";
 import type { CallObserver } from "./call.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { Http2Call } from "./http2-call.ts";
@@ -40,7 +40,7 @@ export class Http2Pool {
     observer.onWaiting(() => waiting.delete(observer));
   }
 
-  /** Calls under way finish. */
+  /** Closes the idle connections. Calls in progress finish. */
   close(): void {
     this.#closed = true;
     for (const session of this.#sessions) if (session.account.streams === 0) session.http2.close();
@@ -69,7 +69,7 @@ export class Http2Pool {
 
   #connect(waiting: Set<CallObserver>, namespace: string): void {
     const { clients, upstream } = this.#endpoint.dialer.settings;
-    // One by one, since serving a call can withdraw another.
+    // The calls are taken one by one, because serving one can cancel another.
     const take = (serve: (observer: CallObserver) => void): void => {
       if (this.#waiting === waiting) this.#waiting = undefined;
       for (const observer of waiting) {

@@ -4,7 +4,7 @@ type WriteCallback = (error?: Error | null) => void;
 
 /**
  * Hands a socket's write errors to `onError`, where Node would destroy the socket. An app that refuses an upload answers
- * and closes, which fails our next write. Its answer is in the kernel by then, and only a live socket can read it.
+ * and closes, which fails the next write. Its answer is in the kernel by then, and only a live socket can read it.
  * After an error, writes never complete, so back-pressure stops the upload.
  */
 export function readOnAfterWriteError(socket: Socket, onError: (error: NodeJS.ErrnoException) => void): void {

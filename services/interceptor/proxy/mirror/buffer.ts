@@ -22,7 +22,7 @@ export class ByteBudget {
   }
 }
 
-/** Collects a request's body as it goes by. Calls back once: with the request, or with undefined if it gave up. */
+/** Collects a request's body for its mirrors. Calls `onDone` once, with undefined if the body was dropped or cut. */
 export class MirrorBuffer implements BodyTap {
   readonly #head: RequestHead;
   readonly #budget: ByteBudget;

@@ -14,7 +14,7 @@ export interface WholeRequest {
 
 const EXPECT = new Set(["expect"]);
 
-/** The client of a copied request. It has the whole body at hand, and throws the answer away. */
+/** Stands in for the client of a mirrored request. It has the whole body in memory, and discards the response. */
 export class Copy implements Downstream {
   readonly request: RequestHead;
   readonly readAhead = 0;
@@ -58,7 +58,7 @@ export class Copy implements Downstream {
     sink.end(this.#whole.trailers);
   }
 
-  /** Copies have a budget of their own. */
+  /** Copies are charged to the mirrors' own budget, not to a namespace. */
   chargeTo(): void {}
 
   inform(): void {}

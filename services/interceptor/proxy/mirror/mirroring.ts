@@ -1,32 +1,32 @@
+import { locate, type Location } from "../../../../shared/model/location.ts";
+import type { Route } from "../../control/route.ts";
+import type { Router } from "../../control/router.ts";
+import { Split } from "../../control/split.ts";
 import { fieldValue } from "../../http/fields.ts";
 import { type Downstream, NO_FIELDS, type RequestHead } from "../../http/message.ts";
 import { refusalResponse } from "../../http/refusals.ts";
 import { withHost } from "../../http/request-head.ts";
 import { CONTINUE, sendLocalReply, textResponse } from "../../http/responses.ts";
 import { fieldsBytes, requestBytes } from "../../memory/sizes.ts";
+import type { Dialer } from "../../upstream/dialer.ts";
+import { Endpoint } from "../../upstream/endpoint.ts";
 import { dispatch } from "../dispatch.ts";
 import { ProxyRequest, type ProxyContext } from "../proxy-request.ts";
 import type { BodyTap } from "../request-body.ts";
-import { locate, type Location } from "../../../../shared/model/location.ts";
-import type { Route } from "../../control/route.ts";
-import type { Router } from "../../control/router.ts";
-import { Split } from "../../control/split.ts";
-import type { Dialer } from "../../upstream/dialer.ts";
-import { Endpoint } from "../../upstream/endpoint.ts";
-import { Copy, type WholeRequest } from "./copy.ts";
 import { ByteBudget, MirrorBuffer } from "./buffer.ts";
+import { Copy, type WholeRequest } from "./copy.ts";
 
-/** What a copy costs beyond its head and body: its objects and its connection. */
+/** The memory of a copy's objects and connection, beyond its head and body. */
 const COPY_OVERHEAD = 16 * 1024;
-/** Envoy marks a mirrored request by this ending of its host. */
+/** Envoy appends this to the host of a mirrored request. */
 const SHADOW_SUFFIX = /-shadow(?=(:\d*)?$)/;
 
-/** A mirror of this shard, or the host of another shard's proxy Service. */
+/** A mirror of this shard, or the host of a peer's proxy Service. */
 type Mirror = Route | string;
 
 /**
- * Copies requests to mirrors. A copy starts only once the real request's body has gone by, in a later turn of
- * the event loop, and is dropped where a bound is reached. As a handler, it serves the mirror port.
+ * Copies requests to mirrors. A copy is sent only after the real request's body has passed, in a later iteration of the
+ * event loop, and is dropped if it would exceed a limit. `serve` is the handler of the mirror port.
  */
 export class Mirroring {
   readonly copies = { delivered: 0, failed: 0, dropped: 0 };
@@ -36,10 +36,10 @@ export class Mirroring {
   readonly #port: number;
   readonly #budget: ByteBudget;
   readonly #unfinished = new Map<Mirror, number>();
-  /** One for each shard that was ever sent a copy. An unused one has no connection and no timer. */
+  /** The endpoint of each peer that was ever sent a copy. An unused one has no connection and no timer. */
   readonly #peers = new Map<string, Endpoint>();
 
-  /** `port` is where other shards take copies. */
+  /** `port` is the port on which peers accept copies. */
   constructor(context: ProxyContext, router: Router, dialer: Dialer, port: number) {
     this.#context = { ...context, holdLimits: undefined };
     this.#router = router;
@@ -48,7 +48,7 @@ export class Mirroring {
     this.#budget = new ByteBudget(context.settings.mirroring.maxTotalBytes);
   }
 
-  /** Copies a real request of a split. Returns a tap for its body if that is needed. */
+  /** Copies a real request of a split. If the copies need the request's body, returns the tap that collects it. */
   copy(split: Split, backend: Route, request: RequestHead, location: Location): BodyTap | undefined {
     if (request.upgrade !== undefined) return undefined;
     const local = split.pickMirrors(Math.random).filter((mirror) => mirror !== backend);

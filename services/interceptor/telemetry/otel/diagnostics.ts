@@ -1,11 +1,11 @@
 import { diag, DiagLogLevel } from "@opentelemetry/api";
 import { setGlobalErrorHandler } from "@opentelemetry/core";
-import { type Logger, messageOf } from "../../../../shared/runtime/log.ts";
 import { type Clock, monotonic } from "../../../../shared/runtime/clock.ts";
+import { type Logger, messageOf } from "../../../../shared/runtime/log.ts";
 
 const WINDOW_MS = 60_000;
 const MAX_LINES_PER_WINDOW = 5;
-/** Shorter words, such as the "1" of a tenant header, also occur in addresses and status codes. */
+/** Shorter words are not redacted: the "1" of a tenant header also occurs in addresses and status codes. */
 const MIN_SECRET_LENGTH = 4;
 
 /**

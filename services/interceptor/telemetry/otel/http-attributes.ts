@@ -4,7 +4,7 @@ import { fieldValue } from "../../http/fields.ts";
 import { type Address, joinHostPort, type RequestHead } from "../../http/message.ts";
 import { METHODS } from "../../stats/route-stats.ts";
 
-/** Spans queue up while the collector is down, and a client can send 128 KiB in a path or a field. */
+/** Texts are cut to this length: spans queue up while the collector is down, and a path can be 128 KiB long. */
 const MAX_TEXT_LENGTH = 1024;
 
 export function serverSpanName({ method }: RequestHead): string {
@@ -51,7 +51,7 @@ function pathOf({ target }: RequestHead): string {
   return truncate(target).split(/[?#]/, 1)[0]!;
 }
 
-/** Copies the text that it keeps, because a slice would hold the whole string in memory. */
+/** Copies the text that it keeps, because a slice would keep the whole string in memory. */
 function truncate(text: string): string {
   if (text.length <= MAX_TEXT_LENGTH) return text;
   return Buffer.from(text.slice(0, MAX_TEXT_LENGTH), "latin1").toString("latin1");

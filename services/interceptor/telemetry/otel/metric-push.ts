@@ -7,11 +7,11 @@ import {
   PeriodicExportingMetricReader,
   type PushMetricExporter,
 } from "@opentelemetry/sdk-metrics";
-import type { ExporterSettings, MetricSettings } from "../export-settings.ts";
 import type { StatsSnapshot } from "../../stats/route-stats.ts";
+import type { ExporterSettings, MetricSettings } from "../export-settings.ts";
 import { StatsProducer } from "./stats-producer.ts";
 
-/** Encoding a batch blocks the requests, and a collector takes 4 MiB in one gRPC message. */
+/** Batches are small, because encoding one blocks all requests and a collector takes only 4 MiB per gRPC message. */
 const MAX_POINTS_PER_BATCH = 1000;
 
 const OTLP_EXPORTERS = {

@@ -4,7 +4,7 @@ import { fieldValues, withoutFields } from "../../http/fields.ts";
 import type { Fields } from "../../http/message.ts";
 import type { PropagatorName } from "../export-settings.ts";
 
-/** Far above any valid trace context. A queued span would keep a longer `tracestate` in memory. */
+/** Longer fields are ignored. No valid trace context is so long, and a queued span would keep it in memory. */
 const MAX_FIELD_LENGTH = 4096;
 
 const GETTER: TextMapGetter<Fields> = {

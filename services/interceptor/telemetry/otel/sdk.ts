@@ -1,7 +1,7 @@
 /** Wires up the signals that are on. Each signal's SDK is loaded only if it is needed. */
 import { detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
-import type { ServiceContext } from "../../../../shared/service/run-service.ts";
 import { untilAborted } from "../../../../shared/runtime/clock.ts";
+import type { ServiceContext } from "../../../../shared/service/run-service.ts";
 import type { ExportSettings } from "../export-settings.ts";
 import { logDiagnostics } from "./diagnostics.ts";
 import type { MetricPush } from "./metric-push.ts";

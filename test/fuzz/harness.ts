@@ -1,9 +1,9 @@
-/** The proxy and its apps, and the checks that hold for both kinds of client. */
+/** Starts the proxy and its apps, and has the checks that apply to both kinds of client. */
 import assert from "node:assert/strict";
 import { startRig } from "../component/interceptor/support/rig.ts";
 import { answerTo, bodyOf, h2cApp, http1App, isCutShort, type Received, type Script } from "./apps.ts";
 import type { Answer } from "./cases.ts";
-import { progress, splittingRelay, turns } from "./wire.ts";
+import { progress, splittingRelay, yieldTimes } from "./wire.ts";
 
 /** A final response as a client read it. */
 export interface Outcome {
@@ -17,10 +17,10 @@ export interface Outcome {
   complete: boolean;
 }
 
-export type Stage = Awaited<ReturnType<typeof openStage>>;
+export type Harness = Awaited<ReturnType<typeof startHarness>>;
 
 /** `seen` counts what the cases led to, so that a run can show that it reached each kind of outcome. */
-export async function openStage(seen: Record<string, number>) {
+export async function startHarness(seen: Record<string, number>) {
   const rig = await startRig();
   const script: Script = { answers: [], received: [], errors: [] };
   const [http1, http2] = await Promise.all([http1App(script), h2cApp(script)]);
@@ -45,7 +45,7 @@ export async function openStage(seen: Record<string, number>) {
       countedBefore = counted();
       pieces = surroundings.pieces;
       rig.service("app", surroundings.appSpeaksHttp2 ? { appProtocol: "kubernetes.io/h2c" } : {});
-      waking = turns(surroundings.coldFor).then(() =>
+      waking = yieldTimes(surroundings.coldFor).then(() =>
         rig.pods("app", [surroundings.appSpeaksHttp2 ? http2 : http1]),
       );
     },
