@@ -1,4 +1,5 @@
 import type { Counter, Gauge, Histogram, Metrics } from "../../shared/runtime/metrics.ts";
+import type { AppScaler } from "./policy/app-scaler.ts";
 
 const ROUTE = ["route_namespace", "route_name"] as const;
 type RouteLabel = (typeof ROUTE)[number];
@@ -67,4 +68,26 @@ export function scalerMetrics(metrics: Metrics): ScalerMetrics {
       buckets: [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10],
     }),
   };
+}
+
+/** Sets the gauges of Apps from scratch, so that no series outlives its route object. */
+export function setAppGauges(gauges: ScalerMetrics, scalers: Iterable<AppScaler>, now: number): void {
+  for (const gauge of [gauges.load, gauges.desiredReplicas, gauges.neverReady, gauges.contested])
+    gauge.reset();
+  for (const scaler of scalers) {
+    const { app } = scaler.tracked;
+    const route = app.settings?.from ?? app.routes[0];
+    if (!route) continue;
+    const labels = { route_namespace: route.namespace, route_name: route.name };
+    const { neverReady, contested } = scaler.health(now);
+    if (scaler.desired !== undefined) gauges.desiredReplicas.set(labels, scaler.desired);
+    if (neverReady) gauges.neverReady.set(labels, 1);
+    if (contested) gauges.contested.set(labels, 1);
+    for (const load of scaler.activity(route.scaling.targets, now).loads) {
+      for (const window of ["stable", "panic"] as const) {
+        if (load[window] > 0)
+          gauges.load.set({ ...labels, metric: load.target.metric, window }, load[window]);
+      }
+    }
+  }
 }

@@ -1,37 +1,38 @@
 /**
- * The scaler. Interceptors' reports go into the ledger, and the cluster's objects into apps. From those two, every
- * replica wakes apps and answers KEDA, and the leader makes all other changes.
+ * Wires the scaler together:
+ *
+ *   interceptors ─► Scraper ─► MetricCollector ─┐            ┌─► Waker ───────────────┬─► /scale, conditions
+ *                                               ├─► policy/ ─┼─► Autoscaler (leader) ─┘
+ *   informers ────► AppTracker ─────────────────┘            └─► KedaService ───────────► KEDA
+ *
+ * Every scaler replica can scale an App up from zero, and answers KEDA. Only the leader scales an App further, or down.
  */
 import { componentName, SCALER_PORT } from "../../shared/api/names.ts";
-import { watchEndpointSlices } from "../../shared/kube/backends.ts";
-import { LeaderElection } from "../../shared/kube/leader-election.ts";
-import { eventRecorder } from "../../shared/kube/events.ts";
-import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
-import type { ServiceContext } from "../../shared/service/run-service.ts";
-import { monotonic, repeat } from "../../shared/runtime/clock.ts";
 import { watchAutoscalers } from "../../shared/kube/autoscalers.ts";
-import { ScaleClient } from "../../shared/kube/scale.ts";
+import { watchEndpointSlices } from "../../shared/kube/backends.ts";
+import { eventRecorder } from "../../shared/kube/events.ts";
+import { LeaderElection } from "../../shared/kube/leader-election.ts";
 import { watchShard } from "../../shared/ownership/shard-informers.ts";
-import type { App } from "./app.ts";
-import { Apps } from "./apps.ts";
-import { setAppGauges } from "./gauges.ts";
+import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
+import { monotonic, repeat } from "../../shared/runtime/clock.ts";
+import type { ServiceContext } from "../../shared/service/run-service.ts";
+import { AppTracker } from "./app-tracker.ts";
+import { MetricCollector } from "./collector/metric-collector.ts";
+import { Scraper } from "./collector/scraper.ts";
+import { retentionFor } from "./collector/windows.ts";
 import { serveKeda } from "./keda/server.ts";
 import { KedaService } from "./keda/service.ts";
 import { kedaSource } from "./keda/source.ts";
-import { reachOf } from "./load/demand.ts";
-import { LoadDialer } from "./load/dialer.ts";
-import { LoadLedger } from "./load/ledger.ts";
-import { LoadSources } from "./load/sources.ts";
-import { scalerMetrics } from "./metrics.ts";
-import { Actuator } from "./native/actuator.ts";
-import { Autoscaler } from "./native/autoscaler.ts";
-import { wakeIfStranded } from "./native/release.ts";
-import { Reporter } from "./native/reporter.ts";
-import { Turns } from "./native/turns.ts";
-import { Waker } from "./native/waker.ts";
+import { scalerMetrics, setAppGauges } from "./metrics.ts";
+import type { TrackedApp } from "./policy/scale-cache.ts";
+import { Autoscaler } from "./targets/autoscaler.ts";
+import { TargetClient } from "./targets/client.ts";
+import { FairLimiter } from "./targets/fair-limiter.ts";
+import { wakeIfStranded } from "./targets/release.ts";
+import { Waker } from "./targets/waker.ts";
 
 const PROBE_PORT = 9091;
-/** Wake-ups need no leader, and each new term reads every workload again. So a steady lead is worth more than a quick change. */
+/** The scaler's Lease lasts longer than the controller's, since wake-ups need no leader and a new one reads every workload. */
 const LEASE_FACTOR = 2.5;
 const HOUSEKEEPING_MS = 5000;
 
@@ -51,55 +52,46 @@ export async function run(context: ServiceContext): Promise<void> {
   const watch = watchShard(context);
   const autoscalers = watchAutoscalers(context, selector.namespaces);
   const slices = watchEndpointSlices(context, selector.namespaces);
-  const sources = new LoadSources(context, watch.view);
-  await Promise.all([watch, autoscalers, slices, sources].map((cache) => cache.waitForCacheSync()));
+  const scraper = new Scraper(context, watch.view);
+  await Promise.all([watch, autoscalers, slices, scraper].map((cache) => cache.waitForCacheSync()));
   if (signal.aborted) return;
 
-  const cluster = { view: watch.view, peers: watch.peers, autoscalers, slices };
-  const apps = new Apps(cluster, scaling.mode);
-  const ledger = new LoadLedger(
-    (key) =>
-      reachOf(
-        apps.counting(key).flatMap((app) => app.targets),
-        scaling,
-      ),
-    monotonic(),
-  );
+  // In: the Apps and their activity.
+  const caches = { view: watch.view, peers: watch.peers, autoscalers, slices };
+  const apps = new AppTracker(caches, scaling.mode);
+  const collector = new MetricCollector((key) => {
+    const routes = apps.byTraffic(key).flatMap(({ app }) => app.routes);
+    return retentionFor(routes, scaling);
+  }, monotonic());
 
-  const recordEvent = eventRecorder(kube, name, log);
-  const actuator = new Actuator(new ScaleClient(kube), recordEvent, metrics, log);
-  const reporter = new Reporter(apps, kube, recordEvent, metrics, log);
-  const waker = new Waker(ledger, actuator);
-  const keda = new KedaService(kedaSource(cluster, apps, ledger, scaling), scaling);
-  const turns = new Turns();
-
-  const leaseDurationMs = LEASE_FACTOR * config.leaderElection.leaseDuration;
+  // Out: writes to the API server, and answers to KEDA.
+  const client = new TargetClient(kube, eventRecorder(kube, name, log), metrics, log);
+  const waker = new Waker(collector, client);
+  const keda = new KedaService(kedaSource(caches, apps, collector, scaling), scaling);
   const election = new LeaderElection(context, {
     namespace,
     name,
     pod,
-    leaseDurationMs,
-    owner: () => sources.service(),
+    leaseDurationMs: LEASE_FACTOR * config.leaderElection.leaseDuration,
+    owner: () => scraper.interceptorService(),
   });
+  const parts = { config, apps, collector, client, limiter: new FairLimiter(), election };
   let autoscaler: Autoscaler | undefined;
-  election.onElected((term) => {
-    const isLeader = (): boolean => election.isLeader;
-    autoscaler = new Autoscaler({ config, apps, ledger, actuator, reporter, turns, isLeader }, term);
-  });
+  election.onElected((term) => (autoscaler = new Autoscaler(parts, term)));
 
-  const attend = (app: App): void => {
-    waker.consider(app);
-    autoscaler?.stir(app);
-    for (const { route } of app.situation.members) keda.notify(route.key);
+  const notifyTargets = (tracked: TrackedApp): void => {
+    void waker.wakeIfNeeded(tracked);
+    autoscaler?.loadReported(tracked);
+    for (const { key } of tracked.app.routes) keda.notify(key);
   };
-  apps.onChange(attend);
-  const dialer = new LoadDialer(ledger, (key) => apps.counting(key).forEach(attend), log, signal);
-  sources.subscribe((listed) => dialer.follow(listed));
+  apps.onChange(notifyTargets);
+  scraper.onLoad((key) => apps.byTraffic(key).forEach(notifyTargets));
+  scraper.start(collector);
 
   const releases = new Set<Promise<void>>();
-  apps.onRemoved((app) => {
+  apps.onRemoved((tracked) => {
     if (!scaling.wakeOnRelease) return;
-    const release = wakeIfStranded(app, { apps, autoscalers, actuator, turns, kube, log, signal });
+    const release = wakeIfStranded(tracked, parts, autoscalers, context);
     releases.add(release);
     void release.then(() => releases.delete(release));
   });
@@ -108,18 +100,20 @@ export async function run(context: ServiceContext): Promise<void> {
     const now = monotonic();
     metrics.leader.set(Number(election.isLeader));
     metrics.kedaStreams.set(keda.openStreams);
-    for (const [state, count] of Object.entries(ledger.census(now)))
+    for (const [state, count] of Object.entries(collector.countInterceptors(now))) {
       metrics.interceptors.set({ state }, count);
-    setAppGauges(metrics, autoscaler?.courses() ?? [], ledger, scaling, now);
+    }
+    setAppGauges(metrics, autoscaler?.scalers() ?? [], now);
   });
 
+  // The second address is for a node without IPv6.
   await serveKeda(keda, `[::]:${SCALER_PORT}`, signal).catch(() =>
     serveKeda(keda, `0.0.0.0:${SCALER_PORT}`, signal),
   );
   whyNotReady = undefined;
   const housekeeping = repeat(HOUSEKEEPING_MS, signal, () => {
-    ledger.sweep(monotonic());
-    apps.followSync();
+    collector.sweep(monotonic());
+    apps.checkSync();
   });
   await Promise.all([election.run(), housekeeping]);
   await Promise.all(releases);

@@ -11,7 +11,7 @@ const MAX_ANNOTATION = "shardgate.dev/max-replicas";
 const SCALEDOWN_ANNOTATION = "shardgate.dev/scaledown-period";
 const INITIAL_COOLDOWN_ANNOTATION = "shardgate.dev/initial-cooldown-period";
 
-/** KEDA's names, because the add-on's users already pause with them and they mean the same in both modes. */
+/** These are KEDA's annotations, because the add-on's users already pause with them. They mean the same in both modes. */
 export const PAUSED_ANNOTATION = "autoscaling.keda.sh/paused";
 export const PAUSED_REPLICAS_ANNOTATION = "autoscaling.keda.sh/paused-replicas";
 const SKIP_ANNOTATION = "httpscaledobject.keda.sh/skip-scaledobject-creation";
@@ -52,7 +52,7 @@ interface Bounds {
 /** How a route object wants its app scaled. */
 export interface Scaling extends Bounds {
   readonly workload: WorkloadRef | undefined;
-  /** Never empty. Of several, the larger demand wins. */
+  /** There is at least one. Of several, the one that needs more replicas wins. */
   readonly targets: readonly Target[];
   /** Without `replicas`, the pause keeps the present count. */
   readonly pause: { readonly replicas?: number } | undefined;
@@ -90,7 +90,7 @@ function specWorkload({ spec }: HttpScaledObject): WorkloadRef | undefined {
   return name?.trim() ? checkWorkload("spec.scaleTargetRef", apiVersion, kind, name) : undefined;
 }
 
-/** `name`, `Kind/name` or `group/version/Kind/name`. */
+/** The annotation is `name`, `Kind/name` or `group/version/Kind/name`. */
 function annotatedWorkload(resource: InterceptorRoute): WorkloadRef | undefined {
   const parts = annotation(resource, SCALE_TARGET_ANNOTATION)?.split("/");
   if (parts === undefined) return undefined;
@@ -98,7 +98,7 @@ function annotatedWorkload(resource: InterceptorRoute): WorkloadRef | undefined 
   return checkWorkload(annotationField(SCALE_TARGET_ANNOTATION), parts.join("/"), kind, name);
 }
 
-/** These three become a path in the Kubernetes API, so nothing else may pass. */
+/** The API version, kind and name become a path in the Kubernetes API, so each is checked strictly. */
 function checkWorkload(field: string, apiVersion = "", kind = "", name: string): WorkloadRef {
   const workload = {
     apiVersion: apiVersion.trim() || "apps/v1",
@@ -208,7 +208,7 @@ function annotatedCount(resource: RouteResource, name: string): number | undefin
   );
 }
 
-/** Plain seconds, as in an HTTPScaledObject's fields, or a duration. */
+/** Accepts plain seconds, as in an HTTPScaledObject's fields, or a duration. */
 function annotatedPeriod(resource: RouteResource, name: string): number | undefined {
   const text = annotation(resource, name);
   return specDuration(annotationField(name), text?.replace(/^\d+$/, "$&s"));

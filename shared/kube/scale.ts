@@ -15,7 +15,7 @@ export interface Workload extends WorkloadRef {
 
 export interface Scale {
   readonly replicas: number;
-  /** The workload's own, so it also moves with the workload's status. */
+  /** This is the workload's own version, so it also changes with the workload's status. */
   readonly resourceVersion: string;
 }
 
@@ -43,7 +43,7 @@ export class ScaleClient {
     this.#discovery = new Discovery(kube);
   }
 
-  /** What keeps the workload from being read, as a condition's reason and message. Needs only `get`. */
+  /** Returns what keeps the workload from being read, as a condition's reason and message. It needs only `get`. */
   async check(workload: Workload, signal?: AbortSignal): Promise<Problem | undefined> {
     try {
       await this.read(workload, signal);
@@ -94,7 +94,7 @@ export class ScaleClient {
       const { metadata, spec } = await this.#kube.call<ScaleObject>({ ...request, path });
       return { replicas: spec?.replicas ?? 0, resourceVersion: metadata.resourceVersion ?? "" };
     } catch (error) {
-      throw explain(error, resource, workload) ?? error;
+      throw toWorkloadError(error, resource, workload) ?? error;
     }
   }
 
@@ -116,12 +116,17 @@ export class ScaleClient {
   }
 }
 
-/** The server names no cause for a JSON patch that does not apply. An admission policy's refusal does. */
+/**
+ * A JSON patch whose test fails gets a 422 without causes, while validation and admission policies give causes. A webhook
+ * may answer with any Status, so its denial can be told only by the prefix that the API server gives the message.
+ */
 function isFailedTest(error: unknown): boolean {
-  return hasStatus(error, 422) && /rejected our request|testing value/.test(error.message);
+  return (
+    hasStatus(error, 422) && !error.details.causes?.length && !error.message.startsWith("admission webhook")
+  );
 }
 
-function explain(error: unknown, resource: Resource, workload: Workload): WorkloadError | undefined {
+function toWorkloadError(error: unknown, resource: Resource, workload: Workload): WorkloadError | undefined {
   const { namespace, name } = workload;
   const subject = `${resource.kind} ${name}`;
   if (hasStatus(error, 404)) {
@@ -130,9 +135,10 @@ function explain(error: unknown, resource: Resource, workload: Workload): Worklo
       `there is no ${subject} in namespace ${namespace}; create it, or correct the workload's name`,
     );
   }
-  if (hasStatus(error, 403) && /cannot \w+ resource/.test(error.message)) {
+  if (hasStatus(error, 403) && error.rbacDenial) {
     return new WorkloadError("WorkloadForbidden", `not allowed to scale ${subject}; ${grantFor(resource)}`);
   }
+  // The Status for a custom resource without its replicas field is a generic one, apart from its message.
   if (hasStatus(error, 400, 500) && /spec replicas field/.test(error.message)) {
     return new WorkloadError("WorkloadNotScalable", `${subject}: ${error.message}; set it, to 0 if you like`);
   }

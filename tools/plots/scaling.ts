@@ -13,7 +13,7 @@ const TARGET = 5;
 const MAX_REPLICAS = 6;
 const STEP_MS = 250;
 
-/** Each gives the number of clients that have a request open, by the second. */
+/** `clients` gives the number of clients that have a request open in each second of a phase. */
 const PHASES: { name: string; seconds: number; clients: (second: number) => number }[] = [
   { name: "", seconds: 4, clients: () => 0 },
   { name: "step", seconds: 40, clients: (second) => (second < 20 ? 14 : 4) },

@@ -1,18 +1,18 @@
-/** What KEDA is told about an app. KEDA keeps its own cooldown, and its HPA its own windows. */
+/** Computes what KEDA is told about an App. KEDA applies its own cooldown, and its HPA its own windows. */
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { Target } from "../../../shared/api/scaling.ts";
 import type { ScaledObject } from "../../../shared/kube/autoscalers.ts";
-import { type Demand, replicasFor } from "../load/demand.ts";
-import type { Activity } from "../load/ledger.ts";
-import { MIN_IDLE_MS } from "../native/decide.ts";
+import { type Load, replicasFor } from "../collector/windows.ts";
+import type { Activity } from "../collector/metric-collector.ts";
+import { MIN_IDLE_MS } from "../policy/decide.ts";
 
 const KEDA_DEFAULT_POLLING_SECONDS = 30;
 const KEDA_DEFAULT_COOLDOWN_SECONDS = 300;
 /** How late a poll may come without a request going unnoticed. */
 const POLL_SLACK_MS = 5000;
 
-/** The app behind a trigger, at one moment. */
-export interface Subject extends Activity {
+/** What the scaler knows at one moment about the App behind one of KEDA's triggers. */
+export interface TriggerSnapshot extends Activity {
   readonly now: number;
   readonly route: RouteObject;
   /** Undefined if the asking ScaledObject is not in the cache yet. */
@@ -20,11 +20,11 @@ export interface Subject extends Activity {
   /** Since when no request can have gone unseen. Infinity while some may. */
   readonly completeSince: number;
   readonly hasPods: boolean;
-  /** As KEDA's HPA last saw them. */
+  /** The count as KEDA's HPA last saw it. */
   readonly replicas: number;
 }
 
-/** The add-on's names, which existing HPAs hold. */
+/** Uses the KEDA HTTP add-on's metric names, because HPAs from before a migration refer to them. */
 export function metricName({ kind, namespace, name }: RouteObject, { metric }: Target): string {
   return kind === "InterceptorRoute" ? `http_${name}_${metric}` : qualifiedMetricName(namespace, name);
 }
@@ -37,33 +37,37 @@ export function qualifiedMetricName(namespace: string, name: string): string {
  * How long a request keeps the answer at "active": until KEDA's next poll has surely seen it. KEDA starts its
  * cooldown after the last such answer, so staying active for the whole period would double it.
  */
-export function activeForMs(subject: Pick<Subject, "route" | "scaledObject">): number {
-  const { scaledObject } = subject;
-  if (!scaledObject) return cooldownMs(subject);
+export function activeForMs(snapshot: Pick<TriggerSnapshot, "route" | "scaledObject">): number {
+  const { scaledObject } = snapshot;
+  if (!scaledObject) return cooldownMs(snapshot);
   const pollingMs = (scaledObject.spec?.pollingInterval ?? KEDA_DEFAULT_POLLING_SECONDS) * 1000;
-  return Math.min(cooldownMs(subject), pollingMs + POLL_SLACK_MS);
+  return Math.min(cooldownMs(snapshot), pollingMs + POLL_SLACK_MS);
 }
 
-export function isActive(subject: Subject): boolean {
-  const { now, lastActiveAt, completeSince, scaledObject } = subject;
-  if (now - lastActiveAt < activeForMs(subject)) return true;
-  // Missing data keeps a running app running. So does a ScaledObject that has never been active, which
-  // has no cooldown to wait for and would put an app that it has just taken over to sleep at once.
-  const neededMs = scaledObject?.status?.lastActiveTime ? activeForMs(subject) : cooldownMs(subject);
-  return subject.hasPods && now - Math.max(lastActiveAt, completeSince) < neededMs;
+export function isActive(snapshot: TriggerSnapshot): boolean {
+  const { now, lastActiveAt, completeSince, scaledObject } = snapshot;
+  if (now - lastActiveAt < activeForMs(snapshot)) return true;
+  // While requests may have gone unseen, a running App stays active. A ScaledObject that has never been active has no
+  // cooldown to wait for, so the scaler waits in its place. KEDA would otherwise put a new App to sleep at once.
+  const neededMs = scaledObject?.status?.lastActiveTime ? activeForMs(snapshot) : cooldownMs(snapshot);
+  return snapshot.hasPods && now - Math.max(lastActiveAt, completeSince) < neededMs;
 }
 
-/** While the window has holes, never less than what keeps the HPA at its present count. */
-export function metricValue(subject: Subject, { target, stable, panic }: Demand, windowMs: number): number {
-  // The HPA rounds up without slack, and keeps a pod too many for five minutes.
+/** While the window has gaps, the value is at least what keeps the HPA at its present count. */
+export function metricValue(
+  snapshot: TriggerSnapshot,
+  { target, stable, panic }: Load,
+  windowMs: number,
+): number {
+  // A load just above a multiple of the target is cut to it. The HPA would round it up and keep that pod for five minutes.
   const trimmed = (load: number): number =>
     Math.min(load, Math.max(1, replicasFor(load / target.value)) * target.value);
-  const measured = target.metric === "rate" ? trimmed(stable) : Math.max(trimmed(panic), subject.open);
-  const complete = subject.now - subject.completeSince >= windowMs;
-  return complete ? measured : Math.max(measured, subject.replicas * target.value);
+  const measured = target.metric === "rate" ? trimmed(stable) : Math.max(trimmed(panic), snapshot.open);
+  const complete = snapshot.now - snapshot.completeSince >= windowMs;
+  return complete ? measured : Math.max(measured, snapshot.replicas * target.value);
 }
 
-function cooldownMs({ route, scaledObject }: Pick<Subject, "route" | "scaledObject">): number {
+function cooldownMs({ route, scaledObject }: Pick<TriggerSnapshot, "route" | "scaledObject">): number {
   const seconds = scaledObject && (scaledObject.spec?.cooldownPeriod ?? KEDA_DEFAULT_COOLDOWN_SECONDS);
   return Math.max(MIN_IDLE_MS, seconds === undefined ? route.scaling.scaledownMs : seconds * 1000);
 }

@@ -9,8 +9,9 @@ import { type Key, makeKey } from "../../../shared/api/meta.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import { quote } from "../../../shared/api/spec-error.ts";
 import { TRIGGER_KEYS } from "../../../shared/kube/autoscalers.ts";
-import { type Demand, stableWindowOf, type Windows } from "../load/demand.ts";
-import { isActive, metricName, metricValue, qualifiedMetricName, type Subject } from "./answers.ts";
+import { MultiMap } from "../../../shared/runtime/multimap.ts";
+import { type Load, stableWindowOf, type Windows } from "../collector/windows.ts";
+import { isActive, metricName, metricValue, qualifiedMetricName, type TriggerSnapshot } from "./answers.ts";
 import { WakeStream } from "./wake-stream.ts";
 
 /** In place of a route object, this key makes a trigger scale the interceptors themselves. */
@@ -32,14 +33,16 @@ interface Quantity {
 type Quantities = { quantities: Quantity[] };
 type Stream<Message> = ServerWritableStream<Trigger, Message>;
 
+type MeasuredSnapshot = TriggerSnapshot & { loads(): Load[] };
+
 export interface KedaSource {
   /** Undefined unless this shard serves the route object. */
-  subject(key: Key, scaledObjectName: string): (Subject & { demands(): Demand[] }) | undefined;
+  snapshot(key: Key, scaledObjectName: string): MeasuredSnapshot | undefined;
   /** Requests in progress in the whole shard. */
   totalOpen(): number;
 }
 
-class Refusal extends Error {
+class GrpcError extends Error {
   readonly code: status;
 
   constructor(code: status, message: string) {
@@ -48,11 +51,11 @@ class Refusal extends Error {
   }
 }
 
-/** KEDA's external-scaler protocol. No call carries counts or changes anything. */
+/** Implements KEDA's external-scaler protocol. Every call only reads: none reports load or changes anything. */
 export class KedaService {
   readonly #source: KedaSource;
   readonly #windows: Windows;
-  readonly #listeners = new Map<Key, Set<() => void>>();
+  readonly #listeners = new MultiMap<Key, () => void>();
   readonly #streams = new Set<{ end(): void }>();
 
   constructor(source: KedaSource, windows: Windows) {
@@ -71,7 +74,7 @@ export class KedaService {
         this.#measurements(trigger ?? { name: "", namespace: "", metadata: {} }, metric),
       ),
       IsActive: unary((trigger: Trigger) => ({
-        active: scalesInterceptors(trigger) || isActive(this.#subject(trigger)),
+        active: scalesInterceptors(trigger) || isActive(this.#snapshot(trigger)),
       })),
       StreamIsActive: streaming((call: Stream<{ active: true }>) => this.#streamWakeUps(call)),
       StreamMetricSpec: streaming((call: Stream<Quantities>) => this.#streamTargets(call)),
@@ -80,63 +83,60 @@ export class KedaService {
 
   /** Call when a route object, or the load that counts for it, has changed. */
   notify(key: Key): void {
-    for (const listener of this.#listeners.get(key) ?? []) listener();
+    for (const listener of this.#listeners.get(key)) listener();
   }
 
-  /** After a clean end KEDA reconnects in 2 s. After a broken stream it may wait a minute. */
+  /** Ends the streams cleanly, so that KEDA reconnects in 2 s. After a broken stream it may wait a minute. */
   endStreams(): void {
     for (const stream of this.#streams) stream.end();
   }
 
   #targets(trigger: Trigger): Quantities {
-    if (!scalesInterceptors(trigger)) return targetsOf(this.#subject(trigger).route);
+    if (!scalesInterceptors(trigger)) return targetsOf(this.#snapshot(trigger).route);
     const text = trigger.metadata[INTERCEPTORS_KEY] ?? "";
     if (!/^\s*[1-9]\d{0,8}\s*$/.test(text)) {
-      throw new Refusal(
+      throw new GrpcError(
         status.INVALID_ARGUMENT,
         `${INTERCEPTORS_KEY}: ${quote(text)} is not a whole number above 0`,
       );
     }
-    return { quantities: [quantity(qualifiedMetricName(trigger.namespace, trigger.name), Number(text))] };
+    return interceptorQuantities(trigger, Number(text));
   }
 
   #measurements(trigger: Trigger, metric: string): Quantities {
-    if (scalesInterceptors(trigger)) {
-      return {
-        quantities: [
-          quantity(qualifiedMetricName(trigger.namespace, trigger.name), this.#source.totalOpen()),
-        ],
-      };
-    }
-    const subject = this.#subject(trigger);
-    const all = subject.demands().map((demand) => {
-      const windowMs = stableWindowOf(demand.target, this.#windows);
-      return quantity(metricName(subject.route, demand.target), metricValue(subject, demand, windowMs));
+    if (scalesInterceptors(trigger)) return interceptorQuantities(trigger, this.#source.totalOpen());
+    const snapshot = this.#snapshot(trigger);
+    const all = snapshot.loads().map((load) => {
+      const windowMs = stableWindowOf(load.target, this.#windows);
+      return quantity(metricName(snapshot.route, load.target), metricValue(snapshot, load, windowMs));
     });
     const quantities = all.filter((candidate) => metric === "" || candidate.metric === metric);
     if (quantities.length > 0) return { quantities };
     const known = all.map((candidate) => candidate.metric).join(" and ");
-    throw new Refusal(status.NOT_FOUND, `${subject.route.key} has no metric ${quote(metric)}, only ${known}`);
+    throw new GrpcError(
+      status.NOT_FOUND,
+      `${snapshot.route.key} has no metric ${quote(metric)}, only ${known}`,
+    );
   }
 
   #streamWakeUps(call: Stream<{ active: true }>): void {
     const trigger = call.request;
-    if (scalesInterceptors(trigger)) return this.#follow(call, "", () => {});
+    if (scalesInterceptors(trigger)) return this.#subscribe(call, "", () => {});
     const key = routeKeyOf(trigger);
     const stream = new WakeStream(
-      () => this.#source.subject(key, trigger.name),
+      () => this.#source.snapshot(key, trigger.name),
       () => call.writableNeedDrain || call.writableEnded || call.write({ active: true }),
     );
     call.once("close", () => stream.close());
-    this.#follow(call, key, () => stream.update());
+    this.#subscribe(call, key, () => stream.update());
   }
 
   #streamTargets(call: Stream<Quantities>): void {
     const trigger = call.request;
     const key = scalesInterceptors(trigger) ? "" : routeKeyOf(trigger);
     let sent = "";
-    this.#follow(call, key, () => {
-      if (key !== "" && !this.#source.subject(key, trigger.name)) return;
+    this.#subscribe(call, key, () => {
+      if (key !== "" && !this.#source.snapshot(key, trigger.name)) return;
       const targets = this.#targets(trigger);
       if (JSON.stringify(targets) === sent || call.writableEnded) return;
       sent = JSON.stringify(targets);
@@ -145,30 +145,24 @@ export class KedaService {
   }
 
   /** A stream for a route object that is not here yet stays open, since an error would make KEDA back off. */
-  #follow(
-    call: Stream<never> | Stream<Quantities> | Stream<{ active: true }>,
-    key: Key,
-    listener: () => void,
-  ): void {
+  #subscribe<Message>(call: Stream<Message>, key: Key, listener: () => void): void {
     if (this.#streams.size >= MAX_STREAMS) {
-      throw new Refusal(status.RESOURCE_EXHAUSTED, `this scaler already serves ${MAX_STREAMS} streams`);
+      throw new GrpcError(status.RESOURCE_EXHAUSTED, `this scaler already serves ${MAX_STREAMS} streams`);
     }
     listener();
-    const listeners = this.#listeners.get(key) ?? new Set();
-    this.#listeners.set(key, listeners.add(listener));
+    this.#listeners.add(key, listener);
     this.#streams.add(call);
     call.once("close", () => {
       this.#streams.delete(call);
-      listeners.delete(listener);
-      if (listeners.size === 0) this.#listeners.delete(key);
+      this.#listeners.delete(key, listener);
     });
   }
 
-  #subject(trigger: Trigger): NonNullable<ReturnType<KedaSource["subject"]>> {
+  #snapshot(trigger: Trigger): MeasuredSnapshot {
     const key = routeKeyOf(trigger);
-    const subject = this.#source.subject(key, trigger.name);
-    if (subject) return subject;
-    throw new Refusal(
+    const snapshot = this.#source.snapshot(key, trigger.name);
+    if (snapshot) return snapshot;
+    throw new GrpcError(
       status.NOT_FOUND,
       `this shard does not serve ${key}; check the name, and that scalerAddress is the scaler of the shard in its owner label`,
     );
@@ -181,11 +175,15 @@ function routeKeyOf({ namespace, metadata }: Trigger): Key {
     if (name) return makeKey(kind, namespace, name);
   }
   const fields = [...Object.values(TRIGGER_KEYS), INTERCEPTORS_KEY].join(", ");
-  throw new Refusal(status.INVALID_ARGUMENT, `set one of ${fields} in the trigger's metadata`);
+  throw new GrpcError(status.INVALID_ARGUMENT, `set one of ${fields} in the trigger's metadata`);
 }
 
 function scalesInterceptors({ metadata }: Trigger): boolean {
   return INTERCEPTORS_KEY in metadata && !Object.values(TRIGGER_KEYS).some((field) => field in metadata);
+}
+
+function interceptorQuantities({ namespace, name }: Trigger, value: number): Quantities {
+  return { quantities: [quantity(qualifiedMetricName(namespace, name), value)] };
 }
 
 function targetsOf(route: RouteObject): Quantities {

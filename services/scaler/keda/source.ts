@@ -1,50 +1,45 @@
-import { controllerOf, type Key } from "../../../shared/api/meta.ts";
+import { controllerOf } from "../../../shared/api/meta.ts";
 import { SCALED_OBJECTS } from "../../../shared/api/resources.ts";
-import { monotonic } from "../../../shared/runtime/clock.ts";
 import { scaledWorkloadKey } from "../../../shared/kube/autoscalers.ts";
-import type { Apps, Cluster } from "../apps.ts";
-import { measure, type Windows } from "../load/demand.ts";
-import type { LoadLedger } from "../load/ledger.ts";
-import { hasPods } from "../situation.ts";
+import { hasPods } from "../../../shared/model/app-state.ts";
+import { appKeyOf } from "../../../shared/model/app.ts";
+import { monotonic } from "../../../shared/runtime/clock.ts";
+import type { AppTracker, Caches } from "../app-tracker.ts";
+import type { MetricCollector } from "../collector/metric-collector.ts";
+import { completeSince, measureLoad, type Windows } from "../collector/windows.ts";
 import type { KedaSource } from "./service.ts";
 
-/** Gathers what KEDA's questions are answered from. All of it is in memory, so every replica can answer. */
+/** Gathers what KEDA's calls are answered from. All of it is in memory, so every scaler replica can answer. */
 export function kedaSource(
-  { view, autoscalers }: Cluster,
-  apps: Apps,
-  ledger: LoadLedger,
+  { view, autoscalers }: Caches,
+  apps: AppTracker,
+  collector: MetricCollector,
   windows: Windows,
 ): KedaSource {
   return {
-    totalOpen: () => ledger.totalOpen(),
-    subject(key: Key, scaledObjectName: string) {
+    totalOpen: () => collector.totalOpen(),
+    snapshot(key, scaledObjectName) {
       const route = view.served(key)?.route;
-      const app = apps.of(key);
+      const app = route && apps.get(appKeyOf(route))?.app;
       if (!route || !app) return undefined;
-      const { situation, watchedSince } = app;
       const scaledObject = autoscalers.scaledObjects.find(SCALED_OBJECTS, route.namespace, scaledObjectName);
-      const hpa =
-        scaledObject &&
-        autoscalers
-          .of(scaledWorkloadKey(scaledObject))
-          .hpas.find((candidate) => controllerOf(candidate)?.uid === scaledObject.metadata.uid);
-      // A generated ScaledObject speaks for all of a workload's route objects. The user's has a trigger for each.
-      const keys =
-        situation.writer.kind === "foreign"
-          ? situation.keys.filter((other) => other === key || apps.of(other) !== app)
-          : situation.keys;
+      const hpas = scaledObject ? autoscalers.of(scaledWorkloadKey(scaledObject)).hpas : [];
+      const hpa = hpas.find((candidate) => controllerOf(candidate)?.uid === scaledObject?.metadata.uid);
+      // A generated ScaledObject has one trigger for the whole App. The user's has one for each route object.
+      const withOwnTrigger = app.writer.kind === "foreign" ? app.routes.map((sibling) => sibling.key) : [];
+      const trafficKeys = app.trafficKeys.filter((other) => other === key || !withOwnTrigger.includes(other));
       const now = monotonic();
       return {
-        ...ledger.activity(keys, now),
+        ...collector.activity(trafficKeys, now),
         now,
         route,
         scaledObject,
-        completeSince: app.completeSince(ledger, now),
-        hasPods: hasPods(situation),
+        completeSince: completeSince(collector, app, now),
+        hasPods: hasPods(app.pods),
         replicas: hpa?.status?.currentReplicas ?? 0,
-        demands: () =>
+        loads: () =>
           route.scaling.targets.map((target) =>
-            measure(ledger, { keys, watchedSince }, target, windows, now),
+            measureLoad(collector, { ...app, trafficKeys }, target, windows, now),
           ),
       };
     },

@@ -1,4 +1,4 @@
-import { activeForMs, type Subject } from "./answers.ts";
+import { activeForMs, type TriggerSnapshot } from "./answers.ts";
 
 const FIRST_REPEAT_MS = 250;
 const LAST_REPEAT_MS = 8000;
@@ -8,22 +8,22 @@ const LAST_REPEAT_MS = 8000;
  * obey it over its other triggers. Each push costs KEDA API calls, so a warm, busy app causes none.
  */
 export class WakeStream {
-  readonly #subject: () => Subject | undefined;
+  readonly #snapshot: () => TriggerSnapshot | undefined;
   readonly #push: () => void;
   #lastActiveAt = -Infinity;
   #repeat: NodeJS.Timeout | undefined;
 
-  constructor(subject: () => Subject | undefined, push: () => void) {
-    this.#subject = subject;
+  constructor(snapshot: () => TriggerSnapshot | undefined, push: () => void) {
+    this.#snapshot = snapshot;
     this.#push = push;
   }
 
   /** Call when the stream opens and whenever the app's load is reported. */
   update(): void {
-    const subject = this.#subject();
-    if (!subject) return;
-    const { now, lastActiveAt, held } = subject;
-    const activeMs = activeForMs(subject);
+    const snapshot = this.#snapshot();
+    if (!snapshot) return;
+    const { now, lastActiveAt, held } = snapshot;
+    const activeMs = activeForMs(snapshot);
     const turnedActive = now - this.#lastActiveAt >= activeMs && now - lastActiveAt < activeMs;
     this.#lastActiveAt = lastActiveAt;
 
@@ -41,7 +41,7 @@ export class WakeStream {
   /** KEDA drops a push that comes before it has filled in the ScaledObject's status. */
   #repeatWhileHeld(delayMs: number): void {
     this.#repeat = setTimeout(() => {
-      if (!this.#subject()?.held) return this.close();
+      if (!this.#snapshot()?.held) return this.close();
       this.#push();
       this.#repeatWhileHeld(Math.min(2 * delayMs, LAST_REPEAT_MS));
     }, delayMs);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "@jest/globals";
 import * as fc from "fast-check";
-import { parseCounts, samplesBetween } from "../../../services/scaler/load/add-on.ts";
+import { parseCounts, samplesBetween } from "../../../services/scaler/collector/add-on.ts";
 import { LoadStreamError } from "../../../shared/protocol/load-stream.ts";
 
 const counts = (Concurrency: number, RequestCount: number) => ({

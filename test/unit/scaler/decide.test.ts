@@ -1,6 +1,6 @@
 import { describe, expect, test } from "@jest/globals";
 import * as fc from "fast-check";
-import { isContested, NO_CONTEST, noteReset } from "../../../services/scaler/native/contest.ts";
+import { addReset, isContested, NO_RESETS } from "../../../services/scaler/policy/resets.ts";
 import type { Target } from "../../../shared/api/scaling.ts";
 import { play } from "./timeline.ts";
 
@@ -160,10 +160,10 @@ describe("other writers", () => {
     expect(play({ pause: { replicas: 0 }, replicas: 3, min: 1 }, ...phases).counts).toEqual([0]);
   });
 
-  test("three resets in a row are a contest, and three far apart are not", () => {
+  test("three resets in a row make the replicas contested, and three far apart do not", () => {
     const MINUTE = 60_000;
     const after = (...minutes: number[]) =>
-      minutes.reduce((contest, at) => noteReset(contest, at * MINUTE, MINUTE, 10 * MINUTE), NO_CONTEST);
+      minutes.reduce((resets, at) => addReset(resets, at * MINUTE, MINUTE, 10 * MINUTE), NO_RESETS);
     const contestedAt = (minute: number, ...resets: number[]) =>
       isContested(after(...resets), minute * MINUTE, 10 * MINUTE);
     expect(contestedAt(4, 0, 4)).toBe(false);

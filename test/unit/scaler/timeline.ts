@@ -1,10 +1,12 @@
-import { measure, longestWindow } from "../../../services/scaler/load/demand.ts";
-import { LoadLedger } from "../../../services/scaler/load/ledger.ts";
-import { decide, NO_MEMORY, type Policy } from "../../../services/scaler/native/decide.ts";
+import { MetricCollector } from "../../../services/scaler/collector/metric-collector.ts";
+import { activityOf, longestWindow } from "../../../services/scaler/collector/windows.ts";
+import { decide, NO_MEMORY } from "../../../services/scaler/policy/decide.ts";
 import type { Target } from "../../../shared/api/scaling.ts";
+import { describeReason } from "../../../shared/model/app-state.ts";
+import type { AppSettings } from "../../../shared/model/app.ts";
+import { CONFIG, observed } from "./fixtures.ts";
 
 const KEY = "HTTPScaledObject/store/shop";
-const WINDOWS = { stableWindow: 60_000, panicWindow: 6000 };
 
 export interface Phase {
   seconds: number;
@@ -15,31 +17,27 @@ export interface Phase {
   silent?: number;
 }
 
-export interface Setup extends Partial<Policy> {
+export interface Setup extends Partial<AppSettings> {
   replicas?: number;
   targets?: Target[];
   keepAwakeUntil?: number;
 }
 
-/** Plays load through two interceptors, the ledger and the decision, a second at a time. */
+/** Plays load through two interceptors, the collector and the decision, a second at a time. */
 export function play(setup: Setup, ...phases: Phase[]) {
   const { targets = [{ metric: "concurrency", value: 10 }], keepAwakeUntil = 0 } = setup;
-  const windowMs = longestWindow(targets, WINDOWS);
-  const policy = {
-    min: 0,
-    max: 100,
-    scaledownMs: 300_000,
-    pause: undefined,
-    panicThreshold: 200,
-    windowMs,
-    ...setup,
+  const base = observed();
+  const app = {
+    ...base,
+    settings: { ...base.settings!, ...setup, targets },
+    initialCooldownEndsAt: keepAwakeUntil,
   };
-  const ledger = new LoadLedger(() => 2 * windowMs, 0);
+  const collector = new MetricCollector(() => 2 * longestWindow(targets, CONFIG), 0);
   const interceptors = ["a", "b"];
-  ledger.expect(new Map(interceptors.map((id) => [id, true])), 0);
+  collector.setInterceptors(new Map(interceptors.map((id) => [id, true])), 0);
 
   let { replicas = 0 } = setup;
-  let memory = NO_MEMORY;
+  let memory = { ...NO_MEMORY, wasScaling: true };
   let now = 0;
   const changes: { at: number; to: number; reason: string }[] = [];
   const measured: number[] = [];
@@ -50,25 +48,17 @@ export function play(setup: Setup, ...phases: Phase[]) {
       const [open, arrivals] = [share(load.concurrency), share(load.rate)];
       for (const id of interceptors.slice(silent)) {
         const sample = { key: KEY, spanMs: 1000, arrivals, busyMs: open * 1000, open: 0, held: 0, idleMs: 0 };
-        if (open + arrivals > 0) ledger.record(id, { type: "sample", ...sample }, now);
-        ledger.record(id, { type: "tick" }, now);
+        if (open + arrivals > 0) collector.record(id, { type: "sample", ...sample }, now);
+        collector.record(id, { type: "tick" }, now);
       }
-      const demands = targets.map((target) =>
-        measure(ledger, { keys: [KEY], watchedSince: 0 }, target, WINDOWS, now),
-      );
-      const { lastActiveAt } = ledger.activity([KEY], now);
-      const completeSince = ledger.completeSince(now);
-      const decision = decide(
-        policy,
-        { now, replicas, lastActiveAt, completeSince, keepAwakeUntil, demands },
-        memory,
-      );
-      ledger.sweep(now);
-      measured.push(demands[0]!.stable);
+      const activity = activityOf(collector, app, targets, CONFIG, now);
+      const decision = decide({ app, activity, replicas, now }, memory, CONFIG);
+      collector.sweep(now);
+      measured.push(activity.loads[0]!.stable);
       memory = decision.memory;
-      if (!decision.change) continue;
-      replicas = decision.change.replicas;
-      changes.push({ at: now / 1000, to: replicas, reason: decision.change.reason });
+      if (!decision.write) continue;
+      replicas = decision.write.replicas;
+      changes.push({ at: now / 1000, to: replicas, reason: describeReason(decision.write.reason).reason });
     }
   }
   return { replicas, changes, counts: changes.map(({ to }) => to), measured };

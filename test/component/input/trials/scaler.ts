@@ -36,7 +36,7 @@ await trial("Unread load reports for one scaler", async () => {
 
 await trial("Open gRPC streams", async () => {
   const service = new KedaService(
-    { subject: () => undefined, totalOpen: () => 0 },
+    { snapshot: () => undefined, totalOpen: () => 0 },
     { stableWindow: 1, panicWindow: 1 },
   );
   const session = http2Session(await serveKeda(service, "127.0.0.1:0", stop.signal), {

@@ -1,12 +1,12 @@
 const MAX_RUNNING = 16;
 const MAX_PER_NAMESPACE = 8;
 
-/** Runs a few tasks at a time. Namespaces take turns, so one whose calls hang or pile up does not hold back the rest. */
-export class Turns {
+/** Runs a few tasks at a time, round-robin by namespace, so that one whose calls hang or pile up does not delay the rest. */
+export class FairLimiter {
   readonly #namespaces = new Map<string, { waiting: (() => void)[]; running: number }>();
   #running = 0;
 
-  async take<Result>(namespace: string, task: () => Promise<Result>): Promise<Result> {
+  async run<Result>(namespace: string, task: () => Promise<Result>): Promise<Result> {
     const queue = this.#namespaces.get(namespace) ?? { waiting: [], running: 0 };
     this.#namespaces.set(namespace, queue);
     await new Promise<void>((start) => {
@@ -29,6 +29,7 @@ export class Turns {
       if (!start) continue;
       this.#running++;
       queue.running++;
+      // Moves the namespace to the back of the round.
       this.#namespaces.delete(namespace);
       this.#namespaces.set(namespace, queue);
       start();

@@ -11,7 +11,7 @@ import { getChunks } from "./stream.ts";
 
 const POLL_MS = 250;
 
-/** By `namespace/name`. `RequestCount` only grows. */
+/** The add-on's counts, by `namespace/name`. `RequestCount` only grows until its interceptor restarts. */
 const countsSchema = z.record(z.string(), z.object({ Concurrency: z.int(), RequestCount: z.int().min(0) }));
 type Counts = z.infer<typeof countsSchema>;
 

@@ -7,10 +7,10 @@ import {
   LoadStreamError,
 } from "../../../shared/protocol/load-stream.ts";
 import type { InterceptorPod } from "../../../shared/protocol/interceptor-pods.ts";
-import { SILENCE_MS } from "./ledger.ts";
+import { SILENCE_MS } from "./metric-collector.ts";
 
-/** The interceptor is there but says nothing, so its requests may still be open. */
-export class Silence extends Error {
+/** The interceptor is connected but sends nothing, so its requests may still be open. */
+export class SilenceError extends Error {
   constructor() {
     super(`silent for ${SILENCE_MS / 1000} s`);
   }
@@ -22,7 +22,7 @@ export async function* readLoadStream(pod: InterceptorPod, signal: AbortSignal):
   for await (const chunk of getChunks(pod, LOAD_PATH, signal)) yield* decoder.decode(chunk);
 }
 
-/** The body of a GET on an interceptor's admin port, as it arrives. */
+/** Yields the body of a GET on an interceptor's admin port, as it arrives. */
 export async function* getChunks(
   { address: host, adminPort: port }: InterceptorPod,
   path: string,
@@ -30,8 +30,8 @@ export async function* getChunks(
 ): AsyncGenerator<string> {
   let response: IncomingMessage | undefined;
   const request = get({ host, port, path, agent: false, timeout: SILENCE_MS, signal });
-  // Also fires if this process was the one that stalled, which keeps a backlog from being read as a burst.
-  request.on("timeout", () => (response ?? request).destroy(new Silence()));
+  // The timeout also fires if this process was the one that stalled, which keeps a backlog from being read as a burst.
+  request.on("timeout", () => (response ?? request).destroy(new SilenceError()));
   // Once there is a response, the same error reaches the loop below.
   request.on("error", () => {});
   try {

@@ -18,28 +18,29 @@ export interface Activity {
 interface Interceptor {
   /** Whether the gateway may be sending it requests. */
   serving: boolean;
-  /** `exited` means after a goodbye. One that vanishes without it is `unheard`. */
+  /** An interceptor has `exited` once it has sent `bye`. One that vanishes without that is `unheard`. */
   state: "unheard" | "reporting" | "exited";
-  /** Its last report or, before the first, when it began to serve. */
+  /** The time of its last report or, before the first, when it began to serve. */
   heardAt: number;
   readonly open: Map<Key, { open: number; held: number }>;
 }
 
-/** What all of a shard's interceptors have reported, and whether that is the whole truth. Time is an argument. */
-export class LoadLedger {
+/** Adds up what a shard's interceptors report, and tracks whether any traffic may have gone unseen. It reads no clock. */
+export class MetricCollector {
   readonly #interceptors = new Map<string, Interceptor>();
   readonly #routes = new Map<Key, { history: LoadHistory; lastActiveAt: number }>();
-  readonly #historyMs: (key: Key) => number | undefined;
+  readonly #retentionMs: (key: Key) => number | undefined;
+  /** The last time at which a request may have gone unseen. */
   #lastGapAt: number;
 
-  /** `historyMs` says how far back a route's windows reach, or undefined if there is no such route. */
-  constructor(historyMs: (key: Key) => number | undefined, now: number) {
-    this.#historyMs = historyMs;
+  /** `retentionMs` returns how long a route object's load is needed, or undefined if there is no such object. */
+  constructor(retentionMs: (key: Key) => number | undefined, now: number) {
+    this.#retentionMs = retentionMs;
     this.#lastGapAt = now;
   }
 
   /** Sets the interceptors that exist, each with whether it is serving. */
-  expect(listed: ReadonlyMap<string, boolean>, now: number): void {
+  setInterceptors(listed: ReadonlyMap<string, boolean>, now: number): void {
     this.#noteGaps(now);
     for (const id of this.#interceptors.keys()) {
       if (listed.has(id)) continue;
@@ -64,14 +65,18 @@ export class LoadLedger {
       case "wake": {
         const open = Math.max(message.held, interceptor.open.get(message.key)?.open ?? 0);
         if (message.held > 0) interceptor.open.set(message.key, { open, held: message.held });
-        this.#touch(message.key, now);
+        this.#markActive(message.key, now);
         return;
       }
       case "sample": {
         const { key, open, held, idleMs } = message;
         if (open > 0) interceptor.open.set(key, { open, held });
         else interceptor.open.delete(key);
-        return this.#touch(key, now - idleMs).add(message, now, this.#historyMs(key) ?? UNKNOWN_ROUTE_MS);
+        return this.#markActive(key, now - idleMs).add(
+          message,
+          now,
+          this.#retentionMs(key) ?? UNKNOWN_ROUTE_MS,
+        );
       }
       case "tick":
         this.#noteGaps(now);
@@ -84,7 +89,7 @@ export class LoadLedger {
     }
   }
 
-  /** The process is gone, and its requests with it. A hung one is not: its requests stay counted as open. */
+  /** Call this when an interceptor has gone, and its requests with it. The requests of one that only hangs stay open. */
   disconnected(id: string, now: number): void {
     const interceptor = this.#interceptors.get(id);
     if (!interceptor) return;
@@ -97,18 +102,18 @@ export class LoadLedger {
   /** Since when no request can have gone unseen. Infinity while some may. */
   completeSince(now: number): number {
     this.#noteGaps(now);
-    const { reporting, silent } = this.census(now);
+    const { reporting, silent } = this.countInterceptors(now);
     return reporting > 0 && silent === 0 ? this.#lastGapAt : Infinity;
   }
 
   /** Counts the interceptors that report, and those that serve without reporting. */
-  census(now: number): { reporting: number; silent: number } {
-    const census = { reporting: 0, silent: 0 };
+  countInterceptors(now: number): { reporting: number; silent: number } {
+    const counts = { reporting: 0, silent: 0 };
     for (const { serving, state, heardAt } of this.#interceptors.values()) {
-      if (state === "reporting" && now - heardAt <= SILENCE_MS) census.reporting++;
-      else if (serving && state !== "exited") census.silent++;
+      if (state === "reporting" && now - heardAt <= SILENCE_MS) counts.reporting++;
+      else if (serving && state !== "exited") counts.silent++;
     }
-    return census;
+    return counts;
   }
 
   activity(keys: readonly Key[], now: number): Activity {
@@ -127,22 +132,22 @@ export class LoadLedger {
     return keys.reduce((sum, key) => sum + (this.#routes.get(key)?.history.average(metric, window) ?? 0), 0);
   }
 
-  /** Requests in progress in the whole shard. */
+  /** Counts the requests in progress in the whole shard. */
   totalOpen(): number {
     const counts = this.#interceptors.values().flatMap(({ open }) => open.values());
     return counts.reduce((sum, { open }) => sum + open, 0);
   }
 
-  /** Frees what no window reaches any more. */
+  /** Frees the load that is too old for any window, and that of deleted route objects. */
   sweep(now: number): void {
     for (const [key, { history, lastActiveAt }] of this.#routes) {
-      const historyMs = this.#historyMs(key);
-      if (historyMs === undefined && now - lastActiveAt > UNKNOWN_ROUTE_MS) this.#routes.delete(key);
-      else history.forgetBefore(now - (historyMs ?? UNKNOWN_ROUTE_MS));
+      const retentionMs = this.#retentionMs(key);
+      if (retentionMs === undefined && now - lastActiveAt > UNKNOWN_ROUTE_MS) this.#routes.delete(key);
+      else history.forgetBefore(now - (retentionMs ?? UNKNOWN_ROUTE_MS));
     }
   }
 
-  /** A new interceptor that answers promptly is no gap, since its snapshot tells what it has served. */
+  /** A new interceptor that answers promptly leaves no gap, because its first report covers all that it has served. */
   #noteGaps(now: number): void {
     let anyAlive = false;
     for (const { serving, state, heardAt } of this.#interceptors.values()) {
@@ -154,11 +159,11 @@ export class LoadLedger {
   }
 
   #closeRequests({ open }: Interceptor, now: number): void {
-    for (const key of open.keys()) this.#touch(key, now);
+    for (const key of open.keys()) this.#markActive(key, now);
     open.clear();
   }
 
-  #touch(key: Key, activeAt: number): LoadHistory {
+  #markActive(key: Key, activeAt: number): LoadHistory {
     const route = this.#routes.get(key) ?? { history: new LoadHistory(), lastActiveAt: activeAt };
     route.lastActiveAt = Math.max(route.lastActiveAt, activeAt);
     this.#routes.set(key, route);

@@ -1,0 +1,131 @@
+import type { Key } from "../../shared/api/meta.ts";
+import { ownerOf, servingShards } from "../../shared/api/names.ts";
+import type { ScalingSettings } from "../../shared/config/scaling.ts";
+import type { Autoscalers } from "../../shared/kube/autoscalers.ts";
+import { type EndpointSlice, serviceOfSlice, slicesByService } from "../../shared/kube/backends.ts";
+import type { Index, Store } from "../../shared/kube/store.ts";
+import { AppIndex } from "../../shared/model/app-index.ts";
+import { appKeyOf } from "../../shared/model/app.ts";
+import type { ServedRoute } from "../../shared/model/served-route.ts";
+import type { Peers } from "../../shared/ownership/peers.ts";
+import type { ShardView } from "../../shared/ownership/shard-view.ts";
+import { monotonic } from "../../shared/runtime/clock.ts";
+import { Listeners } from "../../shared/runtime/listeners.ts";
+import { observeApp, type ObservedApp } from "./policy/observed-app.ts";
+import { ScaleCache, type TrackedApp } from "./policy/scale-cache.ts";
+
+export interface Caches {
+  readonly view: ShardView;
+  readonly peers: Pick<Peers, "isAlive" | "onChange">;
+  readonly autoscalers: Autoscalers;
+  readonly slices: Store<EndpointSlice>;
+}
+
+/** Keeps an up-to-date observation of each App that the shard serves. */
+export class AppTracker {
+  readonly #caches: Caches;
+  readonly #index: AppIndex;
+  readonly #slicesOf: Index<EndpointSlice>;
+  readonly #apps = new Map<string, TrackedApp>();
+  readonly #dirty = new Set<string>();
+  readonly #changed = new Listeners<[tracked: TrackedApp]>();
+  readonly #removed = new Listeners<[tracked: TrackedApp]>();
+
+  /** Calls the listener when an App appears or may have changed. */
+  readonly onChange = this.#changed.add;
+  /** Calls the listener with the last observation of an App that has lost its last route object. */
+  readonly onRemoved = this.#removed.add;
+
+  constructor(caches: Caches, mode: ScalingSettings["mode"]) {
+    const { view, peers, autoscalers, slices } = caches;
+    this.#caches = caches;
+    this.#index = new AppIndex(view, autoscalers, mode);
+    this.#slicesOf = slicesByService(slices);
+
+    this.#index.onChange((appKey) => this.#markDirty(appKey));
+    // The index ignores labels and status, but handovers and conditions depend on them.
+    view.onChange((_key, served) => served && this.#markDirty(appKeyOf(served.route)));
+    peers.onChange(() => this.#apps.keys().forEach((appKey) => this.#markDirty(appKey)));
+    slices.onChange((now, before) => {
+      for (const slice of [now, before]) if (slice) this.#podsChanged(serviceOfSlice(slice));
+    });
+    for (const appKey of this.#index.keys()) this.#update(appKey);
+  }
+
+  all(): MapIterator<TrackedApp> {
+    return this.#apps.values();
+  }
+
+  get(appKey: string): TrackedApp | undefined {
+    return this.#apps.get(appKey);
+  }
+
+  /** The Apps for which a route object's traffic counts. */
+  byTraffic(routeKey: Key): TrackedApp[] {
+    return [...this.#index.keysByTraffic(routeKey)].flatMap((appKey) => this.#apps.get(appKey) ?? []);
+  }
+
+  /** Call this periodically, because no event says that a watch has failed, or has recovered with nothing new. */
+  checkSync(): void {
+    const byNamespace = Map.groupBy(this.all(), ({ app }) => app.namespace);
+    for (const [namespace, apps] of byNamespace) {
+      const synced = this.#isSynced(namespace);
+      for (const { app } of apps) if (app.synced !== synced) this.#markDirty(app.key);
+    }
+  }
+
+  /** A change of pods is the only sign that someone else may have changed the count. */
+  #podsChanged(service: string): void {
+    for (const appKey of this.#index.keysByService(service)) {
+      this.#apps.get(appKey)?.cache.invalidate();
+      this.#markDirty(appKey);
+    }
+  }
+
+  /** Watch events come in batches, and an App with many route objects is rebuilt once for each batch. */
+  #markDirty(appKey: string): void {
+    if (this.#dirty.size === 0) setImmediate(() => this.#dirty.forEach((key) => this.#update(key)));
+    this.#dirty.add(appKey);
+  }
+
+  #update(appKey: string): void {
+    this.#dirty.delete(appKey);
+    const known = this.#apps.get(appKey);
+    const app = this.#observe(appKey, known?.app);
+    if (app) {
+      const tracked = known ?? { app, cache: new ScaleCache() };
+      tracked.app = app;
+      this.#apps.set(appKey, tracked);
+      this.#changed.emit(tracked);
+    } else if (known) {
+      this.#apps.delete(appKey);
+      this.#removed.emit(known);
+    }
+  }
+
+  #observe(appKey: string, before: ObservedApp | undefined): ObservedApp | undefined {
+    const app = this.#index.get(appKey);
+    if (!app) return undefined;
+    const served = this.#index.routesOf(appKey);
+    const facts = {
+      shard: this.#caches.view.identity.name,
+      served,
+      slices: app.services.flatMap(this.#slicesOf),
+      handingOver: served.some((route) => this.#isServedElsewhere(route)),
+      synced: this.#isSynced(app.namespace),
+    };
+    return observeApp(app, facts, before, { now: monotonic(), wallNow: Date.now() });
+  }
+
+  #isServedElsewhere({ resource }: ServedRoute): boolean {
+    const { view, peers } = this.#caches;
+    return [ownerOf(resource), ...servingShards(resource)].some(
+      (shard) => shard !== undefined && shard !== view.identity.name && peers.isAlive(shard),
+    );
+  }
+
+  #isSynced(namespace: string): boolean {
+    const { view, autoscalers } = this.#caches;
+    return view.stores.objects.isSynced(namespace) && autoscalers.isSynced(namespace);
+  }
+}

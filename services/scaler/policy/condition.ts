@@ -1,0 +1,118 @@
+/** The `Scaling` condition. It is absent while the scaler simply scales, so that a healthy object costs no write. */
+import type { Condition, Problem } from "../../../shared/api/meta.ts";
+import type { RouteObject } from "../../../shared/api/route-object.ts";
+import type { RouteResource } from "../../../shared/api/route-resource.ts";
+import {
+  PAUSED_ANNOTATION,
+  PAUSED_REPLICAS_ANNOTATION,
+  SCALE_TARGET_ANNOTATION,
+} from "../../../shared/api/scaling.ts";
+import { type DesiredCondition, findCondition, updateConditions } from "../../../shared/kube/conditions.ts";
+import type { App, AppProblem } from "../../../shared/model/app.ts";
+import type { ObservedApp } from "./observed-app.ts";
+
+const SCALING = "Scaling";
+
+export interface WorkloadHealth {
+  /** Why the workload cannot be read or written. */
+  readonly problem: Problem | undefined;
+  readonly contested: boolean;
+  readonly neverReady: boolean;
+}
+
+export interface ConditionUpdate {
+  readonly resource: RouteResource;
+  /** All of the object's conditions, as they should be. */
+  readonly conditions: Condition[];
+  /** Set if the update reports a new fault of the workload, which also gets an Event. */
+  readonly warning: Problem | undefined;
+}
+
+/** Returns an update for each owned route object whose condition is out of date, and so usually none. */
+export function planConditions(app: ObservedApp, health: WorkloadHealth, date: Date): ConditionUpdate[] {
+  return app.served.flatMap(({ resource, route, owned }) => {
+    const current = resource.status?.conditions;
+    const ready = findCondition(current, "Ready");
+    // A write before the controller's first status, or after its release, would conflict with the controller's own.
+    if (!owned || !ready || ready.reason === "Unclaimed") return [];
+
+    // The controller reads the workload too, so a `Ready` that is false already gives the problem.
+    const problem = app.role && ready.status === "True" ? health.problem : undefined;
+    const fault = describeHealth(app, { ...health, problem });
+    const desired: DesiredCondition | undefined = fault
+      ? { status: "False", ...fault }
+      : describeWriter(app, route);
+    const conditions = updateConditions(current, { [SCALING]: desired }, resource.metadata.generation, date);
+    const isNew = fault?.reason !== findCondition(current, SCALING)?.reason;
+    return conditions ? { resource, conditions, warning: isNew ? fault : undefined } : [];
+  });
+}
+
+/** The workload's health as the conditions' reasons give it. A problem with reading is left out, as a read finds it again. */
+export function reportedHealth({ served }: ObservedApp): WorkloadHealth {
+  const conditions = served.map(({ resource }) => findCondition(resource.status?.conditions, SCALING));
+  const find = (reason: string): Condition | undefined =>
+    conditions.find((found) => found?.reason === reason);
+  const refused = find("ScaleRefused");
+  return {
+    problem: refused && { reason: refused.reason, message: refused.message },
+    contested: find("ReplicasContested") !== undefined,
+    neverReady: find("NeverReady") !== undefined,
+  };
+}
+
+/** The messages contain no figure that changes with time, since each change would cost a write. */
+function describeHealth(
+  { workload }: App,
+  { problem, contested, neverReady }: WorkloadHealth,
+): Problem | undefined {
+  if (problem) return problem;
+  const name = `${workload?.kind} ${workload?.name}`;
+  if (contested) {
+    const message = `someone keeps resetting the replicas of ${name}, so it is only woken; remove "replicas" from the manifest that is applied to it, or keep its route objects in one shard`;
+    return { reason: "ReplicasContested", message };
+  }
+  if (!neverReady) return undefined;
+  const message = `${name} has replicas but no ready pod; look at its Events and its pods' for a quota, a bad image or a failing probe, and at the Service's selector`;
+  return { reason: "NeverReady", message };
+}
+
+/** Says why a healthy workload is not simply scaled by this route object's settings. */
+function describeWriter(app: App, route: RouteObject): DesiredCondition | undefined {
+  const { writer, settings } = app;
+  if (writer.kind === "foreign") {
+    const message = `ScaledObject ${writer.scaledObject.metadata.name} scales the workload, so this shard only serves KEDA its metrics`;
+    return { status: "True", reason: "ScaledByScaledObject", message };
+  }
+  const problem = app.problems.find((candidate) => candidate.route.key === route.key);
+  if (problem) return describeProblem(problem);
+  if (!app.workload || settings?.from.key !== route.key) return undefined;
+
+  if (settings.pause) {
+    const annotation = settings.pause.replicas === undefined ? PAUSED_ANNOTATION : PAUSED_REPLICAS_ANNOTATION;
+    const message = `scaling is paused; remove the annotation ${annotation} to resume`;
+    return { status: "False", reason: "Paused", message };
+  }
+  if (writer.kind !== "hpa") return undefined;
+  const message = `HorizontalPodAutoscaler ${writer.hpa.metadata.name} sets the count, so this shard only moves it between zero and that one's minimum`;
+  return { status: "True", reason: "ScaledByHPA", message };
+}
+
+function describeProblem(problem: AppProblem): DesiredCondition | undefined {
+  switch (problem.type) {
+    case "InvalidSettings":
+      // The controller reports these in `Ready`.
+      return undefined;
+    case "NoWorkload": {
+      const inSpec = problem.route.kind === "HTTPScaledObject";
+      const field = inSpec ? "spec.scaleTargetRef.name" : `the annotation ${SCALE_TARGET_ANNOTATION}`;
+      const message = `nothing scales this app; name its workload in ${field}, or write a ScaledObject with a trigger for this object`;
+      return { status: "False", reason: "NoWorkload", message };
+    }
+    case "SharedWorkload": {
+      const { kind, name } = problem.settingsFrom;
+      const message = `${kind} ${name} is older and names the same workload, so its settings apply, to the traffic of both`;
+      return { status: "True", reason: "SharedWorkload", message };
+    }
+  }
+}

@@ -1,0 +1,70 @@
+import { ownerOf } from "../../../shared/api/names.ts";
+import { type EndpointSlice, isReady } from "../../../shared/kube/backends.ts";
+import type { Pods } from "../../../shared/model/app-state.ts";
+import type { App } from "../../../shared/model/app.ts";
+import type { ServedRoute } from "../../../shared/model/served-route.ts";
+
+/** What the scaler's caches say about an App. */
+export interface ClusterFacts {
+  readonly shard: string;
+  /** The App's route objects with their present labels and status. */
+  readonly served: readonly ServedRoute[];
+  readonly slices: readonly EndpointSlice[];
+  /** Whether another live shard may be getting some of the App's traffic. */
+  readonly handingOver: boolean;
+  /** Whether a route object or autoscaler that is not in the caches can be taken not to exist. */
+  readonly synced: boolean;
+}
+
+/** An App as this scaler sees it. Its times are on the monotonic clock. */
+export interface ObservedApp extends App, Pick<ClusterFacts, "served" | "handingOver" | "synced"> {
+  /** Whether this shard sets the count, or only wakes the App. Undefined if it leaves the replicas alone. */
+  readonly role: "scale" | "wake" | undefined;
+  readonly pods: Pods;
+  readonly watchedSince: number;
+  readonly initialCooldownEndsAt: number;
+  readonly handoverBeganAt: number;
+  readonly handoverEndedAt: number;
+}
+
+/** `before` is the last observation of the same App. `wallNow` is the Unix time that corresponds to `now`. */
+export function observeApp(
+  app: App,
+  facts: ClusterFacts,
+  before: ObservedApp | undefined,
+  { now, wallNow }: { now: number; wallNow: number },
+): ObservedApp {
+  const { served, handingOver, synced } = facts;
+  const { watchedSince = now, handoverBeganAt = -Infinity, handoverEndedAt = -Infinity } = before ?? {};
+  // The API server's clock dated the route object and may be ahead of ours, but the object existed when we first saw it.
+  const createdAt = Math.min(watchedSince, now - (wallNow - (app.settings?.from.createdAt ?? 0)));
+  return {
+    ...app,
+    served,
+    handingOver,
+    synced,
+    role: roleOf(app, facts),
+    pods: podsIn(facts.slices),
+    watchedSince,
+    initialCooldownEndsAt: createdAt + (app.settings?.initialCooldownMs ?? 0),
+    handoverBeganAt: handingOver && !before?.handingOver ? now : handoverBeganAt,
+    handoverEndedAt: before?.handingOver ? now : handoverEndedAt,
+  };
+}
+
+function roleOf(app: App, { shard, synced }: ClusterFacts): ObservedApp["role"] {
+  const { workload, settings, writer, owned, scaledObjects } = app;
+  if (!workload || !settings) return undefined;
+  if (writer.kind === "keda") {
+    // KEDA does not hear of the requests here until the controller has pointed a ScaledObject at this shard.
+    return owned && scaledObjects.some((child) => ownerOf(child) === shard) ? undefined : "wake";
+  }
+  return owned && synced && scaledObjects.length === 0 && !settings.problem ? "scale" : "wake";
+}
+
+function podsIn(slices: readonly EndpointSlice[]): Pods {
+  if (slices.length === 0) return undefined;
+  const endpoints = slices.flatMap((slice) => slice.endpoints ?? []);
+  if (endpoints.some(isReady)) return "ready";
+  return endpoints.some(({ conditions }) => !conditions?.terminating) ? "unready" : "none";
+}

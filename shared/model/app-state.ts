@@ -1,0 +1,58 @@
+/** What an App is doing, and why its replicas change. Both are data; only `describeReason` turns them into text. */
+import type { Problem } from "../api/meta.ts";
+import type { Target } from "../api/scaling.ts";
+import type { App } from "./app.ts";
+
+export type AppState = "Asleep" | "Waking" | "Awake" | "Sleeping" | "Paused";
+
+/** What the EndpointSlices of an App's Services show, without terminating pods. Undefined if there are no slices. */
+export type Pods = "none" | "unready" | "ready" | undefined;
+
+export type ScaleReason =
+  | { readonly type: "Request" | "Pause" | "Release" }
+  | { readonly type: "Minimum" | "Maximum"; readonly bound: number }
+  | { readonly type: "Idle"; readonly periodMs: number }
+  | {
+      readonly type: "HighLoad" | "LowLoad";
+      readonly target: Target;
+      readonly window: "stable" | "panic";
+      readonly load: number;
+    };
+
+export function appState({ settings }: Pick<App, "settings">, replicas: number, pods: Pods): AppState {
+  return settings?.pause ? "Paused" : workloadState(replicas, pods);
+}
+
+/** A workload whose pods cannot be seen is taken to have reached its count. */
+export function workloadState(replicas: number, pods: Pods): Exclude<AppState, "Paused"> {
+  if (replicas === 0) return hasPods(pods) ? "Sleeping" : "Asleep";
+  return pods === "none" || pods === "unready" ? "Waking" : "Awake";
+}
+
+export function hasPods(pods: Pods): boolean {
+  return pods === "ready" || pods === "unready";
+}
+
+/** Renders a reason as an Event's reason and message. */
+export function describeReason(reason: ScaleReason): Problem {
+  switch (reason.type) {
+    case "Request":
+      return { reason: "Woken", message: "a request arrived" };
+    case "Pause":
+      return { reason: "Paused", message: "scaling is paused at that count" };
+    case "Release":
+      return { reason: "Released", message: "no route object is left to wake it" };
+    case "Minimum":
+      return { reason: "ScaledUp", message: `the minimum is ${reason.bound}` };
+    case "Maximum":
+      return { reason: "ScaledDown", message: `the maximum is ${reason.bound}` };
+    case "Idle":
+      return { reason: "Idle", message: `no request for ${reason.periodMs / 1000} s` };
+    case "HighLoad":
+    case "LowLoad": {
+      const { type, target, window, load } = reason;
+      const message = `${target.metric} is ${load.toFixed(1)} over the ${window} window, with a target of ${target.value} per replica`;
+      return { reason: type === "HighLoad" ? "ScaledUp" : "ScaledDown", message };
+    }
+  }
+}

@@ -1,0 +1,103 @@
+import { describe, expect, test } from "@jest/globals";
+import { latestWindow } from "../../../services/scaler/collector/history.ts";
+import { MetricCollector } from "../../../services/scaler/collector/metric-collector.ts";
+import type { LoadSample } from "../../../shared/protocol/load-stream.ts";
+
+const sample = (fields: Partial<LoadSample>): LoadSample => ({
+  type: "sample",
+  key: "shop",
+  spanMs: 1000,
+  arrivals: 0,
+  busyMs: 0,
+  open: 0,
+  held: 0,
+  idleMs: 0,
+  ...fields,
+});
+
+/** Interceptors a and b, both reporting from 0 to 10 s. */
+function setUp() {
+  const collector = new MetricCollector((key) => (key === "shop" ? 60_000 : undefined), 0);
+  const list = (now: number, serving: Record<string, boolean>) =>
+    collector.setInterceptors(new Map(Object.entries(serving)), now);
+  const report = (ids: string[], from: number, to: number) => {
+    for (let now = from; now <= to; now += 1000)
+      for (const id of ids) collector.record(id, { type: "tick" }, now);
+  };
+  list(0, { a: true, b: true });
+  report(["a", "b"], 0, 10_000);
+  return { collector, list, report };
+}
+
+describe("the metric collector", () => {
+  test("sums interceptors and routes", () => {
+    const { collector } = setUp();
+    collector.record("a", sample({ open: 3, held: 1 }), 10_000);
+    collector.record("b", sample({ open: 4 }), 10_000);
+    collector.record("b", sample({ key: "cart", open: 5, held: 5 }), 10_000);
+    expect(collector.activity(["shop"], 10_500)).toEqual({ open: 7, held: 1, lastActiveAt: 10_500 });
+    expect(collector.activity(["shop", "cart"], 10_500)).toMatchObject({ open: 12, held: 6 });
+    expect(collector.totalOpen()).toBe(12);
+  });
+
+  test("reports that come early or late do not disturb a short window", () => {
+    const { collector } = setUp();
+    let previous = 10_000;
+    for (const now of [10_990, 12_010, 12_990, 14_010, 14_990]) {
+      collector.record("a", sample({ spanMs: now - previous, arrivals: now - previous }), now);
+      previous = now;
+    }
+    expect(collector.average(["shop"], "rate", latestWindow(15_000, 1000))).toBeCloseTo(1000);
+  });
+
+  test("a rolling update leaves no gap", () => {
+    const { collector, list, report } = setUp();
+    list(10_000, { a: true, b: true, c: false });
+    expect(collector.completeSince(10_000)).toBe(0);
+    list(10_100, { a: true, b: true, c: true });
+    expect(collector.completeSince(10_100)).toBe(Infinity);
+    report(["a", "b", "c"], 11_000, 12_000);
+    collector.record("a", { type: "bye" }, 12_000);
+    collector.disconnected("a", 12_000);
+    report(["b", "c"], 13_000, 20_000);
+    expect(collector.completeSince(20_000)).toBe(0);
+  });
+
+  test("a killed interceptor leaves a gap until it stops serving, and its requests are over", () => {
+    const { collector, list, report } = setUp();
+    collector.record("a", sample({ open: 3 }), 10_000);
+    collector.disconnected("a", 10_500);
+    report(["b"], 11_000, 20_000);
+    expect(collector.completeSince(20_000)).toBe(Infinity);
+    expect(collector.activity(["shop"], 20_000)).toEqual({ open: 0, held: 0, lastActiveAt: 10_500 });
+    list(20_000, { a: false, b: true });
+    expect(collector.completeSince(21_000)).toBe(20_000);
+  });
+
+  test("a hung interceptor's requests stay open even once it is unready", () => {
+    const { collector, list, report } = setUp();
+    collector.record("a", sample({ open: 3 }), 10_000);
+    report(["b"], 11_000, 20_000);
+    expect(collector.countInterceptors(20_000)).toEqual({ reporting: 1, silent: 1 });
+    list(20_000, { a: false, b: true });
+    expect(collector.activity(["shop"], 21_000).open).toBe(3);
+  });
+
+  test("having no interceptor is not idleness", () => {
+    const { collector, list, report } = setUp();
+    list(10_000, {});
+    expect(collector.completeSince(30_000)).toBe(Infinity);
+    list(60_000, { c: true });
+    report(["c"], 60_000, 61_000);
+    expect(collector.completeSince(61_000)).toBe(60_000);
+  });
+
+  test("forgets a deleted route, but not when a known one was last active", () => {
+    const { collector } = setUp();
+    for (const key of ["shop", "deleted"]) collector.record("a", sample({ key, arrivals: 1 }), 10_000);
+    collector.sweep(100_000);
+    expect(collector.activity(["shop"], 100_000).lastActiveAt).toBe(10_000);
+    expect(collector.activity(["deleted"], 100_000).lastActiveAt).toBe(-Infinity);
+    expect(collector.average(["shop"], "rate", { first: 0, end: 20 })).toBe(0);
+  });
+});
