@@ -1,0 +1,115 @@
+import { afterEach, beforeEach, describe, expect, jest, test } from "@jest/globals";
+import { AppTracker } from "../../../services/scaler/app-tracker.ts";
+import { servesLabel } from "../../../shared/api/names.ts";
+import { Autoscalers } from "../../../shared/kube/autoscalers.ts";
+import { Store } from "../../../shared/kube/store.ts";
+import { ShardView } from "../../../shared/ownership/shard-view.ts";
+import { Listeners } from "../../../shared/runtime/listeners.ts";
+import { hpa, served, slice } from "./fixtures.ts";
+
+const SHOP = "deployment.apps/store/shop";
+
+beforeEach(() => void jest.useFakeTimers());
+afterEach(() => void jest.useRealTimers());
+
+function setUp(...initial: { resource: any }[]) {
+  const [objects, hpas, slices] = [new Store<any>(), new Store<any>(), new Store<any>()];
+  for (const { resource } of initial) objects.set(resource);
+  const view = new ShardView(
+    { name: "ours", selector: { namespaces: ["store"] }, allowedHosts: [] },
+    { objects, namespaces: new Store(), namespaceGrants: new Store() },
+  );
+  const alive = new Set(["theirs"]);
+  const peersChanged = new Listeners<any>();
+  const peers = { isAlive: (name: string) => alive.has(name), onChange: peersChanged.add };
+  const apps = new AppTracker(
+    { view, peers, autoscalers: new Autoscalers(hpas, new Store()), slices },
+    "native",
+  );
+  const events: string[] = [];
+  apps.onChange(({ app }) => events.push(`changed ${app.workload?.name ?? app.key}`));
+  apps.onRemoved(({ app }) => events.push(`removed ${app.workload?.name ?? app.key}`));
+  /** Ends the batch of watch events, and returns what the tracker reported for it. */
+  const flush = () => {
+    jest.runAllTimers();
+    return events.splice(0);
+  };
+  return { apps, objects, hpas, slices, alive, peersChanged, flush };
+}
+
+describe("the App tracker", () => {
+  test("knows the cached Apps at once, and rebuilds one once for a batch of changes", () => {
+    const { apps, objects, hpas, flush } = setUp(served("a"));
+    expect(apps.get(SHOP)?.app.role).toBe("scale");
+    for (const name of ["b", "c"]) objects.set(served(name).resource);
+    hpas.set(hpa(2));
+    expect(flush()).toEqual(["changed shop"]);
+    expect(apps.get(SHOP)?.app).toMatchObject({ routes: { length: 3 }, settings: { hpaMin: 2 } });
+  });
+
+  test("follows a route object's status, and not an HPA's", () => {
+    const { apps, objects, hpas, flush } = setUp(served());
+    hpas.set(hpa());
+    flush();
+    hpas.set({ ...hpa(), status: { currentReplicas: 3 } });
+    expect(flush()).toEqual([]);
+    objects.set(served("shop", { conditions: [] }).resource);
+    expect(flush()).toEqual(["changed shop"]);
+    expect(apps.get(SHOP)?.app.served[0]?.resource.status?.conditions).toEqual([]);
+  });
+
+  test("removes an App when its route object names another workload, or is deleted", () => {
+    const { apps, objects, flush } = setUp(served());
+    const { resource, route } = served("shop", { workload: "cart" });
+    objects.set({ ...resource, metadata: { ...resource.metadata, generation: 2 } });
+    expect(flush()).toEqual(["removed shop", "changed cart"]);
+    objects.delete(route.key);
+    expect(flush()).toEqual(["removed cart"]);
+    expect([...apps.all()]).toEqual([]);
+  });
+
+  test("invalidates the count of only the App whose pods change", () => {
+    const { apps, slices, flush } = setUp(served(), served("cart", { workload: "cart", service: "cart" }));
+    for (const { cache } of apps.all()) cache.beginRead(0);
+    slices.set(slice("ready"));
+    expect(flush()).toEqual(["changed shop"]);
+    expect([...apps.all()].map(({ app, cache }) => [app.pods, cache.stale])).toEqual([
+      ["ready", true],
+      [undefined, false],
+    ]);
+  });
+
+  test("gives the traffic of a route object without a workload to the Apps behind its Service", () => {
+    const [bare, shop] = [served("bare", { workload: "" }), served()];
+    const { apps } = setUp(bare, shop, served("cart", { workload: "cart", service: "cart" }));
+    const keys = (key: string) => apps.byTraffic(key).map(({ app }) => app.key);
+    expect(keys(bare.route.key)).toEqual([bare.route.key, SHOP]);
+    expect(keys(shop.route.key)).toEqual([SHOP]);
+    expect(keys("HTTPScaledObject/store/unknown")).toEqual([]);
+  });
+
+  test("sees a handover only while the other shard is alive", () => {
+    const { apps, alive, peersChanged, flush } = setUp(
+      served("shop", { labels: { [servesLabel("theirs")]: "true" } }),
+    );
+    expect(apps.get(SHOP)?.app.handingOver).toBe(true);
+    alive.clear();
+    peersChanged.emit([]);
+    flush();
+    expect(apps.get(SHOP)?.app.handingOver).toBe(false);
+  });
+
+  test("only wakes Apps while a watch is down", () => {
+    const { apps, hpas, flush } = setUp(served());
+    const roleWhen = (synced: boolean) => {
+      hpas.isSynced = () => synced;
+      apps.checkSync();
+      return [flush().length, apps.get(SHOP)?.app.role];
+    };
+    expect([true, false, true].map(roleWhen)).toEqual([
+      [0, "scale"],
+      [1, "wake"],
+      [1, "scale"],
+    ]);
+  });
+});
