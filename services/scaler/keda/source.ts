@@ -26,8 +26,8 @@ export function kedaSource(
       const hpas = scaledObject ? autoscalers.of(scaledWorkloadKey(scaledObject)).hpas : [];
       const hpa = hpas.find((candidate) => controllerOf(candidate)?.uid === scaledObject?.metadata.uid);
       // A generated ScaledObject has one trigger for the whole App. The user's has one for each route object.
-      const withOwnTrigger = app.writer.kind === "foreign" ? app.routes.map((sibling) => sibling.key) : [];
-      const trafficKeys = app.trafficKeys.filter((other) => other === key || !withOwnTrigger.includes(other));
+      const withOwnTrigger = new Set(app.writer.kind === "foreign" ? app.routes.map((own) => own.key) : []);
+      const trafficKeys = app.trafficKeys.filter((other) => other === key || !withOwnTrigger.has(other));
       const now = monotonic();
       return {
         ...collector.activity(trafficKeys, now),

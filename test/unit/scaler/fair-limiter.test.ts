@@ -2,7 +2,7 @@ import { describe, expect, test } from "@jest/globals";
 import { FairLimiter } from "../../../services/scaler/targets/fair-limiter.ts";
 
 describe("the fair limiter", () => {
-  test("a namespace whose calls all hang holds no other back", async () => {
+  test("a namespace whose calls all hang delays no other", async () => {
     const limiter = new FairLimiter();
     const hang = Promise.withResolvers<void>();
     const hung = Array.from({ length: 100 }, () => limiter.run("stuck", () => hang.promise));

@@ -30,7 +30,7 @@ describe("answers to KEDA", () => {
     expect(metricValue(snapshot({ open }), averages, 60_000)).toBe(reported);
   });
 
-  test("until a window is complete, the metric holds the HPA at its count", () => {
+  test("until a window is complete, the metric keeps the HPA at its count", () => {
     const averages = { target: { metric: "concurrency", value: 10 } as const, stable: 3, panic: 3 };
     expect(metricValue(snapshot({ completeSince: NOW - 59_000 }), averages, 60_000)).toBe(40);
     expect(metricValue(snapshot({ completeSince: NOW - 60_000 }), averages, 60_000)).toBe(3);
