@@ -1,4 +1,4 @@
-import { afterEach, beforeEach, describe, expect, jest, test } from "@jest/globals";
+import { beforeEach, describe, expect, jest, test } from "@jest/globals";
 import { AppTracker } from "../../../services/scaler/app-tracker.ts";
 import { servesLabel } from "../../../shared/api/names.ts";
 import { Autoscalers } from "../../../shared/kube/autoscalers.ts";
@@ -9,8 +9,8 @@ import { hpa, served, slice } from "./fixtures.ts";
 
 const SHOP = "deployment.apps/store/shop";
 
-beforeEach(() => void jest.useFakeTimers());
-afterEach(() => void jest.useRealTimers());
+// The tracker ends a batch with setImmediate, which the suite leaves real.
+beforeEach(() => void jest.useFakeTimers({ doNotFake: ["nextTick", "queueMicrotask"] }));
 
 function setUp(...initial: { resource: any }[]) {
   const [objects, hpas, slices] = [new Store<any>(), new Store<any>(), new Store<any>()];

@@ -1,4 +1,4 @@
-import { afterEach, beforeEach, describe, expect, jest, test } from "@jest/globals";
+import { beforeEach, describe, expect, jest, test } from "@jest/globals";
 import { isActive, metricValue } from "../../../services/scaler/keda/answers.ts";
 import { WakeStream } from "../../../services/scaler/keda/wake-stream.ts";
 import { metadata, NOW, snapshot } from "../../support/keda-snapshots.ts";
@@ -39,7 +39,6 @@ describe("answers to KEDA", () => {
 
 describe("pushing to KEDA", () => {
   beforeEach(() => void jest.useFakeTimers({ now: NOW }));
-  afterEach(() => void jest.useRealTimers());
 
   function pushTimes(seconds: number, loadAt: (second: number) => { held: number } | undefined) {
     const times: number[] = [];
