@@ -1,20 +1,33 @@
 import { Command } from "commander";
-import { addHookCommands } from "./hook-commands.ts";
-import { addOperatorCommands } from "./operator-commands.ts";
-import { addServiceCommands } from "./service-commands.ts";
-import { addSetupCommands } from "./setup-commands.ts";
-import type { Streams } from "./terminal/streams.ts";
+import { addDoctorCommand } from "./doctor/command.ts";
+import { addDrainCommands } from "./drain/command.ts";
+import { addExplainCommand } from "./explain/command.ts";
+import { addHookCommands } from "./hook/command.ts";
+import { addGlobalOptions } from "./options.ts";
+import { addPlanCommand } from "./plan/command.ts";
+import { addSandboxCommand } from "./sandbox/command.ts";
+import { addServiceCommands } from "./service/command.ts";
+import { addStatusCommand } from "./status/command.ts";
+import type { Streams } from "./terminal/terminal.ts";
+import { addValidateCommand } from "./validate/command.ts";
 
-/** Declares the commands. Each loads its code only when it runs, so that `--help` is quick. */
+/** Declares the commands. Each `command.ts` imports its work only when it runs, so that `--help` is quick. */
 export function createProgram(streams: Streams = process): Command {
   const program = new Command("shardgate")
     .description(
       "Scale HTTP workloads on Kubernetes to and from zero, with one independent shard per tenant.",
     )
     .showHelpAfterError('Run "shardgate --help" for usage.');
-  addOperatorCommands(program.commandsGroup("Operating shards:"), streams);
-  addSetupCommands(program.commandsGroup("Setting up:"));
-  addServiceCommands(program.commandsGroup("Run by the shard chart:"));
+  addGlobalOptions(program);
+
+  program.commandsGroup("Operating shards:");
+  for (const add of [addStatusCommand, addExplainCommand, addPlanCommand, addDrainCommands, addDoctorCommand])
+    add(program, streams);
+  program.commandsGroup("Setting up:");
+  addValidateCommand(program);
+  addSandboxCommand(program);
+  program.commandsGroup("Run by the shard chart:");
+  addServiceCommands(program);
   addHookCommands(program);
   return program;
 }

@@ -6,7 +6,7 @@ export type Clock = () => number;
 export const monotonic: Clock = () => performance.now();
 
 /** Waits, but returns early and without an error once the signal aborts. */
-export async function pause(ms: number, signal: AbortSignal): Promise<void> {
+export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
   await setTimeout(Math.max(ms, 0), undefined, { signal }).catch(() => undefined);
 }
 

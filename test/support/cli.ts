@@ -1,10 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
-import { Readable, Writable } from "node:stream";
 import { stripVTControlCharacters } from "node:util";
 import { ROOT } from "../../tools/sandbox/layout.ts";
 import { createProgram } from "../../services/cli/program.ts";
+import { collectingStreams } from "./streams.ts";
 
 export const CLI = join(ROOT, "dist/services/cli/main.js");
 
@@ -22,14 +22,6 @@ export function startCli(kubeconfig: string, args: string[]) {
     child[name].setEncoding("utf8").on("data", (text: string) => (output[name] += text));
   const ended = once(child, "close").then(([code]): CliResult => ({ code, ...output }));
   return { output, ended, interrupt: () => (child.kill("SIGINT"), ended) };
-}
-
-export function collectingStreams(input = "") {
-  const output = { stdout: "", stderr: "" };
-  const sink = (name: keyof typeof output) =>
-    new Writable({ write: (chunk, _encoding, done) => ((output[name] += chunk), done()) });
-  const stdin = Readable.from([Buffer.from(input)]);
-  return { output, streams: { stdin, stdout: sink("stdout"), stderr: sink("stderr"), exitCode: 0 } };
 }
 
 /** Runs a well-formed operator command in this process, which spares loading its libraries each time. Drops colours. */

@@ -3,11 +3,13 @@ import { NAMESPACES, ROUTE_RESOURCES } from "../../../shared/api/resources.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { Scope } from "../../../shared/kube/client.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
-import type { CommonOptions } from "../invocation.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
+import { assign, type Assignment } from "../../../shared/ownership/assign.ts";
+import type { CommonOptions } from "../context.ts";
 import type { Cluster } from "./cluster.ts";
 
-/** A route object, with all that selectors look at. */
-export interface Placed {
+/** A route object with the labels of its Namespace, which a shard's selector may also test. */
+export interface ObjectInNamespace {
   readonly object: RouteResource;
   /** Undefined if the user may not read the Namespace. */
   readonly namespaceLabels: StringMap | undefined;
@@ -23,6 +25,15 @@ export function refOf(object: RouteResource): ObjectRef {
   return { kind: object.kind, namespace: namespaceOf(object), name: object.metadata.name };
 }
 
+/** Gives undefined if the answer depends on a Namespace's labels that the user may not read. */
+export function assignmentOf(
+  { object, namespaceLabels }: ObjectInNamespace,
+  shards: readonly Peer[],
+): Assignment | undefined {
+  if (!namespaceLabels && shards.some(({ selector }) => selector?.namespaceSelector)) return undefined;
+  return assign(object, namespaceLabels ?? {}, shards);
+}
+
 export async function listObjects(cluster: Cluster, scope: Scope = {}): Promise<RouteResource[]> {
   const lists = await Promise.all(ROUTE_RESOURCES.map((kind) => cluster.list<RouteResource>(kind, scope)));
   const order = (object: RouteResource): string =>
@@ -30,7 +41,7 @@ export async function listObjects(cluster: Cluster, scope: Scope = {}): Promise<
   return lists.flat().sort((a, b) => (order(a) < order(b) ? -1 : 1));
 }
 
-/** Those of the chosen namespace. With none chosen: those of all namespaces if the user may, else of the context's. */
+/** Lists the route objects of the chosen namespace. With none chosen, it tries all namespaces and then the context's. */
 export async function listVisibleObjects(
   cluster: Cluster,
   { namespace, allNamespaces }: CommonOptions,
@@ -44,7 +55,10 @@ export async function listVisibleObjects(
   return all ?? listObjects(cluster, { namespace: cluster.namespace });
 }
 
-export async function place(cluster: Cluster, objects: readonly RouteResource[]): Promise<Placed[]> {
+export async function withNamespaceLabels(
+  cluster: Cluster,
+  objects: readonly RouteResource[],
+): Promise<ObjectInNamespace[]> {
   const namespaces = await readNamespaces(cluster, [...new Set(objects.map(namespaceOf))]);
   const labels = new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels ?? {}]));
   return objects.map((object) => ({ object, namespaceLabels: labels.get(namespaceOf(object)) }));

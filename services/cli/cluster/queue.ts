@@ -7,7 +7,7 @@ import { messageOf } from "../../../shared/runtime/log.ts";
 import type { Cluster } from "./cluster.ts";
 import type { InstalledShard } from "./shards.ts";
 
-export type QueueFacts =
+export type QueueStats =
   | { readonly redisUp: false; readonly cause?: string | undefined }
   | {
       readonly redisUp: true;
@@ -19,14 +19,14 @@ export type QueueFacts =
       readonly evictionPolicy: string | undefined;
     };
 
-/** Longer than a controller waits for a Redis that is silent. */
+/** A controller asks Redis before it answers, so this is longer than its own timeout for Redis. */
 const SILENCE_MS = 6000;
 
 /**
  * Asks one of the shard's controllers, through the API server, so that the user needs no way to Redis and no
  * password. Any replica will do, leader or not. If none can be asked, warns and gives undefined.
  */
-export async function readQueue(cluster: Cluster, shard: InstalledShard): Promise<QueueFacts | undefined> {
+export async function readQueue(cluster: Cluster, shard: InstalledShard): Promise<QueueStats | undefined> {
   const port = `${componentName(shard.name, "controller")}:metrics`;
   const path = pathOf(SERVICES, shard.namespace, port, "proxy", "metrics");
   const ask = async (): Promise<string> =>
@@ -35,19 +35,23 @@ export async function readQueue(cluster: Cluster, shard: InstalledShard): Promis
   const askTwice = ask().catch((error: unknown) =>
     hasStatus(error, 502, 503) ? ask() : Promise.reject(error),
   );
-  const loss = "queue depth and the state of Redis are unknown";
+  const consequence = "queue depth and the state of Redis are unknown";
   try {
-    const metrics = await cluster.ifAllowed(askTwice, "get services/proxy in the shards' namespaces", loss);
-    return metrics === undefined ? undefined : queueFacts(metrics);
+    const metrics = await cluster.ifAllowed(
+      askTwice,
+      "get services/proxy in the shards' namespaces",
+      consequence,
+    );
+    return metrics === undefined ? undefined : parseQueueStats(metrics);
   } catch (error) {
     cluster.warn(
-      `the API server reaches no controller of shard ${shard.name} (${messageOf(error)}), so its ${loss}; check its pods, and networkPolicy.metricsFrom`,
+      `the API server reaches no controller of shard ${shard.name} (${messageOf(error)}), so its ${consequence}; check its pods, and networkPolicy.metricsFrom`,
     );
     return undefined;
   }
 }
 
-function queueFacts(metrics: string): QueueFacts {
+function parseQueueStats(metrics: string): QueueStats {
   const lines = metrics.split("\n");
   const series = (name: string, label = ""): string | undefined =>
     lines.find((line) => line.startsWith(`${name}{`) && line.includes(label));

@@ -1,97 +1,12 @@
-import { ownerOf } from "../../../shared/api/names.ts";
-import type { Config } from "../../../shared/config/schema.ts";
-import { hasStatus } from "../../../shared/kube/error.ts";
-import { messageOf } from "../../../shared/runtime/log.ts";
-import { listVisibleObjects, place, type Placed } from "../cluster/objects.ts";
-import { readQueue } from "../cluster/queue.ts";
-import { pickShard, readConfig, readShards, type InstalledShard } from "../cluster/shards.ts";
-import { EXIT_FINDINGS, EXIT_OK, type CommonOptions, type Invocation } from "../invocation.ts";
-import { failed, ok, skipped, type Check, type Outcome } from "./check.ts";
-import { checkCrds, checkHttpRouteCrd } from "./crds.ts";
-import { checkGateways } from "./gateway.ts";
-import { checkObjects } from "./objects.ts";
-import { checkLeaders, checkPods } from "./pods.ts";
-import { checkRbac } from "./rbac.ts";
-import { checkEviction, checkRedis } from "./redis.ts";
-import { renderChecks } from "./render.ts";
-import { checkStatus } from "./status.ts";
+import type { Command } from "commander";
+import { runAgainstCluster } from "../options.ts";
+import type { Streams } from "../terminal/terminal.ts";
 
-export async function doctor(invocation: Invocation, options: CommonOptions, name: string): Promise<number> {
-  const { cluster, terminal } = invocation;
-  terminal.progress("Reading the cluster");
-  const all = await cluster.ifAllowed(readShards(cluster), "list shards", "no shard is checked");
-  const shards = name && all ? [pickShard(all, name)] : (all ?? []);
-  const configs = await Promise.all(
-    shards.map((shard) => readConfig(cluster, shard, "some checks are skipped")),
-  );
-  const listed = await cluster.ifAllowed(
-    listVisibleObjects(cluster, options),
-    "list route objects",
-    "they are not checked",
-  );
-  const objects = await place(
-    cluster,
-    (listed ?? []).filter((object) => !name || ownerOf(object) === shards[0]?.name),
-  );
-
-  const readable = configs.filter((config) => config !== undefined);
-  const checks = [
-    ...(await run("CRDs", () => checkCrds(cluster, readable))),
-    ...(await run("CRDs", () => checkHttpRouteCrd(cluster, readable))),
-    ...(await run("Shards", () => checkInstalled(all))),
-    ...(await run("Objects", () =>
-      listed ? checkObjects(objects, all) : [skipped("you may not list them")],
-    )),
-  ];
-  for (const [i, shard] of shards.entries())
-    checks.push(...(await checkShard(invocation, shard, configs[i], objects)));
-  terminal.print({ checks }, renderChecks);
-  return checks.some(({ result }) => result === "failed") ? EXIT_FINDINGS : EXIT_OK;
-}
-
-async function checkShard(
-  { cluster, terminal }: Invocation,
-  shard: InstalledShard,
-  config: Config | undefined,
-  objects: readonly Placed[],
-): Promise<Check[]> {
-  const progress = (step: string): void => terminal.progress(`Checking shard ${shard.name}: ${step}`);
-  progress("Redis");
-  const queue = await readQueue(cluster, shard);
-  const owned = objects.filter(({ object }) => ownerOf(object) === shard.name);
-  const noValues = [skipped("the shard's values cannot be read")];
-  const checks = await Promise.all([
-    run("Status", () => checkStatus(shard)),
-    run("Pods", () => checkPods(cluster, shard)),
-    run("Leaders", () => checkLeaders(cluster, shard)),
-    run("RBAC", () => (config ? checkRbac(cluster, shard, config, progress) : noValues)),
-    run("Redis", () => checkRedis(shard, queue)),
-    run("Eviction", () => checkEviction(queue)),
-    run("Gateway", () => (config ? checkGateways(cluster, config.gateway.parentRefs, owned) : noValues)),
-  ]);
-  return checks.flat().map((check) => ({ shard: shard.name, ...check }));
-}
-
-/** A check that cannot be made does not keep the others from being made. */
-async function run(check: Check["check"], perform: () => Outcome[] | Promise<Outcome[]>): Promise<Check[]> {
-  try {
-    return (await perform()).map((outcome) => ({ check, ...outcome }));
-  } catch (error) {
-    if (!hasStatus(error, 403))
-      return [
-        {
-          check,
-          ...failed(`could not be checked: ${messageOf(error)}`, "check the API server, and try again"),
-        },
-      ];
-    const denial = error.rbacDenial;
-    return [{ check, ...skipped(denial ? `you may not ${denial.verb} ${denial.resource}` : error.message) }];
-  }
-}
-
-function checkInstalled(shards: readonly InstalledShard[] | undefined): Outcome[] {
-  if (!shards) return [skipped("you may not list shards")];
-  if (shards.length === 0)
-    return [failed("no shard is installed", "install the shard chart, with a selector")];
-  return [ok(shards.map(({ name }) => name).join(", "))];
+export function addDoctorCommand(program: Command, streams: Streams): void {
+  const command = program
+    .command("doctor")
+    .description("Check CRDs, pods, RBAC, Redis and the Gateway, and give a remedy for each fault.")
+    .argument("[shard]", "check only this shard");
+  const namespaceHelp = "only route objects of this namespace (default: all that you may read)";
+  runAgainstCluster(command, streams, async () => (await import("./run.ts")).doctor, namespaceHelp);
 }

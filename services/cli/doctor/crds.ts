@@ -39,7 +39,7 @@ const NEEDS: readonly Need[] = [
   },
 ];
 
-/** Asks discovery, which every user may, and which lists only the versions that are served. */
+/** Reads discovery and not the CRDs: every user may read it, and it lists only the versions that are served. */
 export async function checkCrds({ kube }: Cluster, configs: readonly Config[]): Promise<Outcome[]> {
   const discovery = new Discovery(kube);
   const needs = NEEDS.filter(({ neededBy }) => !neededBy || configs.some(neededBy));

@@ -2,9 +2,13 @@ import { namespaceOf, type Condition, type KubeObject } from "../../../shared/ap
 import { GATEWAYS } from "../../../shared/api/resources.ts";
 import type { ParentRef } from "../../../shared/api/http-route.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import { parseLabelSelector, satisfies, type LabelSelectorSpec } from "../../../shared/api/label-selector.ts";
+import {
+  matchesLabels,
+  parseLabelSelector,
+  type LabelSelectorSpec,
+} from "../../../shared/api/label-selector.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import type { Placed } from "../cluster/objects.ts";
+import type { ObjectInNamespace } from "../cluster/objects.ts";
 import { some } from "../terminal/text.ts";
 import { failed, ok, skipped, type Outcome } from "./check.ts";
 
@@ -24,13 +28,17 @@ interface Listener {
 export async function checkGateways(
   cluster: Cluster,
   refs: readonly ParentRef[],
-  owned: readonly Placed[],
+  owned: readonly ObjectInNamespace[],
 ): Promise<Outcome[]> {
   if (refs.length === 0) return [ok("gateway.parentRefs is empty, so the shard publishes no HTTPRoutes")];
   return Promise.all(refs.map((ref) => checkGateway(cluster, ref, owned)));
 }
 
-async function checkGateway(cluster: Cluster, ref: ParentRef, owned: readonly Placed[]): Promise<Outcome> {
+async function checkGateway(
+  cluster: Cluster,
+  ref: ParentRef,
+  owned: readonly ObjectInNamespace[],
+): Promise<Outcome> {
   const { kind = GATEWAYS.kind, namespace, name } = ref;
   if (kind !== GATEWAYS.kind) return skipped(`${kind} ${name} is not a Gateway`);
   if (!namespace) return skipped(`${name} has no namespace, so each tenant needs a Gateway of that name`);
@@ -64,7 +72,7 @@ async function checkGateway(cluster: Cluster, ref: ParentRef, owned: readonly Pl
       "add one, or correct sectionName and port in gateway.parentRefs",
     );
   const shutOut = owned.filter(
-    (placed) => !listeners.some((listener) => admits(listener, namespace, placed)),
+    (subject) => !listeners.some((listener) => admits(listener, namespace, subject)),
   );
   if (shutOut.length === 0) return ok(`${subject} is programmed`);
   return failed(
@@ -73,11 +81,15 @@ async function checkGateway(cluster: Cluster, ref: ParentRef, owned: readonly Pl
   );
 }
 
-function admits({ allowedRoutes }: Listener, own: string, { object, namespaceLabels }: Placed): boolean {
+function admits(
+  { allowedRoutes }: Listener,
+  own: string,
+  { object, namespaceLabels }: ObjectInNamespace,
+): boolean {
   const { from = "Same", selector = {} } = allowedRoutes?.namespaces ?? {};
   if (from !== "Selector") return from === "All" || (from === "Same" && namespaceOf(object) === own);
   const { matchLabels = {}, matchExpressions = [] } = selector as Exclude<LabelSelectorSpec, string>;
   // Unlike a shard's selector, an empty one is allowed here, and takes everything.
   if (!namespaceLabels || Object.keys(matchLabels).length + matchExpressions.length === 0) return true;
-  return parseLabelSelector(selector).every((requirement) => satisfies(requirement, namespaceLabels));
+  return matchesLabels(parseLabelSelector(selector), namespaceLabels);
 }

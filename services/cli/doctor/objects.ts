@@ -1,11 +1,10 @@
-import type { Placed } from "../cluster/objects.ts";
+import { summarizeObject, type ObjectState } from "../cluster/object-summary.ts";
+import type { ObjectInNamespace } from "../cluster/objects.ts";
 import type { InstalledShard } from "../cluster/shards.ts";
-import type { Standing } from "../standing.ts";
-import { summarizeObject } from "../status/report.ts";
 import { count, some } from "../terminal/text.ts";
 import { ok, warning, type Outcome } from "./check.ts";
 
-const REMEDIES: Readonly<Record<Exclude<Standing["state"], "Served">, string>> = {
+const REMEDIES: Readonly<Record<Exclude<ObjectState["state"], "Served">, string>> = {
   Unclaimed: "label them for a shard, or extend a shard's selector",
   Overlap: "give one shard a higher shard.priority, narrow a selector, or put the shards in one shard.pool",
   Pending: "if that lasts, mend the shard that selects them",
@@ -13,12 +12,12 @@ const REMEDIES: Readonly<Record<Exclude<Standing["state"], "Served">, string>> =
   NotReady: '"shardgate explain NAMESPACE/NAME" gives the reason',
 };
 
-/** Only warnings: one tenant's mistake is no fault of the installation. */
+/** Gives only warnings, because one tenant's mistake is no fault of the installation. */
 export function checkObjects(
-  objects: readonly Placed[],
+  objects: readonly ObjectInNamespace[],
   shards: readonly InstalledShard[] | undefined,
 ): Outcome[] {
-  const summaries = objects.map((placed) => summarizeObject(placed, shards));
+  const summaries = objects.map((subject) => summarizeObject(subject, shards));
   const warnings = Object.entries(REMEDIES).flatMap(([state, remedy]) => {
     const names = summaries
       .filter((one) => one.state === state)

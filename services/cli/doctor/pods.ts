@@ -1,5 +1,5 @@
 import type { KubeObject } from "../../../shared/api/meta.ts";
-import { COMPONENTS, componentName } from "../../../shared/api/names.ts";
+import { COMPONENTS, componentName, type Component } from "../../../shared/api/names.ts";
 import { DEPLOYMENTS } from "../../../shared/api/resources.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { readScalerLeader, type InstalledShard } from "../cluster/shards.ts";
@@ -11,9 +11,7 @@ interface Deployment extends KubeObject {
 }
 
 export async function checkPods(cluster: Cluster, shard: InstalledShard): Promise<Outcome[]> {
-  const read = async (
-    component: (typeof COMPONENTS)[number],
-  ): Promise<{ ready: number; wanted: number; text: string }> => {
+  const read = async (component: Component): Promise<{ ready: number; wanted: number; text: string }> => {
     const name = componentName(shard.name, component);
     const deployment = await cluster.kube.get<Deployment>(DEPLOYMENTS, shard.namespace, name);
     const [ready, wanted] = [deployment?.status?.readyReplicas ?? 0, deployment?.spec.replicas ?? 0];

@@ -1,4 +1,5 @@
-import { componentName, SYSTEM_NAMESPACE, type Component } from "../../../shared/api/names.ts";
+import { Readable } from "node:stream";
+import { componentName, COMPONENTS, SYSTEM_NAMESPACE, type Component } from "../../../shared/api/names.ts";
 import * as kinds from "../../../shared/api/resources.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import type { Cluster } from "../cluster/cluster.ts";
@@ -6,7 +7,7 @@ import type { InstalledShard } from "../cluster/shards.ts";
 import { count, some } from "../terminal/text.ts";
 import { failed, ok, type Outcome } from "./check.ts";
 
-/** One request that a component must be allowed. Without a namespace: in all. */
+/** One request that a component must be allowed. Without a namespace, it is cluster-wide. */
 export interface Permission {
   readonly component: Component;
   readonly verb: string;
@@ -17,9 +18,8 @@ export interface Permission {
   readonly namespace?: string | undefined;
 }
 
-const PARALLEL_REVIEWS = 16;
 const WATCH = ["list", "watch"];
-const KEEP = [...WATCH, "create", "patch", "delete"];
+const MANAGE = [...WATCH, "create", "patch", "delete"];
 
 /** Asks the API server about each ServiceAccount, so that a deleted binding and an edited role both show. */
 export async function checkRbac(
@@ -29,29 +29,23 @@ export async function checkRbac(
   progress: (message: string) => void,
 ): Promise<Outcome[]> {
   const needed = neededPermissions(config, shard.namespace);
-  const denied = new Set<Permission>();
-  const queue = needed.entries();
-  const review = async (): Promise<void> => {
-    for (const [i, permission] of queue) {
-      progress(`permission ${i + 1} of ${needed.length}`);
-      if (!(await isAllowed(cluster, shard, permission))) denied.add(permission);
-    }
+  let reviewed = 0;
+  const isDenied = async (permission: Permission): Promise<boolean> => {
+    progress(`permission ${++reviewed} of ${needed.length}`);
+    return !(await isAllowed(cluster, shard, permission));
   };
-  await Promise.all(Array.from({ length: PARALLEL_REVIEWS }, review));
-  if (denied.size === 0) return [ok(`${count(needed.length, "permission")} granted`)];
+  const denied: Permission[] = await Readable.from(needed).filter(isDenied, { concurrency: 16 }).toArray();
+  if (denied.length === 0) return [ok(`${count(needed.length, "permission")} granted`)];
 
   const release = shard.object.metadata.labels?.["app.kubernetes.io/instance"] ?? shard.name;
   const remedy = `restore the roles: "helm upgrade ${release} CHART -n ${shard.namespace} --reuse-values", or a sync`;
-  const byComponent = Map.groupBy(
-    needed.filter((one) => denied.has(one)),
-    ({ component }) => component,
-  );
+  const byComponent = Map.groupBy(denied, ({ component }) => component);
   return [...byComponent].map(([component, missing]) =>
     failed(`the ${component} may not ${some(missing.map(describe))}`, remedy),
   );
 }
 
-/** What the shard cannot work without. A test holds this against the chart's roles. */
+/** The permissions that the shard cannot work without. A test compares them with the chart's roles. */
 export function neededPermissions({ shard, selector, gateway, scaling }: Config, own: string): Permission[] {
   const needed: Permission[] = [];
   const served = selector.namespaces ?? [undefined];
@@ -63,12 +57,12 @@ export function neededPermissions({ shard, selector, gateway, scaling }: Config,
     namespaces: readonly (string | undefined)[],
     part: Pick<Permission, "subresource" | "name"> = {},
   ): void => {
-    const group = apiVersion.replace(/\/?[^/]*$/, "");
+    const group = kinds.groupOf(apiVersion);
     for (const namespace of namespaces)
       for (const verb of verbs) needed.push({ component, verb, group, resource: plural, namespace, ...part });
   };
 
-  for (const component of ["controller", "interceptor", "scaler"] as const) {
+  for (const component of COMPONENTS) {
     need(component, WATCH, kinds.SHARDS, system);
     for (const kind of kinds.ROUTE_RESOURCES) need(component, WATCH, kind, served);
     if (!selector.namespaceSelector) continue;
@@ -88,10 +82,10 @@ export function neededPermissions({ shard, selector, gateway, scaling }: Config,
   need("controller", ["patch"], kinds.LEASES, system, { name: componentName(shard.name, "controller") });
   need("controller", ["patch"], kinds.SHARDS, system, { subresource: "status", name: shard.name });
   if (gateway.parentRefs.length > 0) {
-    need("controller", KEEP, kinds.HTTP_ROUTES, served);
-    need("controller", KEEP, kinds.REFERENCE_GRANTS, [own]);
+    need("controller", MANAGE, kinds.HTTP_ROUTES, served);
+    need("controller", MANAGE, kinds.REFERENCE_GRANTS, [own]);
   }
-  if (scaling.mode === "keda") need("controller", KEEP, kinds.SCALED_OBJECTS, served);
+  if (scaling.mode === "keda") need("controller", MANAGE, kinds.SCALED_OBJECTS, served);
 
   for (const kind of [kinds.SERVICES, kinds.ENDPOINT_SLICES, kinds.TRAFFIC_SPLITS])
     need("interceptor", WATCH, kind, served);
@@ -119,12 +113,8 @@ async function isAllowed(
     resourceAttributes: request,
   };
   const path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-  const { status } = await kube.call<{ status: { allowed: boolean } }>({
-    method: "POST",
-    path,
-    body: { spec },
-  });
-  return status.allowed;
+  const review = await kube.call<{ status: { allowed: boolean } }>({ method: "POST", path, body: { spec } });
+  return review.status.allowed;
 }
 
 function describe({ verb, resource, subresource, namespace }: Permission): string {

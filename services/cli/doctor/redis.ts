@@ -1,7 +1,7 @@
 import { REDIS_UNAVAILABLE } from "../../../shared/api/names.ts";
 import { isRedisErrorCause, REDIS_REMEDIES } from "../../../shared/config/redis-remedies.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
-import type { QueueFacts } from "../cluster/queue.ts";
+import type { QueueStats } from "../cluster/queue.ts";
 import type { InstalledShard } from "../cluster/shards.ts";
 import { count } from "../terminal/text.ts";
 import { failed, ok, skipped, warning, type Outcome } from "./check.ts";
@@ -9,7 +9,7 @@ import { failed, ok, skipped, warning, type Outcome } from "./check.ts";
 /** The alert on a queue's backlog has the same threshold. */
 const BACKLOG_SECONDS = 60;
 
-export function checkRedis({ object }: InstalledShard, queue: QueueFacts | undefined): Outcome[] {
+export function checkRedis({ object }: InstalledShard, queue: QueueStats | undefined): Outcome[] {
   if (!queue?.redisUp) {
     const fault = "the controller cannot use Redis";
     // A controller of an older release exports no cause, and one of a newer release may know more.
@@ -27,21 +27,14 @@ export function checkRedis({ object }: InstalledShard, queue: QueueFacts | undef
   return [warning(`${message}, the oldest for ${Math.round(queue.oldestSeconds)}s`, remedy)];
 }
 
-export function checkEviction(queue: QueueFacts | undefined): Outcome[] {
+export function checkEviction(queue: QueueStats | undefined): Outcome[] {
   if (!queue?.redisUp) return [skipped("it takes a controller that reaches Redis")];
   const policy = queue.evictionPolicy;
   if (policy === "noeviction") return [ok("maxmemory-policy is noeviction")];
-  if (policy === undefined)
-    return [
-      warning(
-        "Redis does not tell its maxmemory-policy",
-        "allow +info in the ACL, or check by hand that it is noeviction",
-      ),
-    ];
-  return [
-    failed(
-      `maxmemory-policy is ${policy}, so a full Redis drops jobs and locks without a word`,
-      "set maxmemory-policy to noeviction in Redis's configuration or parameter group",
-    ),
-  ];
+  if (policy === undefined) {
+    const remedy = "allow +info in the ACL, or check by hand that it is noeviction";
+    return [warning("Redis does not tell its maxmemory-policy", remedy)];
+  }
+  const fault = `maxmemory-policy is ${policy}, so a full Redis drops jobs and locks without a word`;
+  return [failed(fault, "set maxmemory-policy to noeviction in Redis's configuration or parameter group")];
 }

@@ -1,4 +1,4 @@
-import { bad, columns, good, indent, notable, paragraphs, strong } from "../terminal/text.ts";
+import { bad, columns, good, indent, notable, paragraphs, strong, tally } from "../terminal/text.ts";
 import type { Check } from "./check.ts";
 
 const PAINT = { ok: good, warning: notable, skipped: notable, failed: bad };
@@ -11,8 +11,5 @@ export function renderChecks({ checks }: { checks: readonly Check[] }): string[]
     ]);
     return [strong(shard ? `Shard ${shard}` : "Cluster"), ...indent(columns(rows))];
   });
-  const tally = Map.groupBy(checks, ({ result }) => result);
-  return paragraphs(...groups, [
-    `${Array.from(tally, ([result, { length }]) => `${length} ${result}`).join(", ")}.`,
-  ]);
+  return paragraphs(...groups, [`${tally(checks.map(({ result }) => result))}.`]);
 }

@@ -1,5 +1,6 @@
 import { REDIS_UNAVAILABLE } from "../../../shared/api/names.ts";
 import { GATEWAY_API_OUTDATED } from "../../../shared/model/http-route-schema.ts";
+import { HANDOVER_STUCK } from "../../../shared/ownership/handover.ts";
 import type { InstalledShard } from "../cluster/shards.ts";
 import { failed, ok, skipped, warning, type Outcome } from "./check.ts";
 
@@ -10,7 +11,8 @@ const REMEDIES: Readonly<Record<string, string>> = {
   Forbidden: "see the RBAC check",
   GatewayMissing: "see the Gateway check",
   [REDIS_UNAVAILABLE]: "see the Redis check",
-  HandoverStuck: '"shardgate status" lists the objects, and the health of the shards that should take them',
+  [HANDOVER_STUCK]:
+    '"shardgate status" lists the objects, and the health of the shards that should take them',
 };
 
 /** Shows the faults that the Shard's conditions report. The CRDs check says all that there is about an outdated Gateway API. */
@@ -18,7 +20,7 @@ export function checkStatus({ name, leader, draining, object }: InstalledShard):
   if (leader === null) return [skipped("without a leader, the Shard's status is out of date")];
   const faults = (object.status?.conditions ?? [])
     .filter(({ type, status }) =>
-      type === "Ready" ? status !== "True" : type === "Degraded" || type === "HandoverStuck",
+      type === "Ready" ? status !== "True" : type === "Degraded" || type === HANDOVER_STUCK,
     )
     .filter(({ reason }) => reason !== GATEWAY_API_OUTDATED)
     .map(({ reason, message }) =>

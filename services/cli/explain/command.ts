@@ -1,77 +1,13 @@
-import { keyOf } from "../../../shared/api/meta.ts";
-import type { RouteResource } from "../../../shared/api/route-resource.ts";
-import type { Cluster } from "../cluster/cluster.ts";
-import { listObjects, listVisibleObjects, place } from "../cluster/objects.ts";
-import { readShards } from "../cluster/shards.ts";
-import { EXIT_OK, type CommonOptions, type Invocation } from "../invocation.ts";
-import { renderExplanation } from "./render.ts";
-import { explainObject, type ExplainReport } from "./report.ts";
-import { takersOf } from "./request.ts";
-import { formatMatch } from "./routing.ts";
-import { parseTarget, type Target } from "./target.ts";
+import type { Command } from "commander";
+import { collect, runAgainstCluster } from "../options.ts";
+import type { Streams } from "../terminal/terminal.ts";
 
-interface ExplainOptions extends CommonOptions {
-  readonly header?: readonly string[];
-}
-
-type Found = Pick<ExplainReport, "request"> & { readonly objects: RouteResource[] };
-
-export async function explain(
-  { cluster, terminal }: Invocation,
-  options: ExplainOptions,
-  spelled: string,
-): Promise<number> {
-  terminal.progress("Reading the cluster");
-  const { request, objects } = await find(cluster, parseTarget(spelled, options.header), options);
-  const [placed, shards] = await Promise.all([
-    place(cluster, objects),
-    cluster.ifAllowed(readShards(cluster), "list shards", "their selectors are not shown"),
-  ]);
-  const report = {
-    request,
-    objects: await Promise.all(placed.map((one) => explainObject(cluster, one, shards))),
-  };
-  terminal.print(report, (safe) => renderExplanation(safe, terminal.wide));
-  return EXIT_OK;
-}
-
-async function find(cluster: Cluster, { object, location }: Target, options: CommonOptions): Promise<Found> {
-  const named = object ? await findByName(cluster, object, options) : [];
-  if (named.length > 0) return { objects: named };
-  if (!location) {
-    const where =
-      object?.namespace ?? options.namespace ?? (options.allNamespaces ? undefined : cluster.namespace);
-    throw new Error(
-      `there is no ${object?.kinds.map(({ kind }) => kind).join(" or ")} ${object?.name} in ${where ? `namespace ${where}` : "any namespace"}; "shardgate status -o wide" lists them all`,
-    );
-  }
-
-  const url = location.host + location.path;
-  const takers = takersOf(await listVisibleObjects(cluster, options), location);
-  if (!takers[0])
-    throw new Error(`no route object matches ${url}; check the host and path, and pass any headers with -H`);
-  const matches = takers.map((taker) => ({
-    object: keyOf(taker.object),
-    match: formatMatch(taker.match),
-    routed: taker.routed,
-  }));
-  return { request: { url, matches }, objects: [takers[0].object] };
-}
-
-async function findByName(
-  cluster: Cluster,
-  { kinds, namespace, name }: NonNullable<Target["object"]>,
-  options: CommonOptions,
-): Promise<RouteResource[]> {
-  if (namespace && options.namespace && namespace !== options.namespace)
-    throw new Error(
-      `the target is in namespace ${namespace}, but -n says ${options.namespace}; leave one out`,
-    );
-  if (!namespace && options.allNamespaces) {
-    const all = await listObjects(cluster, { fieldSelector: `metadata.name=${name}` });
-    return all.filter((object) => kinds.some(({ kind }) => kind === object.kind));
-  }
-  const where = namespace ?? options.namespace ?? cluster.namespace;
-  const found = await Promise.all(kinds.map((kind) => cluster.kube.get<RouteResource>(kind, where, name)));
-  return found.filter((object) => object !== undefined);
+export function addExplainCommand(program: Command, streams: Streams): void {
+  const command = program
+    .command("explain")
+    .description("Say which shard owns a route object and why, how it is routed, and who scales it.")
+    .argument("<target>", "NAMESPACE/NAME, NAME, KIND/NAME, KIND/NAMESPACE/NAME or a URL")
+    .option("-H, --header <name:value>", "a header of the URL's request; may be repeated", collect);
+  const namespaceHelp = "namespace of NAME (default: the context's), or the only one to search for a URL";
+  runAgainstCluster(command, streams, async () => (await import("./run.ts")).explain, namespaceHelp);
 }

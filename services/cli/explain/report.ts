@@ -1,16 +1,16 @@
 import type { Condition } from "../../../shared/api/meta.ts";
-import { ownerOf, servingShards } from "../../../shared/api/names.ts";
+import { servingShards } from "../../../shared/api/names.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { refOf, type ObjectRef, type Placed } from "../cluster/objects.ts";
+import { summarizeObject, type ObjectSummary } from "../cluster/object-summary.ts";
+import type { ObjectInNamespace } from "../cluster/objects.ts";
 import type { InstalledShard } from "../cluster/shards.ts";
-import { assignmentOf, standingOf, type Standing } from "../standing.ts";
 import { readRouting, type Routing } from "./routing.ts";
 import { readScaling, type ScalingSummary } from "./scaling.ts";
-import { verdictsOn, type Verdict } from "./verdicts.ts";
+import { explainSelection, type SelectionResult } from "./selection.ts";
 
 export interface ExplainReport {
-  /** For a URL. */
+  /** Set if the target is a URL. */
   readonly request?: {
     readonly url: string;
     /** The object that gets it, or would if it were routed, comes first. */
@@ -20,15 +20,14 @@ export interface ExplainReport {
       readonly routed: boolean;
     }[];
   };
-  /** Two, if a name belongs to an object of each kind. */
+  /** There are two if an object of each kind has the name. */
   readonly objects: readonly Explanation[];
 }
 
-export interface Explanation extends ObjectRef, Standing {
-  readonly owner: string | null;
+export interface Explanation extends Omit<ObjectSummary, "selectedBy"> {
   /** The owner, and during a handover the shard before it. */
   readonly servedBy: readonly string[];
-  readonly shards: readonly Verdict[] | undefined;
+  readonly shards: readonly SelectionResult[] | undefined;
   readonly conditions: readonly Condition[];
   readonly routing: Routing;
   readonly scaling: ScalingSummary | undefined;
@@ -36,29 +35,21 @@ export interface Explanation extends ObjectRef, Standing {
 
 export async function explainObject(
   cluster: Cluster,
-  placed: Placed,
+  subject: ObjectInNamespace,
   shards: readonly InstalledShard[] | undefined,
 ): Promise<Explanation> {
-  const { object } = placed;
-  const owner = ownerOf(object);
+  const { object } = subject;
+  const { selectedBy: _, ...summary } = summarizeObject(subject, shards);
   const { route } = parseRoute(object);
-  const assignment = shards && assignmentOf(placed, shards);
+  const owner = shards?.find(({ name }) => name === summary.owner);
   const [routing, scaling] = await Promise.all([
     readRouting(cluster, object, route),
-    route &&
-      readScaling(
-        cluster,
-        route,
-        owner,
-        shards?.find(({ name }) => name === owner),
-      ),
+    route && readScaling(cluster, route, summary.owner ?? undefined, owner),
   ]);
   return {
-    ...refOf(object),
-    ...standingOf(placed, assignment),
-    owner: owner ?? null,
+    ...summary,
     servedBy: servingShards(object),
-    shards: shards && verdictsOn(placed, shards, assignment),
+    shards: shards && explainSelection(subject, shards),
     conditions: object.status?.conditions ?? [],
     routing,
     scaling,

@@ -8,7 +8,7 @@ import type { Location } from "../../../shared/model/location.ts";
 import { MatchTable } from "../../../shared/model/match-table.ts";
 import { ROUTE_CONFLICT } from "../../../shared/model/match-index.ts";
 
-export interface Taker {
+export interface RequestMatch {
   readonly object: RouteResource;
   readonly match: Match;
   /** False for an object that gets no traffic, whatever it matches. */
@@ -17,38 +17,25 @@ export interface Taker {
 
 const NEVER_ROUTED = ["HostNotAllowed", "Superseded", "Unclaimed"];
 
-/** The route objects that match a request, the one that gets it first. Those that are not routed come last. */
-export function takersOf(objects: readonly RouteResource[], location: Location): Taker[] {
-  const takers = objects.flatMap((object): Taker[] => {
-    const matches = parseRoute(object).route?.matches ?? [];
-    const match = best(
-      matches.map((own) => ({ match: own, object })),
-      location,
-    )?.match;
+/** Finds the route objects that match a request. The one that gets it comes first, and those that are not routed last. */
+export function matchRequest(objects: readonly RouteResource[], location: Location): RequestMatch[] {
+  const found = objects.flatMap((object) => {
     const routed = ownerOf(object) !== undefined && !NEVER_ROUTED.includes(reasonOf(object));
-    return match ? [{ object, match, routed }] : [];
+    const candidates = (parseRoute(object).route?.matches ?? []).map((match) => ({ object, match, routed }));
+    return best(candidates, location) ?? [];
   });
-  // Of equal matches the table keeps the last, so the rightful one goes in last.
-  const loses = ({ object }: Taker): number => Number(reasonOf(object) === ROUTE_CONFLICT);
-  takers.sort((a, b) => createdAt(b.object) - createdAt(a.object) || loses(b) - loses(a));
+  // Of equal matches the table keeps the last, so the oldest object without a conflict is added last.
+  const inConflict = ({ object }: RequestMatch): number => Number(reasonOf(object) === ROUTE_CONFLICT);
+  found.sort((a, b) => createdAt(b.object) - createdAt(a.object) || inConflict(b) - inConflict(a));
 
-  const winner =
-    best(
-      takers.filter(({ routed }) => routed),
-      location,
-    ) ?? best(takers, location);
-  const others = takers
-    .filter((taker) => taker !== winner)
-    .sort((a, b) => Number(b.routed) - Number(a.routed));
-  return winner ? [winner, ...others] : [];
+  const routed = found.filter((candidate) => candidate.routed);
+  const winner = best(routed, location) ?? best(found, location);
+  return winner ? [...new Set([winner, ...routed, ...found])] : [];
 }
 
-function best<MatchCandidate extends Omit<Taker, "routed">>(
-  bids: readonly MatchCandidate[],
-  location: Location,
-): MatchCandidate | undefined {
-  const table = new MatchTable<MatchCandidate>();
-  for (const bid of bids) table.set(bid.match, bid, createdAt(bid.object));
+function best(candidates: readonly RequestMatch[], location: Location): RequestMatch | undefined {
+  const table = new MatchTable<RequestMatch>();
+  for (const candidate of candidates) table.set(candidate.match, candidate, createdAt(candidate.object));
   return table.find(location);
 }
 

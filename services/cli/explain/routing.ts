@@ -9,7 +9,7 @@ import { memberKeys, olderFirst } from "../../../shared/model/splits.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 
 export interface Routing {
-  /** Both are absent if the spec does not parse. */
+  /** This and `service` are undefined if the spec does not parse. */
   readonly matches: readonly string[] | undefined;
   readonly service: string | undefined;
   /** Undefined if the user may not read them. */

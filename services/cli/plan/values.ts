@@ -5,7 +5,7 @@ import { ConfigError, inFile, readValues } from "../../../shared/config/load.ts"
 
 export type Values = JsonMap;
 
-/** Reads values files in order, each laid over those before it. `-` is standard input. */
+/** Reads values files, in order. `-` is standard input. */
 export async function readValuesFiles(files: readonly string[], stdin: Readable): Promise<Values[]> {
   const layers: Values[] = [];
   for (const file of files) {
@@ -19,7 +19,7 @@ export async function readValuesFiles(files: readonly string[], stdin: Readable)
   return layers;
 }
 
-/** As Helm does: maps merge, anything else replaces, and null removes what was set before. */
+/** Merges values as Helm does: maps merge, anything else replaces, and null removes what was set before. */
 export function overlay(base: Values, layer: Values): Values {
   const merged = new Map(Object.entries(base));
   for (const [key, value] of Object.entries(layer)) {

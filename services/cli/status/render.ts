@@ -1,6 +1,7 @@
+import type { ObjectSummary } from "../cluster/object-summary.ts";
 import type { Leader } from "../cluster/shards.ts";
 import { bad, count, good, NONE, notable, paragraphs, shortTable, table, UNKNOWN } from "../terminal/text.ts";
-import type { ObjectSummary, ShardSummary, StatusReport } from "./report.ts";
+import type { ShardSummary, StatusReport } from "./report.ts";
 
 export function renderStatus({ shards, objects }: StatusReport, wide: boolean): string[] {
   const listed = objects.filter(({ state }) => wide || state !== "Served");
@@ -11,7 +12,7 @@ export function renderStatus({ shards, objects }: StatusReport, wide: boolean): 
       problems.map(({ reason, message }) => `${name}: ${bad(reason)}: ${message}`),
     ),
     listed.length > 0 ? shortTable(heads, listed.map(objectRow), wide) : [],
-    [tally(objects)],
+    [objectTotals(objects)],
   );
 }
 
@@ -54,7 +55,7 @@ function objectRow({ namespace, name, kind, owner, selectedBy, state, detail }: 
   ];
 }
 
-function tally(objects: readonly ObjectSummary[]): string {
+function objectTotals(objects: readonly ObjectSummary[]): string {
   if (objects.length === 0) return "No route objects.";
   const states = [...Map.groupBy(objects, ({ state }) => state)].sort(([, a], [, b]) => b.length - a.length);
   const line = `${count(objects.length, "route object")}: ${states.map(([state, { length }]) => `${length} ${state}`).join(", ")}.`;

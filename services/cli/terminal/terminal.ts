@@ -1,7 +1,19 @@
+import type { Readable, Writable } from "node:stream";
 import { styleText } from "node:util";
 import { stringify } from "yaml";
-import type { Format } from "./formats.ts";
-import type { Output, Streams } from "./streams.ts";
+
+/** Without a format, the output is text for people. `wide` is that text with nothing left out. */
+export type Format = "json" | "yaml" | "wide";
+
+type Output = Writable & { readonly isTTY?: boolean; readonly columns?: number };
+
+/** The part of `process` that the commands use. */
+export interface Streams {
+  readonly stdin: Readable;
+  readonly stdout: Output;
+  readonly stderr: Output;
+  exitCode?: number | string | null | undefined;
+}
 
 const CLEAR_LINE = "\r\u001B[K";
 const CLEAR_SCREEN = "\u001B[H\u001B[2J";
@@ -18,7 +30,7 @@ export class Terminal {
   constructor(format: Format | undefined, streams: Streams) {
     this.streams = streams;
     this.#format = format;
-    // Whoever reads, such as `head`, has seen enough.
+    // EPIPE is no failure: it means that the reader, such as `head`, has seen enough.
     streams.stdout.on("error", (error: NodeJS.ErrnoException) =>
       process.exit(error.code === "EPIPE" ? 0 : 1),
     );
@@ -44,7 +56,7 @@ export class Terminal {
     this.#printed = text;
   }
 
-  /** Says each thing once. */
+  /** Prints a warning, unless it has been printed already. */
   readonly warn = (message: string): void => {
     const known = this.#warned.has(message) || this.#warnedBefore.has(message);
     this.#warned.add(message);
@@ -58,7 +70,7 @@ export class Terminal {
     [this.#warnedBefore, this.#warned] = [this.#warned, new Set()];
   }
 
-  /** One line that is overwritten on a terminal. Elsewhere it is left out, unless it is worth a line in a log. */
+  /** Shows a line that the next one overwrites. If standard error is no terminal, it prints the line only with `log`. */
   progress(message: string, { log = false } = {}): void {
     if (message === this.#progress) return;
     this.#progress = message;
@@ -78,7 +90,7 @@ export class Terminal {
   }
 }
 
-export function printable(text: string): string {
+function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, " ");
 }
 

@@ -39,7 +39,7 @@ export function indent(lines: readonly string[]): string[] {
   return lines.map((line) => `  ${line}`);
 }
 
-/** Joins those that have lines, with an empty line between. */
+/** Joins blocks of lines with an empty line between them, and leaves out empty blocks. */
 export function paragraphs(...all: readonly (readonly string[])[]): string[] {
   return all.filter((lines) => lines.length > 0).flatMap((lines, i) => (i > 0 ? ["", ...lines] : lines));
 }
@@ -48,7 +48,13 @@ export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
-/** The first few, and how many there are besides. */
+/** Counts equal words, such as `1 orphan, 3 move`, in the order in which they first occur. */
+export function tally(words: readonly string[]): string {
+  const groups = Map.groupBy(words, (word) => word);
+  return Array.from(groups, ([word, { length }]) => `${length} ${word}`).join(", ");
+}
+
+/** Lists the first few items, and says how many more there are. */
 export function some(items: readonly string[], limit = 3): string {
   const shown = items.slice(0, limit).join(", ");
   return items.length > limit ? `${shown} and ${items.length - limit} more` : shown;

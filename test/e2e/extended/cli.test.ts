@@ -89,7 +89,7 @@ function binding(account: string, clusterRole: string, within?: string) {
 const asTenant = (...args: string[]) => cli(...args, "--context=tenant");
 
 describe("status", () => {
-  test("gives each shard's leaders, objects and queue, and each object's standing", async () => {
+  test("gives each shard's leaders, objects and queue, and each object's state", async () => {
     await waitFor(async () => (await shard.object()).status?.owned === 1);
     const [controller, scaler] = await Promise.all([shard.leader("controller"), shard.leader("scaler")]);
     const { shards, objects } = await json("status", "-n", namespace);

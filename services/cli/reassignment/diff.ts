@@ -1,24 +1,17 @@
+/** Which route objects would change shard if the shards changed. `plan` and `drain` show this before anything is written. */
 import { namespaceOf } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
-import type { AllowedHost } from "../../../shared/config/selection.ts";
 import { checkHosts } from "../../../shared/model/allowed-hosts.ts";
 import type { Assignment } from "../../../shared/ownership/assign.ts";
-import type { Peer } from "../../../shared/model/peer.ts";
-import { refOf, type ObjectRef, type Placed } from "../cluster/objects.ts";
-import { assignmentOf } from "../standing.ts";
+import { assignmentOf, refOf, type ObjectInNamespace, type ObjectRef } from "../cluster/objects.ts";
+import type { CandidateShard } from "../cluster/shards.ts";
 
-export interface Contender extends Peer {
-  /** Undefined if its values cannot be read. */
-  readonly allowedHosts: readonly AllowedHost[] | undefined;
-}
-
-/** The harmful ones first. */
-export const EFFECTS = ["orphan", "refuse", "stuck", "overlap", "move", "adopt"] as const;
-export type Effect = (typeof EFFECTS)[number];
+/** Changes are listed in this order, the harmful ones first. */
+const EFFECTS = ["orphan", "refuse", "stuck", "overlap", "move", "adopt"] as const;
 
 export interface Change extends ObjectRef {
-  readonly effect: Effect;
+  readonly effect: (typeof EFFECTS)[number];
   readonly from: string | null;
   readonly to: string | null;
   readonly detail: string;
@@ -28,43 +21,44 @@ export function isHarmful({ effect }: Change): boolean {
   return effect !== "move" && effect !== "adopt";
 }
 
-/** What becomes of the objects if the shards `before` turn into those `after`. What is amiss already is no change. */
-export function forecast(
-  objects: readonly Placed[],
-  before: readonly Contender[],
-  after: readonly Contender[],
+/** Compares each object's assignment among the shards `before` and `after`. A fault that exists in both is no change. */
+export function diffAssignments(
+  objects: readonly ObjectInNamespace[],
+  before: readonly CandidateShard[],
+  after: readonly CandidateShard[],
 ): Change[] {
-  const changes = objects.flatMap((placed): Change[] => {
-    const [now, later] = [outlook(placed, before), outlook(placed, after)];
+  const changes = objects.flatMap((subject): Change[] => {
+    const [now, later] = [checkedAssignmentOf(subject, before), checkedAssignmentOf(subject, after)];
     // While none of the shards that select an object is ready, its owner keeps it.
-    const from = now.winner ?? (now.selecting.length > 0 ? ownerOf(placed.object) : undefined);
+    const from = now.winner ?? (now.selecting.length > 0 ? ownerOf(subject.object) : undefined);
     const found = effectOf(now, later, from);
-    return found ? [{ ...refOf(placed.object), ...found, from: from ?? null, to: later.winner ?? null }] : [];
+    return found
+      ? [{ ...refOf(subject.object), ...found, from: from ?? null, to: later.winner ?? null }]
+      : [];
   });
   return changes.sort((a, b) => EFFECTS.indexOf(a.effect) - EFFECTS.indexOf(b.effect));
 }
 
-interface Outlook extends Assignment {
+interface CheckedAssignment extends Assignment {
   /** Why the winner does not allow the object's hosts. */
   readonly refusal: string | undefined;
 }
 
-function outlook(placed: Placed, shards: readonly Contender[]): Outlook {
-  const assignment = assignmentOf(placed, shards);
+function checkedAssignmentOf(
+  subject: ObjectInNamespace,
+  shards: readonly CandidateShard[],
+): CheckedAssignment {
+  const assignment = assignmentOf(subject, shards);
   if (!assignment) throw new Error("cannot tell which shard takes what without the right to get namespaces");
   const allowed = shards.find(({ name }) => name === assignment.winner)?.allowedHosts ?? [];
-  const matches = allowed.length > 0 ? (parseRoute(placed.object).route?.matches ?? []) : [];
-  const refusal = checkHosts(
-    allowed,
-    namespaceOf(placed.object),
-    matches.map(({ host }) => host),
-  );
-  return { ...assignment, refusal: refusal?.fault };
+  const matches = allowed.length > 0 ? (parseRoute(subject.object).route?.matches ?? []) : [];
+  const hosts = matches.map(({ host }) => host);
+  return { ...assignment, refusal: checkHosts(allowed, namespaceOf(subject.object), hosts)?.fault };
 }
 
 function effectOf(
-  now: Outlook,
-  later: Outlook,
+  now: CheckedAssignment,
+  later: CheckedAssignment,
   from: string | undefined,
 ): Pick<Change, "effect" | "detail"> | undefined {
   if (later.selecting.length === 0)

@@ -1,7 +1,6 @@
 import { namespaceOf } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
 import { serviceNameOf } from "../../../shared/api/route-resource.ts";
-import type { Assignment } from "../../../shared/ownership/assign.ts";
 import type { Peer } from "../../../shared/model/peer.ts";
 import {
   findMismatch,
@@ -9,52 +8,53 @@ import {
   formatSelector,
   type Mismatch,
 } from "../../../shared/ownership/selector.ts";
-import type { Placed } from "../cluster/objects.ts";
+import { assignmentOf, type ObjectInNamespace } from "../cluster/objects.ts";
 
-export interface Verdict {
+export interface SelectionResult {
   readonly shard: string;
   readonly verdict: "wins" | "loses" | "selects" | "does not select" | "unknown";
   readonly why: string;
 }
 
-/** What each shard makes of an object, the winner first. It only words the assignment, and decides nothing. */
-export function verdictsOn(
-  placed: Placed,
-  shards: readonly Peer[],
-  assignment: Assignment | undefined,
-): Verdict[] {
+/** Says for each shard whether it gets the object and why, the winner first. It only puts the assignment into words. */
+export function explainSelection(subject: ObjectInNamespace, shards: readonly Peer[]): SelectionResult[] {
+  const assignment = assignmentOf(subject, shards);
   const winner = shards.find(({ name }) => name === assignment?.winner);
-  const judge = (shard: Peer): Omit<Verdict, "shard"> => {
+  const explain = (shard: Peer): Omit<SelectionResult, "shard"> => {
     const { selector } = shard;
     if (!selector) return { verdict: "unknown", why: "its selector cannot be read" };
-    if (selector.namespaceSelector && !placed.namespaceLabels)
+    if (selector.namespaceSelector && !subject.namespaceLabels)
       return { verdict: "unknown", why: "its namespaceSelector needs the Namespace's labels" };
-    const mismatch = findMismatch(selector, placed.object, placed.namespaceLabels ?? {});
+    const mismatch = findMismatch(selector, subject.object, subject.namespaceLabels ?? {});
     if (mismatch)
-      return { verdict: "does not select", why: `${formatMismatch(mismatch)} (${actual(placed, mismatch)})` };
+      return {
+        verdict: "does not select",
+        why: `${formatMismatch(mismatch)} (${describeActual(subject, mismatch)})`,
+      };
 
     const matched = `matches ${formatSelector(selector)}`;
     const unfit = shard.draining ? "drained" : !shard.alive ? "dead" : !shard.ready ? "not ready" : undefined;
     if (unfit) return { verdict: "loses", why: `${matched}, but the shard is ${unfit}` };
     if (!winner || !assignment) return { verdict: "selects", why: matched };
-    if (shard !== winner) return { verdict: "loses", why: `${matched}, but ${rank(placed, winner, shard)}` };
+    if (shard !== winner)
+      return { verdict: "loses", why: `${matched}, but ${whyOutranks(subject, winner, shard)}` };
 
-    const [rival] = shards
+    const [runnerUp] = shards
       .filter(
         (other) => other !== shard && other.ready && other.alive && assignment.selecting.includes(other.name),
       )
       .sort((a, b) => b.priority - a.priority);
     return {
       verdict: "wins",
-      why: `${matched}, and ${rival ? rank(placed, shard, rival) : "no other shard can take it"}`,
+      why: `${matched}, and ${runnerUp ? whyOutranks(subject, shard, runnerUp) : "no other shard can take it"}`,
     };
   };
   return shards
     .toSorted((a, b) => Number(b === winner) - Number(a === winner))
-    .map((shard) => ({ shard: shard.name, ...judge(shard) }));
+    .map((shard) => ({ shard: shard.name, ...explain(shard) }));
 }
 
-function rank({ object }: Placed, winner: Peer, loser: Peer): string {
+function whyOutranks({ object }: ObjectInNamespace, winner: Peer, loser: Peer): string {
   if (winner.priority > loser.priority)
     return `priority ${winner.priority} of ${winner.name} beats ${loser.priority} of ${loser.name}`;
   if (winner.pool && winner.pool === loser.pool)
@@ -63,7 +63,10 @@ function rank({ object }: Placed, winner: Peer, loser: Peer): string {
   return `${winner.name} and ${loser.name} tie at priority ${winner.priority}, so ${tieBreak}`;
 }
 
-function actual({ object, namespaceLabels }: Placed, { part, requirement }: Mismatch): string {
+function describeActual(
+  { object, namespaceLabels }: ObjectInNamespace,
+  { part, requirement }: Mismatch,
+): string {
   if (part === "namespaces" || !requirement) return `the object is in ${namespaceOf(object)}`;
   const onNamespace = part === "namespaceSelector";
   const values = (onNamespace ? namespaceLabels : object.metadata[part]) ?? {};

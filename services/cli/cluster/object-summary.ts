@@ -1,0 +1,64 @@
+import { ownerOf } from "../../../shared/api/names.ts";
+import type { RouteResource } from "../../../shared/api/route-resource.ts";
+import { findCondition } from "../../../shared/kube/conditions.ts";
+import type { Peer } from "../../../shared/model/peer.ts";
+import type { Assignment } from "../../../shared/ownership/assign.ts";
+import { ownershipOf } from "../../../shared/ownership/handover.ts";
+import { assignmentOf, refOf, type ObjectInNamespace, type ObjectRef } from "./objects.ts";
+
+export interface ObjectState {
+  readonly state: "Served" | "Unclaimed" | "Pending" | "Moving" | "Overlap" | "NotReady";
+  readonly detail: string;
+}
+
+/** A route object as `status`, `explain` and `doctor` show it. */
+export interface ObjectSummary extends ObjectRef, ObjectState {
+  readonly owner: string | null;
+  /** Undefined if the user may not read the shards or the Namespace. */
+  readonly selectedBy: readonly string[] | undefined;
+}
+
+/** A fault in who owns the object comes before one that its owner reports. */
+export function summarizeObject(
+  subject: ObjectInNamespace,
+  shards: readonly Peer[] | undefined,
+): ObjectSummary {
+  const { object } = subject;
+  const assignment = shards && assignmentOf(subject, shards);
+  return {
+    ...refOf(object),
+    owner: ownerOf(object) ?? null,
+    selectedBy: assignment?.selecting,
+    ...((assignment && ownershipFault(object, assignment)) ?? reportedState(object)),
+  };
+}
+
+function ownershipFault(object: RouteResource, assignment: Assignment): ObjectState | undefined {
+  const owner = ownerOf(object);
+  const ownership = ownershipOf(object, assignment);
+  switch (ownership.state) {
+    case "Unselected": {
+      const until = owner ? `, so ${owner} serves it only for its grace period` : "";
+      return { state: "Unclaimed", detail: `no shard selects it${until}` };
+    }
+    case "NoShardReady":
+      return {
+        state: "Pending",
+        detail: `no shard that selects it (${ownership.selecting.join(", ")}) is ready`,
+      };
+    case "AwaitingClaim":
+      return owner
+        ? { state: "Moving", detail: `${ownership.winner} has yet to take it over` }
+        : { state: "Pending", detail: `${ownership.winner} has yet to claim it` };
+    case "Owned":
+      if (ownership.overlap.length === 0) return undefined;
+      return { state: "Overlap", detail: `${ownership.overlap.join(", ")} select it with the same priority` };
+  }
+}
+
+function reportedState(object: RouteResource): ObjectState {
+  if (!ownerOf(object)) return { state: "Pending", detail: "it has no owner" };
+  const ready = findCondition(object.status?.conditions, "Ready");
+  if (ready?.status === "True") return { state: "Served", detail: "" };
+  return { state: "NotReady", detail: ready ? `${ready.reason}: ${ready.message}` : "it has no status yet" };
+}
