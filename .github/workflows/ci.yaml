@@ -15,6 +15,7 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
+        with: { fetch-depth: 0 } # The upgrade test builds an earlier release from the history.
       - uses: actions/setup-node@v5
         with: { node-version: 20, cache: npm }
       - uses: mamba-org/setup-micromamba@v2
@@ -23,6 +24,7 @@ jobs:
       - run: .ci/run
       - run: npm run test:all -- test/e2e/core test/e2e/extended
       - run: npm run test:package
+      - run: npm run test:upgrade
       - name: Keep the sandboxes' logs
         if: failure()
         uses: actions/upload-artifact@v4

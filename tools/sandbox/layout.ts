@@ -82,6 +82,11 @@ export class Layout {
     return join(this.dir, "state", name);
   }
 
+  /** A link at this path names the folder whose dist/ runs for Shardgate's images of that tag. */
+  build(tag: string): string {
+    return this.state(`build-${tag}`);
+  }
+
   /** With `.log` and `.pid` appended, the files of a control-plane program. */
   program(name: string): string {
     return join(this.dir, "logs", name);

@@ -29,7 +29,7 @@ async function run(cwd: string, command: string, ...args: string[]): Promise<str
 }
 
 beforeAll(async () => {
-  const generated = /^(\.git|\.sandbox|\.test-run|dist|node_modules)$/;
+  const generated = /^(\.git|\.releases|\.sandbox|\.test-run|dist|node_modules)$/;
   cpSync(ROOT, source, { recursive: true, filter: (path) => !generated.test(relative(ROOT, path)) });
   await run(source, "git", "init", "--quiet");
   await run(source, "git", "add", "--all");

@@ -139,7 +139,7 @@ export class PodWorker implements Controllable {
     while (!this.#deleted.signal.aborted) {
       let reason = "ErrImagePull";
       try {
-        const command = commandOf(this.#container);
+        const command = commandOf(this.#container, scene.layout);
         reason = "CreateContainerConfigError";
         const { containers, initContainers = [] } = this.#pod.spec!;
         if (containers.length + initContainers.length > 1)
