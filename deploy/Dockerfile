@@ -17,16 +17,21 @@ RUN node bin/build.js \
 FROM ${BASE_IMAGE} AS runtime
 ENV NODE_ENV=production
 WORKDIR /app
-COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/package.json ./
-COPY --from=build /app/dist dist
-# A number, so that the kubelet can check runAsNonRoot. Any other works too: nothing is written or owned.
+# The user is a number, so that the kubelet can check runAsNonRoot. Any other works too: nothing is written or owned.
 USER 65532:65532
 
+# The sample app.
 FROM runtime AS echo
+COPY --from=build /app/node_modules/ws node_modules/ws
+COPY --from=build /app/dist/tools/echo dist/tools/echo
 EXPOSE 8080
 ENTRYPOINT ["node", "/app/dist/tools/echo/main.js"]
 
+# The product. It has nothing of tools/.
 FROM runtime
+COPY --from=build /app/node_modules node_modules
+COPY --from=build /app/dist/shared dist/shared
+COPY --from=build /app/dist/services dist/services
 LABEL org.opencontainers.image.title="Shardgate" org.opencontainers.image.licenses="Apache-2.0"
 ENTRYPOINT ["node", "/app/dist/services/cli/main.js"]
