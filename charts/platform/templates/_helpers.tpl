@@ -5,7 +5,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* For objects whose deletion would take tenants' objects with it. */}}
+{{/* Annotations that keep Helm and Argo CD from deleting an object, because the tenants' objects would go with it. */}}
 {{- define "platform.keep" -}}
 helm.sh/resource-policy: keep
 argocd.argoproj.io/sync-options: Delete=false,Prune=false

@@ -1,4 +1,4 @@
-{{- /* Templates rather than crds/, because Helm never upgrades that folder. */}}
+{{- /* The CRDs are templates, because Helm never upgrades those in a chart's crds/ folder. */}}
 {{- range $path, $_ := .Files.Glob "files/crds/*" }}
 {{- $crd := $.Files.Get $path | fromYaml }}
 {{- if ternary $.Values.crds.routeObjects $.Values.crds.shardgate (eq $crd.spec.group "http.keda.sh") }}

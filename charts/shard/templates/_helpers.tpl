@@ -1,15 +1,15 @@
 {{/*
-Every template starts with this. Helm drops the defaults of a section that a values file leaves empty;
-this puts them back.
+Completes and checks the values, so every template includes it first. Helm drops the defaults of a section that a
+values file leaves empty, and this helper puts them back.
 */}}
 {{- define "shard.init" -}}
-{{- include "shard.fill" (list .Values (.Files.Get "files/defaults.json" | fromJson)) -}}
-{{- include "shard.spell" . -}}
+{{- include "shard.applyDefaults" (list .Values (.Files.Get "files/defaults.json" | fromJson)) -}}
+{{- include "shard.normalizeChoices" . -}}
 {{- include "shard.checkSelector" .Values.selector -}}
 {{- end }}
 
-{{/* Gives each choice its proper spelling, so that templates can compare it. */}}
-{{- define "shard.spell" -}}
+{{/* Rewrites each value that is a choice in its canonical letter case, so that templates can compare it. */}}
+{{- define "shard.normalizeChoices" -}}
 {{- range $path, $words := .Files.Get "files/choices.json" | fromJson -}}
   {{- $section := $.Values -}}
   {{- range splitList "." $path | initial }}{{ $section = get $section . }}{{ end -}}
@@ -20,7 +20,7 @@ this puts them back.
 {{- end -}}
 {{- end }}
 
-{{/* The selector decides what the roles cover, so nothing is rendered from one that is wider than it looks. */}}
+{{/* Refuses a selector that is empty or has an empty part. It would match everything, and the roles would cover as much. */}}
 {{- define "shard.checkSelector" -}}
 {{- if not (or .all (omit . "all")) -}}
   {{- fail "selector: is empty; set namespaces, namespaceSelector, labels or annotations, or all: true to take the whole cluster" -}}
@@ -32,13 +32,14 @@ this puts them back.
 {{- end -}}
 {{- end }}
 
-{{- define "shard.fill" -}}
+{{/* Sets each missing value to its default. Takes (list values defaults). */}}
+{{- define "shard.applyDefaults" -}}
 {{- $values := first . -}}
 {{- range $key, $default := last . -}}
   {{- if or (not (hasKey $values $key)) (kindIs "invalid" (get $values $key)) -}}
     {{- $_ := set $values $key $default -}}
   {{- else if and (kindIs "map" $default) (kindIs "map" (get $values $key)) (not (has $key (list "resources" "podSecurityContext" "securityContext"))) -}}
-    {{- include "shard.fill" (list (get $values $key) $default) -}}
+    {{- include "shard.applyDefaults" (list (get $values $key) $default) -}}
   {{- end -}}
 {{- end -}}
 {{- end }}
@@ -51,7 +52,7 @@ this puts them back.
 {{- $name -}}
 {{- end }}
 
-{{/* Shard names are unique in a cluster, so names that start with this are too. */}}
+{{/* The start of the names of the release's objects. It has the shard's name, which is unique in a cluster. */}}
 {{- define "shard.prefix" -}}
 shardgate-{{ include "shard.name" . }}
 {{- end }}
@@ -68,7 +69,7 @@ shardgate-{{ include "shard.name" . }}
 {{ .Values.scaler.service.name | trim | default (printf "%s-scaler" (include "shard.prefix" .)) }}
 {{- end }}
 
-{{/* Takes (list $ component), as do the other helpers that name a component. */}}
+{{/* The labels that select a component's pods. Takes (list $ component), as do the two helpers below. */}}
 {{- define "shard.selectorLabels" -}}
 app.kubernetes.io/name: shardgate
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
@@ -90,7 +91,7 @@ namespace: {{ (first .).Release.Namespace | quote }}
 labels: {{- include "shard.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* The services' config file: the values without those that only shape pods, so that changing those restarts nothing else. */}}
+{{/* The services' config file. It leaves out the values that only shape pods, because any change to it restarts all three services. */}}
 {{- define "shard.config" -}}
 {{- $config := omit (deepCopy .Values) "image" "imagePullSecrets" "commonLabels" "podSecurityContext" "securityContext" "networkPolicy" "serviceMonitor" "hooks" "installer" "global" -}}
 {{- range $component := list "controller" "interceptor" "scaler" -}}

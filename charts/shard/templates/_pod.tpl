@@ -1,4 +1,4 @@
-{{/* What the spec of every pod of the release starts with. Takes (list $ podValues). */}}
+{{/* The fields that all of the release's pods share. Takes (list $ podValues). */}}
 {{- define "shard.podBasics" -}}
 {{- $ := first . -}}
 enableServiceLinks: false
@@ -13,7 +13,7 @@ imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* What every container starts with. Takes (list $ podValues). */}}
+{{/* The fields that all of the release's containers share. Takes (list $ podValues). */}}
 {{- define "shard.containerBasics" -}}
 {{- $ := first . -}}
 {{- with $.Values.image -}}
@@ -88,7 +88,7 @@ spec:
           args: [{{ .component }}, --config, /etc/shardgate/config/config.yaml]
           env:
             {{- include "shard.identityEnv" $ | nindent 12 }}
-            {{- /* A larger young generation, or a malloc arena for each thread, would only take memory. */}}
+            {{- /* These defaults save memory: the services gain nothing from a larger young generation or more malloc arenas. */}}
             {{- $env := merge (dict) (.env | default dict) (dict "NODE_OPTIONS" "--max-semi-space-size=2" "MALLOC_ARENA_MAX" "1") }}
             {{- range $pod.extraEnv }}{{ $_ := unset $env .name }}{{ end }}
             {{- range $variable, $value := $env }}
@@ -144,7 +144,7 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* The labels of a pod that Helm runs as a hook. Takes (list $ component). NetworkPolicies rely on the chart's own, so those win. */}}
+{{/* The labels of a pod that Helm runs as a hook. Takes (list $ component). The selector labels override hooks.podLabels, because NetworkPolicies rely on them. */}}
 {{- define "shard.hookPodLabels" -}}
 {{- toYaml (merge (include "shard.selectorLabels" . | fromYaml) (first .).Values.hooks.podLabels (include "shard.labels" . | fromYaml)) -}}
 {{- end }}

@@ -42,14 +42,14 @@ subjects:
 {{- end -}}
 {{- end }}
 
-{{/* selector.namespaces as a JSON list, spelled as the services read it. */}}
+{{/* selector.namespaces as a JSON list, trimmed and in lower case as the services read it. */}}
 {{- define "shard.namespaces" -}}
 {{- $names := list -}}
 {{- range .Values.selector.namespaces }}{{ $names = append $names (toString . | trim | lower) }}{{ end -}}
 {{- $names | uniq | sortAlpha | toJson -}}
 {{- end }}
 
-{{/* What a service reads to know which route objects are its shard's. Takes (list $ component). */}}
+{{/* The rules that let a service find its shard's route objects. Takes (list $ component). */}}
 {{- define "shard.rules.selection" -}}
 {{- $selector := (first .).Values.selector -}}
 - apiGroups: [http.keda.sh]
@@ -63,8 +63,8 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{/* The records of namespaces that have left the namespaceSelector and are still being drained. */}}
-{{- define "shard.rules.records" -}}
+{{/* The rules for reading namespace grants, which tell a service of namespaces that have left the namespaceSelector and still drain. */}}
+{{- define "shard.rules.namespaceGrants" -}}
 {{- if .Values.selector.namespaceSelector -}}
 {{- if .Values.gateway.parentRefs -}}
 - apiGroups: [gateway.networking.k8s.io]

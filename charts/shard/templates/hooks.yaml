@@ -1,6 +1,7 @@
 {{/*
-Helm removes a release's proxy and Roles at once, so these Jobs first let the departing objects move. All that
-they need is a hook as well: it must show the new values, and Argo CD runs pre-upgrade hooks before a first sync too.
+Helm removes a release's proxy and Roles at once, so these Jobs first wait until the objects that leave have moved.
+Their ServiceAccount, ConfigMap and roles are hooks too, because the ConfigMap must have the new values and because
+Argo CD runs pre-upgrade hooks before a first sync.
 The Job before an install only checks the values, which the services do more thoroughly than a JSON Schema can.
 */}}
 {{- define "shard.hookSupport" -}}

@@ -3,7 +3,7 @@ The roles of whoever installs this release, for an administrator to apply before
 
   helm template … --set installer.serviceAccount=NAMESPACE/NAME --show-only templates/installer.yaml
 
-Kubernetes lets no one grant what they do not hold, so the roles include the shard's own rules. That is far less
+Kubernetes lets no one grant a right that they lack, so the roles include the shard's own rules. That is far less
 than `escalate` and `bind`, which would let the installer grant itself anything.
 */}}
 {{- define "shard.installer.rule" -}}
@@ -22,11 +22,11 @@ than `escalate` and `bind`, which would let the installer grant itself anything.
 {{- end }}
 
 {{- define "shard.rules.installer" -}}
-{{- $held := dict "served" list "system" list "own" list -}}
+{{- $shardRules := dict "served" list "system" list "own" list -}}
 {{- $roles := dict "served" list "system" list -}}
 {{- range $component := list "controller" "interceptor" "scaler" "hook" -}}
   {{- range $scope, $rules := include (printf "shard.rules.%s" $component) $ | fromYaml -}}
-    {{- $_ := set $held $scope (concat (get $held $scope) ($rules | default list) | uniq) -}}
+    {{- $_ := set $shardRules $scope (concat (get $shardRules $scope) ($rules | default list) | uniq) -}}
   {{- end -}}
   {{- $name := printf "%s-%s" (include "shard.prefix" $) $component -}}
   {{- $_ := set $roles "served" (append $roles.served $name) -}}
@@ -36,11 +36,11 @@ than `escalate` and `bind`, which would let the installer grant itself anything.
 {{- $manage := "get list watch create patch delete" -}}
 served:
   {{- include "shard.installer.named" (list $rbac (ternary "clusterroles clusterrolebindings" "roles rolebindings" (empty .Values.selector.namespaces)) $roles.served) | nindent 2 }}
-  {{- toYaml $held.served | nindent 2 }}
+  {{- toYaml $shardRules.served | nindent 2 }}
 system:
   {{- include "shard.installer.named" (list $rbac "roles rolebindings" $roles.system) | nindent 2 }}
   {{- include "shard.installer.named" (list "shardgate.dev" "shards" (list (include "shard.name" .))) | nindent 2 }}
-  {{- toYaml $held.system | nindent 2 }}
+  {{- toYaml $shardRules.system | nindent 2 }}
 own:
   {{- /* Optional kinds are granted even while they are off: turning one off has to delete it. */}}
   {{- range list
@@ -59,7 +59,7 @@ own:
   }}
   {{- include "shard.installer.rule" . | nindent 2 }}
   {{- end }}
-  {{- toYaml $held.own | nindent 2 }}
+  {{- toYaml $shardRules.own | nindent 2 }}
 {{- end }}
 
 {{- include "shard.init" . }}

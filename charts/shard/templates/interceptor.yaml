@@ -9,11 +9,11 @@
     {{- $_ := set $secrets (printf "%s/%s" (trim $values.tls.directory) (trim .) | clean) (trim .) }}
   {{- end }}
 {{- end }}
-{{- /* The pod must outlast its own shutdown. A drain without a limit gets an hour. */}}
+{{- /* The grace period covers the interceptor's shutdown delay and its drain. A drain without a limit gets an hour. */}}
 {{- $drain := ternary "1h" $values.shutdown.drainTimeout (not (regexMatch "[1-9]" (toString $values.shutdown.drainTimeout))) }}
 {{- $delay := max (include "shard.seconds" $values.shutdown.delay) (include "shard.seconds" $values.shutdown.maxDelay) }}
 {{- $grace := add 5 $delay (include "shard.seconds" $drain) }}
-{{- /* Requests get a share of the memory limit, and all of that share can be in V8's heap. By default Node gives the heap half. */}}
+{{- /* V8's heap gets 75% of the memory limit instead of Node's 50%, because all the memory that requests may use can be in the heap. */}}
 {{- $env := dict "NODE_OPTIONS" "--max-semi-space-size=2 --max-old-space-size-percentage=75" }}
 {{- $_ := set $env "MEMORY_LIMIT" (dict "resourceFieldRef" (dict "resource" "limits.memory" "divisor" "1")) }}
 {{- include "shard.workload" (dict "root" . "env" $env "component" "interceptor" "ports" $ports "graceSeconds" $grace "secrets" $secrets "autoscaled" $values.autoscaling.enabled) }}
@@ -30,11 +30,11 @@ metadata:
 spec:
   selector: {{- include "shard.selectorLabels" $id | nindent 4 }}
   ports:
-    {{- /* Under the add-on's name the ports keep its names too: routes may use them, and renaming a port drops connections. */}}
+    {{- /* A Service that has the add-on's name also has its port names, because routes may use them and renaming a port drops connections. */}}
     {{- $addOn := eq (include "shard.proxyService" .) "keda-add-ons-http-interceptor-proxy" }}
     - {name: {{ ternary "proxy" "http" $addOn }}, port: 8080, targetPort: http, protocol: TCP{{ if $values.service.h2c }}, appProtocol: kubernetes.io/h2c{{ end }}}
     - {name: mirror, port: 8081, targetPort: mirror, protocol: TCP}
-    {{- /* The same listener as 8080. A gateway picks one protocol for each port: gRPC needs HTTP/2, and WebSockets HTTP/1.1. */}}
+    {{- /* This port leads to the same listener as 8080. It exists because a gateway picks one protocol for each port: gRPC needs HTTP/2, and WebSockets HTTP/1.1. */}}
     - {name: h2c, port: {{ include "shard.h2cPort" . }}, targetPort: http, protocol: TCP, appProtocol: kubernetes.io/h2c}
     {{- if $values.tls.enabled }}
     - {name: {{ ternary "proxy-tls" "https" $addOn }}, port: 8443, targetPort: https, protocol: TCP}

@@ -26,7 +26,7 @@ served:
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
   {{- else }}
-    # To clear away those that KEDA mode or the add-on has left.
+    # The controller removes the ScaledObjects that KEDA mode or the add-on has left behind.
     verbs: [list, watch, patch, delete]
   {{- end }}
   - apiGroups: [apps]
@@ -67,7 +67,7 @@ own:
     resources: [referencegrants]
     verbs: [get, list, watch, create, patch, delete]
   {{- else if .Values.selector.namespaceSelector }}
-  # Without ReferenceGrants, a Lease records each namespace in which the shard has objects.
+  # Without ReferenceGrants, each namespace grant is a Lease.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, patch, delete]

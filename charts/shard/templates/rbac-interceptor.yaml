@@ -15,7 +15,7 @@ system:
     resources: [shards]
     verbs: [list, watch]
 own:
-  {{- include "shard.rules.records" . | nindent 2 }}
+  {{- include "shard.rules.namespaceGrants" . | nindent 2 }}
 {{- end }}
 
 {{- include "shard.init" . }}

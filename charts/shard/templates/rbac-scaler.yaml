@@ -45,7 +45,7 @@ own:
     resources: [leases]
     resourceNames: [{{ include "shard.prefix" . }}-scaler]
     verbs: [list, watch, patch]
-  {{- include "shard.rules.records" . | nindent 2 }}
+  {{- include "shard.rules.namespaceGrants" . | nindent 2 }}
 {{- end }}
 
 {{- include "shard.init" . }}

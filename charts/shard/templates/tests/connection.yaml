@@ -24,7 +24,7 @@ spec:
             console.log(status, url);
             if (status !== 200) process.exitCode = 1;
           }
-      # Each Service leads only to ready pods.
+      # A Service leads only to ready pods, so an answer shows that the component has one.
       args:
         - http://{{ include "shard.prefix" . }}-controller:9090/readyz
         - http://{{ include "shard.prefix" . }}-interceptor:9090/readyz
