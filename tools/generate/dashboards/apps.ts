@@ -4,9 +4,13 @@ const APPS = 'shard=~"$shard", route_namespace=~"$namespace", route_name=~"$app"
 const APP = "route_namespace, route_name";
 const LEGEND = "{{route_namespace}}/{{route_name}}";
 
-/** A shard may have thousands of apps. */
+/** Keeps the 20 highest series, because a shard may have thousands of apps. */
 function top(query: string): string {
   return `topk(20, ${query})`;
+}
+
+function p95(histogram: string): string {
+  return top(`${quantile(0.95, APP, `${histogram}_bucket{${APPS}}`)} >= 0`);
 }
 
 const requests = rate(APP, `interceptor_request_count_total{${APPS}}`);
@@ -39,18 +43,13 @@ export const apps: Board = {
         title: "Duration, p95",
         description: "From a request's arrival to the end of its response, a cold start included.",
         unit: "s",
-        queries: {
-          [LEGEND]: top(
-            `${quantile(0.95, APP, `interceptor_request_duration_seconds_bucket{${APPS}}`)} >= 0`,
-          ),
-        },
+        queries: { [LEGEND]: p95("interceptor_request_duration_seconds") },
       },
     ],
     Scaling: [
       {
         title: "Replicas",
         description: "What the scaler wants. Apps that KEDA or an HPA scales may be missing.",
-        width: 12,
         queries: { [LEGEND]: top(`max by (${APP}) (shardgate_scaler_desired_replicas{${APPS}})`) },
       },
       {
@@ -58,7 +57,6 @@ export const apps: Board = {
         description:
           "Concurrency or request rate over the stable window, as the scaler sees it. Idle apps have no line.",
         unit: "short",
-        width: 12,
         queries: {
           [`${LEGEND} {{metric}}`]: top(
             `max by (${APP}, metric) (shardgate_scaler_load{${APPS}, window="stable"})`,
@@ -80,11 +78,7 @@ export const apps: Board = {
         description:
           "How long held requests waited for a pod. An app's first cold start in each interceptor only starts its series.",
         unit: "s",
-        queries: {
-          [LEGEND]: top(
-            `${quantile(0.95, APP, `shardgate_cold_start_duration_seconds_bucket{${APPS}}`)} >= 0`,
-          ),
-        },
+        queries: { [LEGEND]: p95("shardgate_cold_start_duration_seconds") },
       },
     ],
   },

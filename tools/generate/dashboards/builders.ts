@@ -9,8 +9,6 @@ export interface Graph {
   readonly description: string;
   /** One of Grafana's unit ids. Without it the values are counts. */
   readonly unit?: "s" | "ops" | "reqps" | "percentunit" | "bytes" | "short";
-  /** Of a row's 24 columns. */
-  readonly width?: number;
   /** PromQL by legend. */
   readonly queries: Readonly<Record<string, string>>;
 }
@@ -27,7 +25,7 @@ export interface Board {
 const TAG = "shardgate";
 const DATASOURCE = { type: "prometheus", uid: "${datasource}" };
 
-export function buildDashboard({ uid, title, description, variables, rows }: Board): dashboard.Dashboard {
+export function dashboardJson({ uid, title, description, variables, rows }: Board): string {
   const siblings = new dashboard.DashboardLinkBuilder("Shardgate")
     .type(dashboard.DashboardLinkType.Dashboards)
     .tags([TAG])
@@ -49,9 +47,13 @@ export function buildDashboard({ uid, title, description, variables, rows }: Boa
   let id = 0;
   for (const [heading, graphs] of Object.entries(rows)) {
     board.withRow(new dashboard.RowBuilder(heading).id(++id));
-    for (const graph of graphs) board.withPanel(panel(graph).id(++id));
+    // A row of more than four graphs takes two lines. The graphs of a line share its 24 columns.
+    const half = Math.floor(graphs.length / 2);
+    for (const line of graphs.length > 4 ? [graphs.slice(0, half), graphs.slice(half)] : [graphs]) {
+      for (const graph of line) board.withPanel(panel(graph, 24 / line.length).id(++id));
+    }
   }
-  return board.build();
+  return JSON.stringify(board.build());
 }
 
 function variable(name: string, query: string): dashboard.QueryVariableBuilder {
@@ -67,7 +69,7 @@ function variable(name: string, query: string): dashboard.QueryVariableBuilder {
     .current({ selected: true, text: ["All"], value: ["$__all"] });
 }
 
-function panel({ title, description, unit, width = 8, queries }: Graph): PanelBuilder {
+function panel({ title, description, unit, queries }: Graph, width: number): PanelBuilder {
   const legend = new common.VizLegendOptionsBuilder()
     .showLegend(true)
     .displayMode(common.LegendDisplayMode.List)

@@ -2,7 +2,7 @@ import { quantile, rate, type Board } from "./builders.ts";
 
 const SHARD = 'shard=~"$shard"';
 
-/** Series of apps exist only once there is something to count, and a graph with no line looks broken. */
+/** Shows zero for a shard whose apps have no series yet, because a graph with no line looks broken. */
 function orZero(query: string): string {
   return `${query} or 0 * max by (shard) (shardgate_served_routes{${SHARD}})`;
 }
@@ -18,14 +18,12 @@ export const shards: Board = {
         title: "Queue depth",
         description:
           "Jobs that wait for a worker. Every replica reports the whole queue, leader or not, so this is their maximum. A gap means that no replica reaches Redis.",
-        width: 12,
         queries: { "{{shard}}": `max by (shard) (shardgate_queue_depth{${SHARD}, state="waiting"})` },
       },
       {
         title: "Age of the oldest job",
         description: "How long the oldest of the next 20 jobs has waited: how far behind the shard is.",
         unit: "s",
-        width: 12,
         queries: { "{{shard}}": `max by (shard) (shardgate_queue_oldest_job_age_seconds{${SHARD}})` },
       },
     ],
@@ -62,13 +60,11 @@ export const shards: Board = {
         description:
           "Jobs per second that found their object locked by another worker, of any shard. Handovers cause some.",
         unit: "ops",
-        width: 6,
         queries: { "{{shard}}": rate("shard", `shardgate_lock_wait_seconds_count{${SHARD}}`) },
       },
       {
         title: "Leaders",
         description: "Should be 1 for each shard's controller and scaler.",
-        width: 6,
         queries: {
           "{{shard}} controller": `sum by (shard) (shardgate_controller_leader{${SHARD}})`,
           "{{shard}} scaler": `sum by (shard) (shardgate_scaler_leader{${SHARD}})`,
@@ -77,7 +73,6 @@ export const shards: Board = {
       {
         title: "Running and delayed jobs",
         description: "Delayed jobs are retries and the timers of handovers.",
-        width: 6,
         queries: {
           "{{shard}} {{state}}": `max by (shard, state) (shardgate_queue_depth{${SHARD}, state!="waiting"})`,
         },
@@ -86,7 +81,6 @@ export const shards: Board = {
         title: "Replicas that reach Redis",
         description: "Without Redis changes wait, while traffic and scaling go on.",
         unit: "percentunit",
-        width: 6,
         queries: { "{{shard}}": `avg by (shard) (shardgate_redis_up{${SHARD}})` },
       },
     ],
@@ -115,7 +109,6 @@ export const shards: Board = {
       {
         title: "Held requests",
         description: "Requests that wait for a pod.",
-        width: 6,
         queries: { "{{shard}}": orZero(`sum by (shard) (shardgate_held_requests{${SHARD}})`) },
       },
       {
@@ -123,14 +116,12 @@ export const shards: Board = {
         description:
           "Apps that the shard's scaler woke from zero, per second. KEDA's wake-ups are not counted.",
         unit: "ops",
-        width: 6,
         queries: { "{{shard}}": rate("shard", `shardgate_scaler_wake_duration_seconds_count{${SHARD}}`) },
       },
       {
         title: "Cold start duration",
         description: "How long held requests waited for a pod.",
         unit: "s",
-        width: 6,
         queries: {
           "{{shard}} p50": quantile(0.5, "shard", `shardgate_cold_start_duration_seconds_bucket{${SHARD}}`),
           "{{shard}} p95": quantile(0.95, "shard", `shardgate_cold_start_duration_seconds_bucket{${SHARD}}`),
@@ -139,7 +130,6 @@ export const shards: Board = {
       {
         title: "Replicas",
         description: "What the scaler wants for all the apps that it scales itself.",
-        width: 6,
         queries: {
           "{{shard}}": orZero(
             `sum by (shard) (max by (shard, route_namespace, route_name) (shardgate_scaler_desired_replicas{${SHARD}}))`,
@@ -152,14 +142,12 @@ export const shards: Board = {
         title: "Requests",
         description: "Finished requests per second.",
         unit: "reqps",
-        width: 6,
         queries: { "{{shard}}": orZero(rate("shard", `interceptor_request_count_total{${SHARD}}`)) },
       },
       {
         title: "Refusals",
         description: "Requests that the interceptor answered with an error in the app's place.",
         unit: "reqps",
-        width: 6,
         queries: {
           "{{shard}} {{reason}}": orZero(rate("shard, reason", `shardgate_refusals_total{${SHARD}}`)),
         },
@@ -168,7 +156,6 @@ export const shards: Board = {
         title: "CPU of the busiest pod",
         description: "An interceptor uses at most one core. Add replicas well before that.",
         unit: "percentunit",
-        width: 6,
         queries: {
           "{{shard}} {{container}}": `max by (shard, container) (rate(process_cpu_seconds_total{job="shardgate", ${SHARD}}[$__rate_interval]))`,
         },
@@ -177,7 +164,6 @@ export const shards: Board = {
         title: "Memory of the largest pod",
         description: "Resident memory.",
         unit: "bytes",
-        width: 6,
         queries: {
           "{{shard}} {{container}}": `max by (shard, container) (process_resident_memory_bytes{job="shardgate", ${SHARD}})`,
         },
