@@ -3,8 +3,8 @@ import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { cp, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { exclusively } from "./lock.js";
-import { step, withPath } from "./run.js";
+import { withLock } from "./lock.js";
+import { runQuietly, withPath } from "./run.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -18,11 +18,11 @@ const STAMP = join(ROOT, "dist/build-id");
  */
 export async function prepareCheckout(tools) {
   if (!existsSync(join(ROOT, "tsconfig.build.json"))) return;
-  await exclusively(ROOT, async () => {
+  await withLock(ROOT, async () => {
     if (!dependenciesAreCurrent()) {
       console.error("Installing the dependencies with npm ci");
       const options = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
-      await step("npm", ["ci", ...options], { cwd: ROOT, env: withPath(tools ? [tools] : []) });
+      await runQuietly("npm", ["ci", ...options], { cwd: ROOT, env: withPath(tools ? [tools] : []) });
     }
     if (!existsSync(STAMP) || readFileSync(STAMP, "utf8") !== fingerprint()) await build();
   });
@@ -36,12 +36,9 @@ export async function prepareCheckout(tools) {
 export async function build() {
   const sources = fingerprint();
   const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
-  await step(process.execPath, [tsc, "--project", "tsconfig.build.json"], { cwd: ROOT });
-  for (const file of sourceFiles().filter(
-    (name) => /^(services|shared)\b/.test(name) && !name.endsWith(".ts"),
-  )) {
-    await cp(join(ROOT, file), join(ROOT, "dist", file));
-  }
+  await runQuietly(process.execPath, [tsc, "--project", "tsconfig.build.json"], { cwd: ROOT });
+  const assets = sourceFiles().filter((name) => /^(services|shared)\b/.test(name) && !name.endsWith(".ts"));
+  for (const file of assets) await cp(join(ROOT, file), join(ROOT, "dist", file));
   await writeFile(STAMP, sources);
 }
 
@@ -61,9 +58,9 @@ function fingerprint() {
 
 /** @returns {boolean} */
 function dependenciesAreCurrent() {
-  const record = join(ROOT, "node_modules/.package-lock.json");
-  if (!existsSync(record)) return false;
-  const installed = lockedPackages(record);
+  const lockfile = join(ROOT, "node_modules/.package-lock.json");
+  if (!existsSync(lockfile)) return false;
+  const installed = lockedPackages(lockfile);
   return Object.entries(lockedPackages(join(ROOT, "package-lock.json"))).every(
     ([path, { version, optional }]) => path === "" || optional || installed[path]?.version === version,
   );

@@ -10,24 +10,18 @@ import { setTimeout as sleep } from "node:timers/promises";
  * @param {() => Promise<void>} work
  * @returns {Promise<void>}
  */
-export async function exclusively(folder, work) {
+export async function withLock(folder, work) {
   if (process.platform !== "linux") return work();
+  const name = `\0shardgate-${createHash("sha256").update(folder).digest("hex")}`;
   const lock = createServer();
   for (;;) {
     try {
-      await once(
-        lock.listen(`\0shardgate-${createHash("sha256").update(folder).digest("hex")}`),
-        "listening",
-      );
+      await once(lock.listen(name), "listening");
       break;
     } catch (error) {
       if (/** @type {NodeJS.ErrnoException} */ (error).code !== "EADDRINUSE") throw error;
       await sleep(250);
     }
   }
-  try {
-    await work();
-  } finally {
-    lock.close();
-  }
+  await work().finally(() => lock.close());
 }

@@ -32,7 +32,7 @@ export function withPath(folders) {
  * @param {{cwd?: string, env?: NodeJS.ProcessEnv}} [options]
  * @returns {Promise<void>}
  */
-export async function step(command, args, options = {}) {
+export async function runQuietly(command, args, options = {}) {
   const child = spawn(command, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
   let output = "";
   for (const stream of [child.stdout, child.stderr]) {
@@ -49,7 +49,7 @@ export async function step(command, args, options = {}) {
  * @param {string[]} path Folders to put first on its PATH.
  * @returns {Promise<void>}
  */
-export async function handOver(command, args, path) {
+export async function runInForeground(command, args, path) {
   const child = spawn(command, args, { stdio: "inherit", env: withPath(path) });
   for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP"])) {
     process.on(signal, () => child.kill(signal));

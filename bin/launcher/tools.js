@@ -3,8 +3,8 @@ import { existsSync } from "node:fs";
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
-import { exclusively } from "./lock.js";
-import { step } from "./run.js";
+import { withLock } from "./lock.js";
+import { runQuietly } from "./run.js";
 
 export const SANDBOX_TOOLS = [
   "bubblewrap=0.11.1",
@@ -26,7 +26,7 @@ export const TEST_TOOLS = ["actionlint=1.7.12", "docker-compose=5.5.1"];
  * @param {string[]} packages Each as `name=version`.
  * @returns {Promise<string>} The folder that holds their programs.
  */
-export async function provide(packages) {
+export async function installTools(packages) {
   if (process.platform !== "linux") {
     throw new Error(
       "this needs Linux. Elsewhere, use Node 24 for the CLI and docker-compose.yml as the sandbox.",
@@ -34,14 +34,14 @@ export async function provide(packages) {
   }
   const prefix = join(cacheFolder(), createHash("sha256").update(packages.join()).digest("hex").slice(0, 12));
   const complete = join(prefix, ".complete");
-  await exclusively(prefix, async () => {
+  await withLock(prefix, async () => {
     if (existsSync(complete)) return;
     const installer = findInstaller();
     console.error(`Installing ${packages.join(", ")} into ${prefix}`);
     await rm(prefix, { recursive: true, force: true });
     await mkdir(cacheFolder(), { recursive: true });
     const options = ["--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"];
-    await step(installer, ["create", ...options, ...packages]);
+    await runQuietly(installer, ["create", ...options, ...packages]);
     await writeFile(complete, "");
   });
   return join(prefix, "bin");

@@ -1,4 +1,3 @@
-import { isAccepted } from "../../tools/sandbox/install.ts";
 import { GATEWAY_API_PORT, NODE_IP } from "../../tools/sandbox/layout.ts";
 import { controllerOf, type Condition, type KubeObject, type StringMap } from "../../shared/api/meta.ts";
 import { ownerOf } from "../../shared/api/names.ts";
@@ -186,4 +185,11 @@ export class App {
     const spec = { automountServiceAccountToken: false, containers: [container] };
     return { replicas, selector: { matchLabels: labels }, template: { metadata: { labels }, spec } };
   }
+}
+
+function isAccepted({ status }: { status?: any }): boolean {
+  const conditions: Condition[] = status?.parents?.[0]?.conditions ?? [];
+  return ["Accepted", "ResolvedRefs"].every((wanted) =>
+    conditions.some(({ type, status }) => type === wanted && status === "True"),
+  );
 }

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { V1Pod } from "@kubernetes/client-node";
 import { parse } from "yaml";
-import { Api, credentialsOf } from "../../tools/sandbox/api.ts";
+import { credentialsOf } from "../../tools/sandbox/api.ts";
 import type { ProgramName } from "../../tools/sandbox/control-plane.ts";
 import { Installer } from "../../tools/sandbox/install.ts";
 import { Layout, ROOT, type Endpoints, type SHARDS } from "../../tools/sandbox/layout.ts";
@@ -155,7 +155,7 @@ export class Sandbox {
 
   /** Adds the CRDs of Gateway API and KEDA, and the Gateway, to a sandbox that was started without. */
   async installCrds(): Promise<void> {
-    await new Installer(this.layout, new Api(this.kubeconfig), this.kubeconfig).platform(true);
+    await new Installer(this.layout).platform(true);
     // Traefik would look for its kinds again only after a back-off.
     await this.program("traefik").signal("SIGKILL");
   }

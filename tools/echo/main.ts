@@ -53,11 +53,11 @@ function http1(): Server {
     "upgrade",
     (request, socket, head) => {
       socket.on("error", () => {});
-      // Loaded on first use, which keeps cold starts short.
+      // The library is loaded on first use, which keeps cold starts short.
       sockets ??= import("ws").then(({ WebSocketServer }) => new WebSocketServer({ noServer: true }));
       void sockets.then((webSockets) =>
-        webSockets.handleUpgrade(request, socket, head, (peer) => {
-          peer.on("error", () => {}).on("message", (data, binary) => peer.send(data, { binary }));
+        webSockets.handleUpgrade(request, socket, head, (webSocket) => {
+          webSocket.on("error", () => {}).on("message", (data, binary) => webSocket.send(data, { binary }));
         }),
       );
     },

@@ -4,17 +4,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { KubernetesObject } from "@kubernetes/client-node";
 import { Pool, type Dispatcher } from "undici";
 
-class ApiError extends Error {
-  readonly status: number;
-
-  constructor(status: number, message: string) {
-    super(message);
-    this.status = status;
-  }
-}
-
+/** Whether `error` is the API server's answer with one of these statuses. */
 export function hasStatus(error: unknown, ...statuses: number[]): boolean {
-  return error instanceof ApiError && statuses.includes(error.status);
+  return error instanceof Error && "status" in error && statuses.includes(error.status as number);
 }
 
 export type Watcher<T> = (object: T, exists: boolean) => void;
@@ -24,7 +16,7 @@ interface Kubeconfig {
   users: [{ user: { token: string } }];
 }
 
-/** `kubeconfig` is one that the sandbox wrote. */
+/** Reads a kubeconfig that the sandbox wrote, which is JSON with one cluster and one user. */
 export function credentialsOf(kubeconfig: string): { server: string; ca: Buffer; authorization: string } {
   const { clusters, users } = JSON.parse(readFileSync(kubeconfig, "utf8")) as Kubeconfig;
   const { server, "certificate-authority-data": ca } = clusters[0].cluster;
@@ -47,7 +39,7 @@ export class Api {
 
   async request<T>(method: string, path: string, body?: unknown, type = "application/json"): Promise<T> {
     const response = await this.#send({ method, path, body: JSON.stringify(body) }, type);
-    return (await response.body.json()) as T;
+    return (await response.json()) as T;
   }
 
   /** Reports every object under `path` and each later change, across API server restarts, until `signal` aborts. */
@@ -71,7 +63,7 @@ export class Api {
 
         const query = `watch=true&resourceVersion=${list.metadata.resourceVersion}`;
         const watchPath = `${path}${path.includes("?") ? "&" : "?"}${query}`;
-        const { body } = await this.#send({ method: "GET", path: watchPath, signal });
+        const body = await this.#send({ method: "GET", path: watchPath, signal });
         for await (const line of createInterface({ input: body })) {
           const { type, object } = JSON.parse(line) as { type: string; object: T };
           if (type === "ERROR") break;
@@ -83,16 +75,10 @@ export class Api {
     }
   }
 
-  async #send(
-    request: Dispatcher.RequestOptions,
-    type = "application/json",
-  ): Promise<Dispatcher.ResponseData> {
+  async #send(options: Dispatcher.RequestOptions, type?: string): Promise<Dispatcher.ResponseData["body"]> {
     const headers = { authorization: this.#authorization, "content-type": type };
-    const response = await this.#pool.request({ ...request, headers });
-    if (response.statusCode < 300) return response;
-    throw new ApiError(
-      response.statusCode,
-      `${request.method} ${request.path}: ${await response.body.text()}`,
-    );
+    const { statusCode: status, body } = await this.#pool.request({ ...options, headers });
+    if (status < 300) return body;
+    throw Object.assign(new Error(`${options.method} ${options.path}: ${await body.text()}`), { status });
   }
 }

@@ -10,7 +10,7 @@ import { Api } from "./api.ts";
 import { configurePrograms, type ProgramName } from "./control-plane.ts";
 import { controlServer } from "./control.ts";
 import { writeCredentials } from "./credentials.ts";
-import type { Order, Report } from "./host.ts";
+import type { HostMessage, SandboxMessage } from "./host.ts";
 import { Installer, sampleHost } from "./install.ts";
 import { GATEWAY_API_PORT, HOST_PROC, Layout, NODE_IP, PROMETHEUS_PORT, type Contents } from "./layout.ts";
 import { isolate } from "./network.ts";
@@ -23,7 +23,7 @@ export interface ClusterNode {
   /** Runs before anything else starts. */
   prepare?(layout: Layout): Promise<void>;
   run(api: Api, layout: Layout, signal: AbortSignal): Promise<void>;
-  find?(namespace: string, pod: string): Controllable | undefined;
+  findPod?(namespace: string, pod: string): Controllable | undefined;
 }
 
 const layout = new Layout(process.cwd());
@@ -31,7 +31,7 @@ const running = new AbortController();
 const daemons = new Map<string, Daemon>();
 let detached = false;
 
-function report(message: Report): void {
+function report(message: SandboxMessage): void {
   if (process.connected) process.send?.(message);
 }
 
@@ -40,11 +40,8 @@ function shutdown(): never {
   process.exit();
 }
 
-async function boot(
-  node: ClusterNode,
-  { shards, crds, wait = true }: Contents,
-  apiUrl: string,
-): Promise<void> {
+async function boot(node: ClusterNode, contents: Contents, apiUrl: string): Promise<void> {
+  const { shards, crds, wait = true } = contents;
   await isolate(layout);
   writeFileSync(`${layout.program("sandbox")}.pid`, `${readlinkSync(`${HOST_PROC}/self`)}\n`);
   await node.prepare?.(layout);
@@ -59,13 +56,13 @@ async function boot(
   };
   start("etcd", "kube-apiserver");
   const api = new Api(layout.state("kubeconfig"));
-  const installer = new Installer(layout, api, layout.state("kubeconfig"));
+  const installer = new Installer(layout, layout.state("kubeconfig"));
   await waitFor("the API server", () => api.request("GET", "/api/v1/namespaces/default/services/kubernetes"));
 
   report({ progress: "Installing the CRDs and the platform chart" });
   await installer.platform(crds);
 
-  // After the CRDs, because the garbage collector looks for new kinds only every 30 s.
+  // The controller manager starts after the CRDs, because its garbage collector looks for new kinds only every 30 s.
   report({ progress: "Starting the controller manager, DNS, Redis, Traefik and Prometheus" });
   start("kube-controller-manager", "coredns", "traefik", "prometheus");
   node.run(api, layout, running.signal).catch(fail);
@@ -95,26 +92,26 @@ async function serveControl(node: ClusterNode): Promise<void> {
   process.once("exit", () => rmSync(folder, { recursive: true, force: true }));
   const find = (target: string): Controllable | undefined => {
     const [namespace = "", pod] = target.split("/");
-    return pod === undefined ? daemons.get(target) : node.find?.(namespace, pod);
+    return pod === undefined ? daemons.get(target) : node.findPod?.(namespace, pod);
   };
-  await once(controlServer({ find, shutdown }).listen(join(folder, "control")), "listening");
+  await once(controlServer(find, shutdown).listen(join(folder, "control")), "listening");
   symlinkSync(join(folder, "control"), layout.control);
 }
 
 function fail(error: unknown): void {
   console.error(error);
-  if (process.connected) process.send?.({ failure: messageOf(error) } satisfies Report, shutdown);
+  if (process.connected) process.send?.({ failure: messageOf(error) } satisfies SandboxMessage, shutdown);
   else shutdown();
 }
 
-/** Follows the orders of the process that launched this one. */
+/** Acts on the messages of the process that launched this one, and ends with it unless detached. */
 export function serve(node: ClusterNode): void {
-  process.on("message", (order: Order, listener) => {
-    if ("boot" in order) boot(node, order.boot, order.apiUrl).catch(fail);
-    else if ("detach" in order) detached = true;
+  process.on("message", (message: HostMessage, listener) => {
+    if ("boot" in message) boot(node, message.boot, message.apiUrl).catch(fail);
+    else if ("detach" in message) detached = true;
     else {
       (listener as Server).on("connection", (client) =>
-        splice(client.setNoDelay(), connect({ ...order.forward, noDelay: true })),
+        splice(client.setNoDelay(), connect({ ...message.forward, noDelay: true })),
       );
     }
   });

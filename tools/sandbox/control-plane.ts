@@ -3,6 +3,7 @@ import { join } from "node:path";
 import {
   API_SERVER_IP,
   DNS_IP,
+  FILES,
   GATEWAY_API_PORT,
   GATEWAY_PORT,
   NODE_IP,
@@ -16,7 +17,6 @@ export type ProgramName =
   "etcd" | "kube-apiserver" | "kube-controller-manager" | "coredns" | "traefik" | "prometheus";
 
 const ETCD = "http://127.0.0.1:2379";
-const FILES = join(ROOT, "tools/sandbox");
 
 /** Writes the configuration of the programs that run beside the pods, and returns their commands. */
 export function configurePrograms(layout: Layout): Record<ProgramName, string[]> {
@@ -52,14 +52,14 @@ export function configurePrograms(layout: Layout): Record<ProgramName, string[]>
       `--token-auth-file=${layout.state("tokens.csv")}`,
       "--kubelet-preferred-address-types=InternalIP",
       "--authorization-mode=RBAC",
-      // For aggregated APIs, such as KEDA's metrics server.
+      // Aggregated APIs, such as KEDA's metrics server, need the proxy and request header flags.
       `--proxy-client-cert-file=${layout.state("tls.crt")}`,
       `--proxy-client-key-file=${layout.state("tls.key")}`,
       `--requestheader-client-ca-file=${layout.state("tls.crt")}`,
       "--requestheader-username-headers=X-Remote-User",
       "--requestheader-group-headers=X-Remote-Group",
       "--requestheader-extra-headers-prefix=X-Remote-Extra-",
-      // It needs a newer etcd, and would otherwise retry for ever.
+      // This feature needs a newer etcd, and the API server would retry it for ever.
       "--feature-gates=SizeBasedListCostEstimate=false",
       // OpenShift and other hardened clusters run this plug-in, so the shards' roles have to satisfy it.
       "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
@@ -80,7 +80,7 @@ export function configurePrograms(layout: Layout): Record<ProgramName, string[]>
       `--flex-volume-plugin-dir=${layout.state("volume-plugins")}`,
       `--service-account-private-key-file=${serviceAccountKey}`,
       `--root-ca-file=${layout.state("tls.crt")}`,
-      // These two would evict the pods of a node that sends no heartbeats.
+      // The two controllers that are left out would evict the pods of a node that sends no heartbeats.
       "--controllers=*,-node-lifecycle-controller,-pod-garbage-collector-controller",
     ],
     coredns: ["coredns", "-conf", layout.state("Corefile")],

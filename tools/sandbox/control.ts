@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { realpathSync } from "node:fs";
-import { createServer, request, type IncomingMessage, type Server } from "node:http";
+import { createServer, request, type ClientRequest, type IncomingMessage, type Server } from "node:http";
 import { connect, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { messageOf } from "../../shared/runtime/log.ts";
@@ -13,17 +13,12 @@ export type Command =
   /** `target` is a control-plane program's name, or a pod's `namespace/name`. */
   | { action: "signal" | "stop" | "start"; target: string; signal?: NodeJS.Signals };
 
-export interface Controlled {
-  find(target: string): Controllable | undefined;
-  shutdown(): void;
-}
-
 /** The way into a running sandbox, on a Unix socket: POST takes a command, CONNECT opens a tunnel. */
-export function controlServer(sandbox: Controlled): Server {
+export function controlServer(find: (target: string) => Controllable | undefined, end: () => void): Server {
   const execute = async (command: Command): Promise<void> => {
-    if (command.action === "shutdown") setImmediate(() => sandbox.shutdown());
+    if (command.action === "shutdown") setImmediate(end);
     if (!("target" in command)) return;
-    const target = sandbox.find(command.target);
+    const target = find(command.target);
     if (!target) throw new Error(`the sandbox runs no ${command.target}`);
     await target[command.action](command.signal ?? "SIGTERM");
   };
@@ -47,9 +42,14 @@ export function controlServer(sandbox: Controlled): Server {
   });
 }
 
+/** Begins a request to the control socket of a running sandbox. */
+function call(layout: Layout, method: string, path?: string): ClientRequest {
+  return request({ socketPath: realpathSync(layout.control), method, path, agent: false });
+}
+
 export async function send(layout: Layout, command: Command): Promise<void> {
-  const outgoing = request({ socketPath: realpathSync(layout.control), method: "POST", agent: false });
-  const [response] = (await once(outgoing.end(JSON.stringify(command)), "response")) as [IncomingMessage];
+  const outgoing = call(layout, "POST").end(JSON.stringify(command));
+  const [response] = (await once(outgoing, "response")) as [IncomingMessage];
   const body = await text(response);
   if (response.statusCode !== 200) throw new Error(body);
 }
@@ -63,17 +63,8 @@ export function isRunning(layout: Layout): Promise<boolean> {
 
 /** Connects to `host:port` inside the sandbox. The host is a pod's or Service's IP address or DNS name. */
 export async function tunnel(layout: Layout, address: string): Promise<Socket> {
-  const outgoing = request({
-    socketPath: realpathSync(layout.control),
-    method: "CONNECT",
-    path: address,
-    agent: false,
-  });
-  const [response, socket, head] = (await once(outgoing.end(), "connect")) as [
-    IncomingMessage,
-    Socket,
-    Buffer,
-  ];
+  const outgoing = call(layout, "CONNECT", address).end();
+  const [response, socket, head] = (await once(outgoing, "connect")) as [IncomingMessage, Socket, Buffer];
   if (response.statusCode !== 200) {
     socket.destroy();
     throw new Error(`${address}: ${response.statusMessage}`);

@@ -38,7 +38,10 @@ export function writeEntryPoints(layout: Layout, endpoints: Endpoints): void {
   }
 }
 
-/** `enter [--pod NAMESPACE/NAME] COMMAND`. A pod's network has ports to spare, where the node's has every Service's. */
+/**
+ * The script `enter [--pod NAMESPACE/NAME] COMMAND`, which runs a command inside the sandbox. `--pod` suits a server,
+ * because the Services' ports are taken in the node's network and free in a pod's.
+ */
 function enter(layout: Layout): string {
   return [
     `sandbox=$(cat ${quote(`${layout.program("sandbox")}.pid`)}) && network=$sandbox || exit`,

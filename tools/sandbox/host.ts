@@ -19,13 +19,14 @@ import {
 } from "./layout.ts";
 import { run, waitFor } from "./shell.ts";
 
-/** From the launching process to the sandbox. `forward` comes with a listening socket of the machine's network. */
-export type Order =
+/** A message to the sandbox's first process. `forward` comes with a listening socket of the machine's network. */
+export type HostMessage =
   { forward: { host: string; port: number } } | { boot: Contents; apiUrl: string } | { detach: true };
-export type Report = { progress: string } | { ready: true } | { failure: string };
+export type SandboxMessage = { progress: string } | { ready: true } | { failure: string };
 
 const NAMESPACES = ["--user", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child"];
 const INSIDE = join(ROOT, "dist/tools/sandbox/inside.js");
+const REDIS_HOST = "shardgate-redis.shardgate-system.svc.cluster.local.";
 
 export interface Started {
   endpoints: Endpoints;
@@ -61,7 +62,7 @@ export async function start(
   const ended = once(child, "exit");
   const ready = new Promise<void>((resolve, reject) => {
     const fail = (reason: string): void => reject(new Error(`${reason}\nThe logs are in ${layout.dir}.`));
-    child.on("message", (report: Report) => {
+    child.on("message", (report: SandboxMessage) => {
       if ("progress" in report) progress(report.progress);
       else if ("failure" in report) void ended.then(() => fail(report.failure));
       else resolve();
@@ -70,21 +71,21 @@ export async function start(
   });
   signal.addEventListener("abort", () => child.connected && child.disconnect());
 
-  const [endpoints] = await Promise.all([openPorts(child, layout, contents), ready]).catch(
-    (error: unknown) => {
-      if (child.connected) child.disconnect();
-      throw error;
-    },
-  );
   const detach = (): void => {
-    child.send({ detach: true } satisfies Order, () => child.disconnect());
+    child.send({ detach: true } satisfies HostMessage, () => child.disconnect());
     child.unref();
   };
   const unref = (): void => {
     child.unref();
     child.channel?.unref();
   };
-  return { endpoints, ended, detach, unref };
+  try {
+    const [endpoints] = await Promise.all([openPorts(child, layout, contents), ready]);
+    return { endpoints, ended, detach, unref };
+  } catch (error) {
+    if (child.connected) child.disconnect();
+    throw error;
+  }
 }
 
 /** Stops the sandbox and waits until its processes are gone. Returns false if none was running. */
@@ -101,56 +102,39 @@ export async function stop(layout: Layout): Promise<boolean> {
 
 /** Opens the sandbox's ports on the machine's loopback, and tells it to boot. */
 async function openPorts(child: ChildProcess, layout: Layout, contents: Contents): Promise<Endpoints> {
-  const order = (message: Order, listener?: Server): Promise<void> =>
+  const tell = (message: HostMessage, listener?: Server): Promise<void> =>
     new Promise((resolve) => child.send(message, listener, () => resolve()));
-  const forward = async (
-    scheme: string,
-    host: string,
-    port: number,
-    listening = listen(0),
-  ): Promise<string> => {
-    const listener = await listening;
+  /** Hands `listener` to the sandbox, which passes its connections to `host:port`. Returns the listener's URL. */
+  const forward = async (scheme: string, listener: Server, host: string, port: number): Promise<string> => {
     const url = `${scheme}://127.0.0.1:${(listener.address() as AddressInfo).port}`;
-    await order({ forward: { host, port } }, listener);
+    await tell({ forward: { host, port } }, listener);
     listener.close();
     return url;
   };
 
-  const endpoints: Endpoints = {
-    gateway: await forward(
-      "http",
-      NODE_IP,
-      GATEWAY_PORT,
-      contents.publish ? listen(8080, "0.0.0.0") : listen(8080).catch(() => listen(0)),
-    ),
-    prometheus: await forward(
-      "http",
-      NODE_IP,
-      PROMETHEUS_PORT,
-      contents.publish ? listen(9090, "0.0.0.0") : listen(0),
-    ),
-    redis: await forward("redis", "shardgate-redis.shardgate-system.svc.cluster.local.", 6379),
-    proxies: {},
-  };
+  const { publish } = contents;
+  const web = await (publish ? listen(8080, "0.0.0.0") : listen(8080).catch(() => listen()));
+  const gateway = await forward("http", web, NODE_IP, GATEWAY_PORT);
+  const metrics = await (publish ? listen(9090, "0.0.0.0") : listen());
+  const prometheus = await forward("http", metrics, NODE_IP, PROMETHEUS_PORT);
+  const redis = await forward("redis", await listen(), REDIS_HOST, 6379);
+  const endpoints: Endpoints = { gateway, prometheus, redis, proxies: {} };
   for (const shard of contents.shards) {
-    endpoints.proxies[shard] = await forward(
-      "http",
-      `shardgate-${shard}-proxy.shard-${shard}.svc.cluster.local.`,
-      8080,
-    );
+    const host = `shardgate-${shard}-proxy.shard-${shard}.svc.cluster.local.`;
+    endpoints.proxies[shard] = await forward("http", await listen(), host, 8080);
   }
   writeEntryPoints(layout, endpoints);
-  await order({ boot: contents, apiUrl: await forward("https", API_SERVER_IP, 443) });
+  await tell({ boot: contents, apiUrl: await forward("https", await listen(), API_SERVER_IP, 443) });
   return endpoints;
 }
 
-async function listen(port: number, address = "127.0.0.1"): Promise<Server> {
+async function listen(port = 0, address = "127.0.0.1"): Promise<Server> {
   const server = createServer().listen(port, address);
   await once(server, "listening");
   return server;
 }
 
-/** Built from nothing, so that the user's cluster, proxy and Helm settings cannot reach the sandbox's programs. */
+/** The sandbox's programs inherit few variables, so that the user's cluster, proxy and Helm settings cannot reach them. */
 function environment(layout: Layout): NodeJS.ProcessEnv {
   const { PATH, TMPDIR, SHARDGATE_CRDS, SHARDGATE_ETCD } = process.env;
   return {
@@ -160,7 +144,7 @@ function environment(layout: Layout): NodeJS.ProcessEnv {
     TMPDIR,
     SHARDGATE_CRDS,
     SHARDGATE_ETCD: SHARDGATE_ETCD ? absolute(SHARDGATE_ETCD) : undefined,
-    // Fewer collections: the control plane shares the machine with everything else.
+    // The Go programs collect garbage less often, which leaves more CPU time for the pods.
     GOGC: "200",
   };
 }
@@ -173,12 +157,10 @@ async function checkMachine(env: NodeJS.ProcessEnv): Promise<void> {
       throw new Error(`the sandbox needs \`${program}\`; install the package ${source}`);
     }
   }
-  if (env.SHARDGATE_ETCD) {
-    await run(env.SHARDGATE_ETCD, ["--version"]).catch((cause: unknown) => {
-      throw new Error(
-        `SHARDGATE_ETCD must be the path of an etcd program; ${env.SHARDGATE_ETCD} does not run`,
-        { cause },
-      );
+  const etcd = env.SHARDGATE_ETCD;
+  if (etcd) {
+    await run(etcd, ["--version"]).catch((cause: unknown) => {
+      throw new Error(`SHARDGATE_ETCD must be the path of an etcd program; ${etcd} does not run`, { cause });
     });
   }
   await run("unshare", [...NAMESPACES, "--mount-proc", "true"]).catch((cause: unknown) => {

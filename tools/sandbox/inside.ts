@@ -1,16 +1,13 @@
 // The first process in the sandbox's namespaces. When it ends, the kernel ends all the others.
 import { serve } from "./boot.ts";
-import { Kubelet } from "./kubelet/kubelet.ts";
+import { findPod, runKubelet } from "./kubelet/kubelet.ts";
 import { serveLogs } from "./kubelet/logs.ts";
-import { ServiceProxy } from "./services.ts";
-
-let kubelet: Kubelet | undefined;
+import { runServiceProxy } from "./service-proxy.ts";
 
 serve({
   async run(api, layout, signal) {
-    kubelet = new Kubelet(api, layout);
     serveLogs(layout);
-    await Promise.all([kubelet.run(signal), new ServiceProxy().run(api, signal)]);
+    await Promise.all([runKubelet(api, layout, signal), runServiceProxy(api, signal)]);
   },
-  find: (namespace, pod) => kubelet?.find(namespace, pod),
+  findPod,
 });

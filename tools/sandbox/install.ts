@@ -1,13 +1,14 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import type { V1DeploymentList } from "@kubernetes/client-node";
-import type { Api } from "./api.ts";
-import { ROOT, SHARDS, TOOLS, type Layout } from "./layout.ts";
+import type { V1CustomResourceDefinitionList, V1DeploymentList } from "@kubernetes/client-node";
+import { Api } from "./api.ts";
+import { FILES, ROOT, SHARDS, TOOLS, type Layout } from "./layout.ts";
 import { run, waitFor } from "./shell.ts";
 import { STAND_IN_CRDS } from "./stand-in-crds.ts";
 
 const CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-const FILES = join(ROOT, "tools/sandbox");
+const KUBECTL_APPLY = ["apply", "--server-side", "--force-conflicts", "--validate=false"];
+const HELM_INSTALL = ["upgrade", "--install", "--force-conflicts", "--disable-openapi-validation"];
 
 export function sampleHost(shard: string): string {
   return `hello.${shard}.example.com`;
@@ -17,24 +18,23 @@ export function sampleHost(shard: string): string {
 export function realCrds(): string[] {
   const real = process.env.SHARDGATE_CRDS;
   if (!real) return [];
-  return ["gateway-api", "keda"].map((project) => {
-    const folder = resolve(real, project);
-    if (!existsSync(folder))
-      throw new Error(`SHARDGATE_CRDS must hold gateway-api/ and keda/; ${folder} is missing`);
-    return folder;
-  });
+  const folders = ["gateway-api", "keda"].map((project) => resolve(real, project));
+  const missing = folders.find((folder) => !existsSync(folder));
+  if (missing) throw new Error(`SHARDGATE_CRDS must hold gateway-api/ and keda/; ${missing} is missing`);
+  return folders;
 }
 
-/** Fills a sandbox's cluster, with kubectl and Helm as a user would. */
+/** Installs the charts and the sample apps into a sandbox's cluster, with kubectl and Helm as a user would. */
 export class Installer {
-  readonly #layout: Layout;
-  readonly #api: Api;
   readonly #kubeconfig: string;
+  readonly #api: Api;
+  /** The file that has the ID of the build that the shards were last installed from. */
+  readonly #installedBuild: string;
 
-  constructor(layout: Layout, api: Api, kubeconfig: string) {
-    this.#layout = layout;
-    this.#api = api;
+  constructor(layout: Layout, kubeconfig = layout.kubeconfig) {
     this.#kubeconfig = kubeconfig;
+    this.#api = new Api(kubeconfig);
+    this.#installedBuild = layout.state("build");
   }
 
   /** Installs the platform chart, or upgrades it. `crds` adds Gateway API and KEDA's kinds, and the Gateway. */
@@ -45,15 +45,11 @@ export class Installer {
     }
     await this.#apply(...real, join(FILES, "namespaces.yaml"));
     await this.#crdsEstablished();
+    const release = ["shardgate", join(ROOT, "charts/platform"), "--namespace=shardgate-system"];
+    const values = [`--values=${FILES}/platform.yaml`, `--set=gateway.enabled=${crds}`];
     await Promise.all([
       crds && this.#apply(join(FILES, "gateway-class.yaml")),
-      this.#helm(
-        "shardgate",
-        "platform",
-        "shardgate-system",
-        ["platform.yaml"],
-        `--set=gateway.enabled=${crds}`,
-      ),
+      this.#run("helm", [...HELM_INSTALL, ...release, ...values]),
     ]);
     await this.#crdsEstablished();
   }
@@ -64,13 +60,12 @@ export class Installer {
       ...names.map((name) => this.#shard(name)),
       this.#apply(...names.map((name) => join(FILES, "apps", `${name}.yaml`))),
     ]);
-    this.#noteBuild();
+    writeFileSync(this.#installedBuild, buildId());
   }
 
   /** Whether the shards run the code and charts of the last build. */
   get current(): boolean {
-    const note = this.#layout.state("build");
-    return existsSync(note) && readFileSync(note, "utf8") === buildId();
+    return existsSync(this.#installedBuild) && readFileSync(this.#installedBuild, "utf8") === buildId();
   }
 
   /** Applies the charts as they are now, and replaces the pods of `components`, or of all. */
@@ -78,103 +73,47 @@ export class Installer {
     await this.#apply(join(ROOT, "charts/platform/files/crds"));
     await Promise.all(SHARDS.map((name) => this.#shard(name, "--no-hooks")));
     const chosen = components.length > 0 ? `,app.kubernetes.io/component in (${components.join()})` : "";
-    await this.#run(
-      "kubectl",
-      "delete",
-      "pods",
-      "--all-namespaces",
-      `--selector=app.kubernetes.io/name=shardgate${chosen}`,
-    );
-    await this.podsReady(chosen);
-    this.#noteBuild();
+    const selector = `app.kubernetes.io/name=shardgate${chosen}`;
+    await this.#run("kubectl", ["delete", "pods", "--all-namespaces", `--selector=${selector}`]);
+    await this.podsReady(selector);
+    writeFileSync(this.#installedBuild, buildId());
   }
 
-  async podsReady(narrowing = ""): Promise<void> {
+  /** Waits until each Deployment that the label selector picks has all its pods ready. */
+  async podsReady(selector = "app.kubernetes.io/managed-by=Helm"): Promise<void> {
+    const path = `/apis/apps/v1/deployments?labelSelector=${encodeURIComponent(selector)}`;
     await waitFor("the shards' pods", async () => {
-      const path = `/apis/apps/v1/deployments?labelSelector=${encodeURIComponent(`app.kubernetes.io/managed-by=Helm${narrowing}`)}`;
       const { items } = await this.#api.request<V1DeploymentList>("GET", path);
-      const waiting = items.filter(
-        ({ spec, status }) => (status?.readyReplicas ?? 0) < (spec?.replicas ?? 0),
-      );
-      if (waiting.length > 0)
-        throw new Error(`${waiting.map(({ metadata }) => metadata?.name).join(", ")} not ready`);
+      const waiting = items
+        .filter(({ spec, status }) => (status?.readyReplicas ?? 0) < (spec?.replicas ?? 0))
+        .map(({ metadata }) => metadata?.name);
+      if (waiting.length > 0) throw new Error(`${waiting.join(", ")} not ready`);
     });
   }
 
   async #crdsEstablished(): Promise<void> {
     await waitFor("the CRDs", async () => {
-      const { items } = await this.#api.request<{ items: { status?: Conditioned }[] }>("GET", CRDS);
-      if (!items.every(({ status }) => holds(status, "Established")))
-        throw new Error("some are not established");
+      const { items } = await this.#api.request<V1CustomResourceDefinitionList>("GET", CRDS);
+      for (const { metadata, status } of items) {
+        const established = status?.conditions?.find(({ type }) => type === "Established");
+        if (established?.status !== "True") throw new Error(`${metadata?.name} is not established`);
+      }
     });
   }
 
-  #noteBuild(): void {
-    writeFileSync(this.#layout.state("build"), buildId());
+  #shard(name: string, ...options: string[]): Promise<string> {
+    const release = [name, join(ROOT, "charts/shard"), `--namespace=shard-${name}`];
+    const values = ["common", name].map((file) => `--values=${FILES}/shards/${file}.yaml`);
+    return this.#run("helm", [...HELM_INSTALL, ...release, ...values, ...options]);
   }
 
-  #shard(name: string, ...options: string[]): Promise<void> {
-    return this.#helm(
-      name,
-      "shard",
-      `shard-${name}`,
-      ["shards/common.yaml", `shards/${name}.yaml`],
-      ...options,
-    );
+  #apply(...paths: string[]): Promise<string> {
+    return this.#run("kubectl", [...KUBECTL_APPLY, ...paths.map((path) => `--filename=${path}`)]);
   }
 
-  #apply(...paths: string[]): Promise<void> {
-    return this.#run(
-      "kubectl",
-      "apply",
-      "--server-side",
-      "--force-conflicts",
-      "--validate=false",
-      ...paths.map((path) => `--filename=${path}`),
-    );
+  #run(tool: string, args: string[]): Promise<string> {
+    return run(join(TOOLS, tool), [`--kubeconfig=${this.#kubeconfig}`, ...args]);
   }
-
-  #helm(
-    release: string,
-    chart: string,
-    namespace: string,
-    values: string[],
-    ...options: string[]
-  ): Promise<void> {
-    const files = values.map((file) => `--values=${join(FILES, file)}`);
-    const install = ["upgrade", "--install", "--force-conflicts", "--disable-openapi-validation"];
-    return this.#run(
-      "helm",
-      ...install,
-      release,
-      join(ROOT, "charts", chart),
-      `--namespace=${namespace}`,
-      ...files,
-      ...options,
-    );
-  }
-
-  async #run(tool: string, ...args: string[]): Promise<void> {
-    await run(join(TOOLS, tool), [`--kubeconfig=${this.#kubeconfig}`, ...args]);
-  }
-}
-
-interface Conditioned {
-  conditions?: { type: string; status: string }[];
-}
-
-interface RouteWithStatus {
-  status?: { parents?: Conditioned[] };
-}
-
-export function isAccepted({ status }: RouteWithStatus): boolean {
-  return holds(status?.parents?.[0], "Accepted", "ResolvedRefs");
-}
-
-function holds(subject: Conditioned | undefined, ...types: string[]): boolean {
-  return types.every((wanted) =>
-    subject?.conditions?.some(({ type, status }) => type === wanted && status === "True"),
-  );
 }
 
 function buildId(): string {

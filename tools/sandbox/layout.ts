@@ -4,6 +4,9 @@ import { dirname, join } from "node:path";
 /** The package's folder, whether this file runs from the sources or from dist/. */
 export const ROOT = findRoot(import.meta.dirname);
 
+/** The folder of the sandbox's manifests, values and other configuration. */
+export const FILES = join(ROOT, "tools/sandbox");
+
 /** The folder of the programs that the launcher installed, this Node among them. */
 export const TOOLS = dirname(process.execPath);
 
@@ -31,13 +34,13 @@ export interface Endpoints {
   proxies: Record<string, string>;
 }
 
-/** What a sandbox holds besides its control plane. */
+/** What a sandbox starts with, besides its control plane. */
 export interface Contents {
   /** Which of SHARDS to install, each with its sample app. */
   shards: readonly string[];
   /** Whether to install the CRDs of Gateway API and KEDA, and the Gateway. */
   crds: boolean;
-  /** False counts the sandbox as ready even if its shards are not. */
+  /** If false, the sandbox is ready without waiting for its shards. */
   wait?: boolean;
   /** Serves the gateway and Prometheus on fixed ports of every interface, as a container has to. */
   publish?: boolean;
@@ -50,27 +53,19 @@ export const EVERYTHING: Contents = { shards: SHARDS, crds: true };
 /** Where a sandbox keeps its files. */
 export class Layout {
   readonly dir: string;
+  readonly kubeconfig: string;
+  readonly endpoints: string;
+  readonly auditLog: string;
+  /** A link to the control socket, which is elsewhere because a socket's path has to be short. */
+  readonly control: string;
 
   /** `folder` is the one in which the sandbox was started. */
   constructor(folder: string) {
     this.dir = join(folder, ".sandbox");
-  }
-
-  get kubeconfig(): string {
-    return join(this.dir, "kubeconfig");
-  }
-
-  get endpoints(): string {
-    return join(this.dir, "endpoints.json");
-  }
-
-  get auditLog(): string {
-    return join(this.dir, "audit.log");
-  }
-
-  /** A link to the control socket, whose own path has to be short. */
-  get control(): string {
-    return join(this.dir, "control.sock");
+    this.kubeconfig = join(this.dir, "kubeconfig");
+    this.endpoints = join(this.dir, "endpoints.json");
+    this.auditLog = join(this.dir, "audit.log");
+    this.control = join(this.dir, "control.sock");
   }
 
   bin(name = ""): string {

@@ -1,7 +1,6 @@
-// `shardgate sandbox`
+// The entry point of `shardgate sandbox`.
 import { Command, Option } from "commander";
 import { messageOf } from "../../shared/runtime/log.ts";
-import { Api } from "./api.ts";
 import { isRunning } from "./control.ts";
 import { start, stop } from "./host.ts";
 import { Installer, realCrds, sampleHost } from "./install.ts";
@@ -14,6 +13,9 @@ interface Options {
   stop?: boolean;
   reload?: true | string[];
 }
+
+const layout = new Layout(process.cwd());
+const interrupted = new AbortController();
 
 function welcome({ gateway, prometheus }: Endpoints, detached: boolean): string {
   const stopCommand =
@@ -32,24 +34,22 @@ Prometheus is at ${prometheus}, and the pods' logs are in .sandbox/pods/.
 ${detached ? `\`${stopCommand}\`` : "Ctrl-C"} stops the sandbox.`;
 }
 
-async function run(
-  layout: Layout,
-  { detach = false, wait, publish }: Options,
-  signal: AbortSignal,
-): Promise<void> {
+async function run({ detach = false, wait, publish }: Options): Promise<void> {
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => interrupted.abort());
+  // A wrong SHARDGATE_CRDS throws here, before anything has started.
   realCrds();
   const progress = (step: string): void =>
     console.error(`${process.uptime().toFixed(1).padStart(5)} s  ${step}`);
-  const sandbox = await start(layout, { ...EVERYTHING, wait, publish }, progress, signal);
+  const sandbox = await start(layout, { ...EVERYTHING, wait, publish }, progress, interrupted.signal);
   progress("Ready");
   console.log(welcome(sandbox.endpoints, detach));
   if (detach) sandbox.detach();
   else await sandbox.ended;
 }
 
-async function reload(layout: Layout, components: string[]): Promise<void> {
+async function reload(components: string[]): Promise<void> {
   if (!(await isRunning(layout))) throw new Error("no sandbox is running in this folder; start one first");
-  await new Installer(layout, new Api(layout.kubeconfig), layout.kubeconfig).reload(components);
+  await new Installer(layout).reload(components);
   console.log("The shards run the current code.");
 }
 
@@ -69,16 +69,13 @@ const options = new Command("shardgate sandbox")
   .parse()
   .opts<Options>();
 
-const layout = new Layout(process.cwd());
-const interrupted = new AbortController();
 try {
   if (options.stop) {
     console.log((await stop(layout)) ? "The sandbox has stopped." : "No sandbox is running in this folder.");
   } else if (options.reload) {
-    await reload(layout, options.reload === true ? [] : options.reload);
+    await reload(options.reload === true ? [] : options.reload);
   } else {
-    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => interrupted.abort());
-    await run(layout, options, interrupted.signal);
+    await run(options);
   }
 } catch (error) {
   if (!interrupted.signal.aborted) console.error(`shardgate: ${messageOf(error)}`);

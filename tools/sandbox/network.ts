@@ -13,7 +13,7 @@ export function resolvConf(namespace: string): string {
   return `nameserver ${DNS_IP}\nsearch ${search}\noptions ndots:5\n`;
 }
 
-/** Furnishes the sandbox's new mount and network namespaces. No route leads out of them. */
+/** Sets up the sandbox's new mount and network namespaces. No route leads out of them. */
 export async function isolate(layout: Layout): Promise<void> {
   await run("mount", ["-t", "tmpfs", "tmpfs", "/run"]);
   mkdirSync(HOST_PROC);
@@ -24,7 +24,7 @@ export async function isolate(layout: Layout): Promise<void> {
   await ip([
     "link set lo up",
     `route add local ${SERVICE_RANGE} dev lo`,
-    // A bridge without an address of its own takes a port's, and would change it as pods come and go.
+    // The bridge gets a fixed MAC address. Otherwise it borrows a pod's, which changes as pods come and go.
     `link add ${BRIDGE} address 02:00:00:00:00:01 type bridge`,
     `addr add ${NODE_IP}/16 dev ${BRIDGE}`,
     `link set ${BRIDGE} up`,
@@ -51,43 +51,31 @@ export interface PodLink {
   remove(): Promise<void>;
 }
 
-/** Gives each pod a network namespace on the bridge, so that every pod has all ports to itself. */
-export class PodNetwork {
-  readonly #taken = new Set<number>();
-  #last = 0;
+const takenAddresses = new Set<number>();
+let lastAddress = 0;
 
-  async attach(): Promise<PodLink> {
-    // Addresses are reused as late as possible, since stale endpoints may still name them.
-    do this.#last = (this.#last % ADDRESSES) + 1;
-    while (this.#taken.has(this.#last));
-    const index = this.#last;
-    this.#taken.add(index);
+/** Gives a pod a network namespace on the bridge, so that it has all ports to itself. */
+export async function attachPod(): Promise<PodLink> {
+  // Addresses are reused as late as possible, since stale endpoints may still name them.
+  do lastAddress = (lastAddress % ADDRESSES) + 1;
+  while (takenAddresses.has(lastAddress));
+  const index = lastAddress;
+  takenAddresses.add(index);
 
-    const name = `pod${index}`;
-    const address = `10.244.${(index + 1) >> 8}.${(index + 1) & 0xff}`;
-    await ip([
-      `netns add ${name}`,
-      `link add ${name} type veth peer name eth0 netns ${name}`,
-      `link set ${name} master ${BRIDGE} up`,
-    ]);
-    await ip(
-      [
-        "link set lo up",
-        `addr add ${address}/16 dev eth0`,
-        "link set eth0 up",
-        `route add default via ${NODE_IP}`,
-      ],
-      ["-netns", name],
-    );
-    return {
-      ip: address,
-      namespace: `/run/netns/${name}`,
-      remove: async () => {
-        await ip([`link del ${name}`, `netns del ${name}`]);
-        this.#taken.delete(index);
-      },
-    };
-  }
+  const name = `pod${index}`;
+  const address = `10.244.${(index + 1) >> 8}.${(index + 1) & 0xff}`;
+  await ip([
+    `netns add ${name}`,
+    `link add ${name} type veth peer name eth0 netns ${name}`,
+    `link set ${name} master ${BRIDGE} up`,
+  ]);
+  const links = ["link set lo up", `addr add ${address}/16 dev eth0`, "link set eth0 up"];
+  await ip([...links, `route add default via ${NODE_IP}`], ["-netns", name]);
+  const remove = async (): Promise<void> => {
+    await ip([`link del ${name}`, `netns del ${name}`]);
+    takenAddresses.delete(index);
+  };
+  return { ip: address, namespace: `/run/netns/${name}`, remove };
 }
 
 export async function ip(commands: string[], options: string[] = []): Promise<void> {

@@ -7,15 +7,15 @@ import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { HOST_PROC } from "./layout.ts";
 
-// Runs last before the program itself. It reports its pid outside the sandbox on descriptor 4, which is
-// the pid file, and its pid inside on descriptor 3; exec keeps both.
+// This script writes its pid outside the sandbox to descriptor 4, which is the pid file, and its pid inside to
+// descriptor 3. It then becomes the program with exec, which keeps both pids.
 const REPORT_PIDS = `read -r pid _ < ${HOST_PROC}/self/stat; echo $pid >&4; echo $$ >&3; exec "$@" 3>&- 4>&-`;
 
 export interface ProgramOptions {
   /** Output is appended to `<files>.log`; `<files>.pid` exists while the program runs. */
   files: string;
   command: string[];
-  /** A command that sets the scene and then runs its remaining arguments. */
+  /** A command that enters namespaces and then runs its remaining arguments. */
   wrapper?: string[];
   env?: NodeJS.ProcessEnv;
 }

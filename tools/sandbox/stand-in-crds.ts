@@ -57,7 +57,7 @@ export function crd(
   kind: string,
   plural: string,
   versions: string[],
-  spec: Schema = object(),
+  spec = object(),
 ): object {
   return {
     apiVersion: "apiextensions.k8s.io/v1",

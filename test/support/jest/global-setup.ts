@@ -1,6 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { Api } from "../../../tools/sandbox/api.ts";
 import { isRunning } from "../../../tools/sandbox/control.ts";
 import { stop } from "../../../tools/sandbox/host.ts";
 import { Installer } from "../../../tools/sandbox/install.ts";
@@ -15,7 +14,7 @@ export default async function setUp(): Promise<void> {
 
   const layout = new Layout(ROOT);
   if (!(await isRunning(layout))) return;
-  const installer = new Installer(layout, new Api(layout.kubeconfig), layout.kubeconfig);
+  const installer = new Installer(layout);
   console.error(`\nUsing the running sandbox${installer.current ? "" : ", once it has the current code"}`);
   if (!installer.current) await installer.reload([]);
   process.env.SHARDGATE_TEST_AUDIT_MARK = String(statSync(layout.auditLog).size);

@@ -8,21 +8,21 @@ import type { Volumes } from "./volumes.ts";
 const OWN_FOLDERS = new Set(["dev", "etc", "proc", "run", "sys", "var"]);
 const SHARED_ETC = ["alternatives", "group", "ld.so.cache", "localtime", "passwd", "ssl"];
 
-export interface Scene {
+export interface PodContext {
   layout: Layout;
   pod: V1Pod;
   /** The pod's own folder. */
   folder: string;
-  link: PodLink;
   volumes: Volumes;
 }
 
 /**
- * The command that puts a program in its pod: the pod's network, and a root that shows the machine's
- * folders but has an /etc, /run and /var of its own, where volumes can be mounted without touching the machine.
+ * Returns the command that runs a program in the pod's network and root folder. That root shows the machine's folders,
+ * but has an /etc, /run and /var of its own, where volumes can be mounted without touching the machine.
  */
-export function enterPod({ layout, pod, folder, link, volumes }: Scene, container: V1Container): string[] {
+export function enterPod({ layout, pod, folder, volumes }: PodContext, link: PodLink): string[] {
   const { name = "", namespace = "" } = pod.metadata ?? {};
+  const container = pod.spec!.containers[0]!;
   const etc = {
     hosts: `127.0.0.1 localhost\n${link.ip} ${name}\n`,
     "resolv.conf": resolvConf(namespace),
@@ -63,7 +63,7 @@ export function checkMounts({ volumeMounts = [] }: V1Container): void {
   }
 }
 
-/** What an image would set. The compile cache spares each Node process most of its start-up work. */
+/** The variables that an image would set. The compile cache spares each Node process most of its start-up work. */
 export function imageEnvironment(): Record<string, string> {
   return { PATH: process.env.PATH ?? "", HOME: "/var", NODE_COMPILE_CACHE: join(TOOLS, "../compile-cache") };
 }

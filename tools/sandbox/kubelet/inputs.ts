@@ -1,11 +1,5 @@
 import { totalmem } from "node:os";
-import type {
-  V1ConfigMap,
-  V1Container,
-  V1EnvVarSource,
-  V1ObjectFieldSelector,
-  V1Pod,
-} from "@kubernetes/client-node";
+import type { V1ConfigMap, V1Container, V1EnvVarSource, V1Pod } from "@kubernetes/client-node";
 import { hasStatus, type Api } from "../api.ts";
 import { API_SERVER_IP } from "../layout.ts";
 
@@ -43,7 +37,7 @@ export class PodInputs {
     }
   }
 
-  field({ fieldPath }: V1ObjectFieldSelector): string {
+  field({ fieldPath }: V1EnvVarSource["fieldRef"] = { fieldPath: "" }): string {
     const [, path = fieldPath, key] = /^(.*)\['(.*)'\]$/.exec(fieldPath) ?? [];
     const steps = [...path.split("."), ...(key === undefined ? [] : [key])];
     const value = steps.reduce<unknown>((object, step) => Reflect.get(object ?? {}, step), this.#pod);
@@ -53,11 +47,9 @@ export class PodInputs {
   async token(audience: string | undefined, expirationSeconds: number | undefined): Promise<string> {
     const { metadata, spec } = this.#pod;
     const boundObjectRef = { apiVersion: "v1", kind: "Pod", name: metadata?.name, uid: metadata?.uid };
-    const { status } = await this.#api.request<{ status: { token: string } }>(
-      "POST",
-      `${this.#namespace}/serviceaccounts/${spec?.serviceAccountName}/token`,
-      { spec: { audiences: audience ? [audience] : [], expirationSeconds, boundObjectRef } },
-    );
+    const path = `${this.#namespace}/serviceaccounts/${spec?.serviceAccountName}/token`;
+    const request = { spec: { audiences: audience ? [audience] : [], expirationSeconds, boundObjectRef } };
+    const { status } = await this.#api.request<{ status: { token: string } }>("POST", path, request);
     return status.token;
   }
 
@@ -93,7 +85,7 @@ export class PodInputs {
   }
 }
 
-/** A quantity in the API server's canonical form, such as 512Mi or 2G. */
+/** Converts a quantity to bytes. It is in the API server's canonical form, such as 512Mi or 2G. */
 function bytesOf(quantity: string | undefined): number | undefined {
   const [, amount, prefix = "", binary] = /^(.+?)(?:([kKMGT])(i)?)?$/.exec(quantity ?? "") ?? [];
   if (amount === undefined) return undefined;

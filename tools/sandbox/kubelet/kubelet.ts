@@ -1,9 +1,8 @@
+/** Stands in for the scheduler and the kubelet of a one-node cluster, and runs pods as local processes. */
 import type { KubernetesObject, V1Pod } from "@kubernetes/client-node";
 import type { Api } from "../api.ts";
 import { KUBELET_PORT, NODE_IP, NODE_NAME, type Layout } from "../layout.ts";
-import { PodNetwork } from "../network.ts";
-import type { Controllable } from "../program.ts";
-import { PodWorker, type Node } from "./pod.ts";
+import { PodWorker } from "./pod.ts";
 
 const NODE_LABELS: Record<string, string> = {
   "kubernetes.io/hostname": NODE_NAME,
@@ -11,59 +10,44 @@ const NODE_LABELS: Record<string, string> = {
 };
 const TOKEN_RENEWAL_MS = 5 * 60_000;
 
-/** Stands in for the scheduler and the kubelet of a one-node cluster, running pods as local processes. */
-export class Kubelet {
-  readonly #node: Node;
-  readonly #workers = new Map<string | undefined, { pod: V1Pod; worker: PodWorker }>();
+/** By the pod's uid. */
+const workers = new Map<string | undefined, PodWorker>();
 
-  constructor(api: Api, layout: Layout) {
-    this.#node = { api, layout, network: new PodNetwork() };
-  }
-
-  async run(signal: AbortSignal): Promise<void> {
-    const { api } = this.#node;
-    await api.request("POST", "/api/v1/nodes", {
-      metadata: { name: NODE_NAME, labels: NODE_LABELS },
-      status: {
-        addresses: [{ type: "InternalIP", address: NODE_IP }],
-        daemonEndpoints: { kubeletEndpoint: { Port: KUBELET_PORT } },
-        conditions: [{ type: "Ready", status: "True" }],
-      },
-    });
-    const refresh = ({ metadata }: KubernetesObject): void => {
-      for (const { pod, worker } of this.#workers.values()) {
-        if (pod.metadata?.namespace === metadata?.namespace) worker.refresh(metadata?.name);
-      }
-    };
-    const renewal = setInterval(
-      () => this.#workers.forEach(({ worker }) => worker.refresh()),
-      TOKEN_RENEWAL_MS,
-    );
-    await Promise.all([
-      api.watch<V1Pod>("/api/v1/pods", (pod, exists) => this.#sync(pod, exists), signal),
-      api.watch("/api/v1/configmaps", refresh, signal),
-      api.watch("/api/v1/secrets?fieldSelector=type!%3Dhelm.sh/release.v1", refresh, signal),
-    ]);
-    clearInterval(renewal);
-  }
-
-  find(namespace: string, name: string): Controllable | undefined {
-    return this.#workers
-      .values()
-      .find(({ pod: { metadata } }) => metadata?.namespace === namespace && metadata.name === name)?.worker;
-  }
-
-  #sync(pod: V1Pod, exists: boolean): void {
+export async function runKubelet(api: Api, layout: Layout, signal: AbortSignal): Promise<void> {
+  await api.request("POST", "/api/v1/nodes", {
+    metadata: { name: NODE_NAME, labels: NODE_LABELS },
+    status: {
+      addresses: [{ type: "InternalIP", address: NODE_IP }],
+      daemonEndpoints: { kubeletEndpoint: { Port: KUBELET_PORT } },
+      conditions: [{ type: "Ready", status: "True" }],
+    },
+  });
+  const syncPod = (pod: V1Pod, exists: boolean): void => {
     const { uid, name, deletionTimestamp, deletionGracePeriodSeconds = 0 } = pod.metadata ?? {};
-    if (exists && !this.#workers.has(uid) && fitsNode(pod)) {
-      const worker = new PodWorker(this.#node, pod);
-      this.#workers.set(uid, { pod, worker });
+    if (exists && !workers.has(uid) && fitsNode(pod)) {
+      const worker = new PodWorker(api, layout, pod);
+      workers.set(uid, worker);
       worker.run().catch((error: unknown) => console.error(`pod ${name}:`, error));
     }
-    if (!exists || deletionTimestamp)
-      this.#workers.get(uid)?.worker.delete(exists ? deletionGracePeriodSeconds : 0);
-    if (!exists) this.#workers.delete(uid);
-  }
+    if (!exists || deletionTimestamp) workers.get(uid)?.delete(exists ? deletionGracePeriodSeconds : 0);
+    if (!exists) workers.delete(uid);
+  };
+  const refreshVolumes = ({ metadata }: KubernetesObject): void => {
+    for (const worker of workers.values()) {
+      if (worker.namespace === metadata?.namespace) worker.refresh(metadata.name);
+    }
+  };
+  const renewal = setInterval(() => workers.forEach((worker) => worker.refresh()), TOKEN_RENEWAL_MS);
+  await Promise.all([
+    api.watch("/api/v1/pods", syncPod, signal),
+    api.watch("/api/v1/configmaps", refreshVolumes, signal),
+    api.watch("/api/v1/secrets?fieldSelector=type!%3Dhelm.sh/release.v1", refreshVolumes, signal),
+  ]);
+  clearInterval(renewal);
+}
+
+export function findPod(namespace: string, name: string): PodWorker | undefined {
+  return workers.values().find((worker) => worker.namespace === namespace && worker.name === name);
 }
 
 function fitsNode({ spec }: V1Pod): boolean {

@@ -4,19 +4,14 @@ import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Container, V1Probe } from "@kubernetes/client-node";
 
-/** Until a container first passes, it is asked this often instead of at the probe's period. */
+/** Until a container first passes, it is probed this often instead of at the probe's period. */
 const EAGER_MS = 25;
-
-export interface Verdicts {
-  ready(ready: boolean): void;
-  dead(): void;
-}
 
 /** Runs a container's HTTP and TCP probes until `signal` aborts. Other kinds of probe always pass. */
 export async function probe(
   container: V1Container,
   host: string,
-  verdicts: Verdicts,
+  { onReadiness, onDead }: { onReadiness: (ready: boolean) => void; onDead: () => void },
   signal: AbortSignal,
 ): Promise<void> {
   const passes = async ({ httpGet, tcpSocket, timeoutSeconds = 1 }: V1Probe): Promise<boolean> => {
@@ -43,8 +38,8 @@ export async function probe(
   };
   const readiness = async (spec: V1Probe): Promise<void> => {
     await untilFirstPass(spec);
-    verdicts.ready(true);
-    await monitor(spec, (healthy) => verdicts.ready(healthy));
+    onReadiness(true);
+    await monitor(spec, onReadiness);
   };
 
   try {
@@ -52,7 +47,7 @@ export async function probe(
     if (startupProbe) await untilFirstPass(startupProbe);
     await Promise.all([
       readiness(readinessProbe),
-      livenessProbe && monitor(livenessProbe, (healthy) => healthy || verdicts.dead()),
+      livenessProbe && monitor(livenessProbe, (healthy) => healthy || onDead()),
     ]);
   } catch (error) {
     if (!signal.aborted) throw error;

@@ -14,8 +14,12 @@ export interface PodState {
     | { terminated: { exitCode: number; reason: string; finishedAt: string } };
 }
 
-/** Repeats a write about a pod while the API server is away. A pod that is gone or replaced needs none. */
-export async function persistently(write: () => Promise<unknown>): Promise<void> {
+export function pathOf({ metadata }: V1Pod): string {
+  return `/api/v1/namespaces/${metadata?.namespace}/pods/${metadata?.name}`;
+}
+
+/** Repeats a write about a pod while the API server is away. It gives up if the pod is gone or has been replaced. */
+export async function retryWrite(write: () => Promise<unknown>): Promise<void> {
   for (;;) {
     try {
       await write();
@@ -51,7 +55,7 @@ export class StatusWriter {
   update(change: Partial<PodState>): Promise<void> {
     if (change.ready === !this.#state.ready) this.#readySince = new Date().toISOString();
     this.#state = { ...this.#state, ...change };
-    this.#writing = this.#writing.then(() => persistently(() => this.#write()));
+    this.#writing = this.#writing.then(() => retryWrite(() => this.#write()));
     return this.#writing;
   }
 
@@ -60,9 +64,9 @@ export class StatusWriter {
     const latest = JSON.stringify(this.#state);
     if (latest === this.#published) return;
 
-    const { namespace, name, uid } = this.#pod.metadata ?? {};
-    const { name: containerName, image } = this.#pod.spec!.containers[0]!;
+    const { name, image } = this.#pod.spec!.containers[0]!;
     const readiness = { status: ready ? "True" : "False", lastTransitionTime: this.#readySince };
+    const started = { status: "True", lastTransitionTime: this.#startTime };
     const status = {
       phase,
       hostIP: NODE_IP,
@@ -70,17 +74,13 @@ export class StatusWriter {
       podIPs: ip && [{ ip }],
       startTime: this.#startTime,
       conditions: [
-        ...["PodScheduled", "Initialized"].map((type) => ({
-          type,
-          status: "True",
-          lastTransitionTime: this.#startTime,
-        })),
+        ...["PodScheduled", "Initialized"].map((type) => ({ type, ...started })),
         ...["ContainersReady", "Ready"].map((type) => ({ type, ...readiness })),
       ],
-      containerStatuses: [{ name: containerName, image, imageID: "", ready, restartCount, state: container }],
+      containerStatuses: [{ name, image, imageID: "", ready, restartCount, state: container }],
     };
-    const path = `/api/v1/namespaces/${namespace}/pods/${name}/status`;
-    await this.#api.request("PATCH", path, { metadata: { uid }, status }, "application/merge-patch+json");
+    const patch = { metadata: { uid: this.#pod.metadata?.uid }, status };
+    await this.#api.request("PATCH", `${pathOf(this.#pod)}/status`, patch, "application/merge-patch+json");
     this.#published = latest;
   }
 }

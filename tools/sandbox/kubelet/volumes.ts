@@ -44,12 +44,8 @@ export class Volumes {
       const { path, audience, expirationSeconds } = serviceAccountToken;
       return new Map([[path, Buffer.from(await this.#inputs.token(audience, expirationSeconds))]]);
     }
-    return new Map(
-      downwardAPI?.items?.map(({ path, fieldRef }) => [
-        path,
-        Buffer.from(fieldRef ? this.#inputs.field(fieldRef) : ""),
-      ]),
-    );
+    const fields = downwardAPI?.items ?? [];
+    return new Map(fields.map(({ path, fieldRef }) => [path, Buffer.from(this.#inputs.field(fieldRef))]));
   }
 }
 
