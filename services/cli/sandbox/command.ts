@@ -4,8 +4,11 @@ import type { Command } from "commander";
 export function addSandboxCommand(program: Command): void {
   program
     .command("sandbox")
-    .description("Run a cluster with three shards on this machine, without root or Docker.")
+    .description(
+      "Run a cluster with three shards on this machine, without root or Docker. Needs the npm package.",
+    )
     .allowUnknownOption()
+    .allowExcessArguments()
     .action(() => {
       throw new Error("the sandbox is not part of this build; run `npx shardgate sandbox` or `npm start`");
     });
