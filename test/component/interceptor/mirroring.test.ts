@@ -1,6 +1,7 @@
-import { afterEach, expect, test } from "@jest/globals";
+import { afterEach, expect, jest, test } from "@jest/globals";
 import { closedPort, httpApp, recordingApp, tcpApp } from "./support/apps.ts";
 import { raw, send } from "./support/clients.ts";
+import { stopClock } from "./support/clock.ts";
 import { cleanUp, until } from "./support/lifetime.ts";
 import { type Pod, type Rig, routeObject, startRig } from "./support/rig.ts";
 
@@ -51,10 +52,14 @@ test.each([
   ["crashing", async () => [await tcpApp((socket) => socket.resetAndDestroy())]],
   ["failing", async () => [await httpApp((_, response) => response.writeHead(500).end())]],
 ])("a mirror that is %s changes no real answer, and every copy ends", async (_, pods) => {
+  stopClock();
   const rig = await mirroredTo(await pods(), { mirroring: { maxPerMirror: 3, timeout: "300ms" } });
   const answers = await Promise.all(Array.from({ length: 20 }, () => send(rig.port, "real.test", POST)));
   expect(new Set(answers.map(({ status, body }) => `${status} ${body}`))).toEqual(new Set(["200 real"]));
-  await until(() => rig.copies.failed + rig.copies.dropped === 20);
+  await until(() => {
+    jest.advanceTimersByTime(50);
+    return rig.copies.failed + rig.copies.dropped === 20;
+  });
   expect([rig.load.open, rig.copies.delivered]).toEqual([0, 0]);
 });
 

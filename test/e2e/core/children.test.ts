@@ -33,6 +33,8 @@ test.each(["HTTPScaledObject", "InterceptorRoute"] as const)(
     const name = unique("app");
     const app = await sb.app({ namespace, kind, name, annotations: { "shardgate.dev/scale-target": name } });
     const { plural } = app.resource;
+    // A write shows in the cluster a moment before it does in the audit log.
+    await waitFor(async () => (await writesTo(app, mark)).length >= 3);
     expect(await writesTo(app, mark)).toEqual([
       `patch ${plural} 200`,
       "create httproutes 201",

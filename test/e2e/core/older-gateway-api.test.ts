@@ -55,7 +55,13 @@ test("a shard reports an older HTTPRoute CRD, writes only what that keeps, and f
   const shadow = await sb.app({ namespace, wait: false });
   const spec = { backends: [{ name: app.name }], mirrors: [{ name: shadow.name, percent: 10 }] };
   await sb.kube.create(TRAFFIC_SPLITS, { metadata: { namespace, name: "copied" }, spec });
-  await sb.kubectl("wait", "trafficsplit/copied", `--namespace=${namespace}`, "--for=condition=Ready");
+  await sb.kubectl(
+    "wait",
+    "trafficsplit/copied",
+    `--namespace=${namespace}`,
+    "--for=condition=Ready",
+    "--timeout=60s",
+  );
   await reported(app, "Served");
   const state = async () => ({
     rules: (await app.httpRoutes())[0]?.spec.rules.map(({ matches, timeouts }: any) => [

@@ -67,7 +67,11 @@ test("each kind of selector takes exactly its objects, and a namespace's label c
   await expectOwners(1);
   await sb.patch(NAMESPACES, "", unlabelled, { metadata: { labels: { tenancy: "shared" } } });
   await expectOwners(2);
-  const writes = await sb.audit.writesSince(mark);
+  const writes = await waitFor(async () => {
+    // A write shows in the cluster a moment before it does in the audit log.
+    const logged = await sb.audit.writesSince(mark);
+    return apps.every((app, i) => !cases[i]![2] || logged.some(({ name }) => name === app.name)) && logged;
+  });
   for (const [i, app] of apps.entries()) {
     const writers = new Set(writes.filter(({ name }) => name === app.name).map(({ shard }) => shard));
     expect([...writers]).toEqual([cases[i]![2]].filter(Boolean));
