@@ -17,7 +17,7 @@ export interface AppOptions {
   kind?: "HTTPScaledObject" | "InterceptorRoute";
   /** `<name>.<namespace>.example.com` if unset. */
   host?: string;
-  /** Of the route object, as are the annotations. */
+  /** The labels and the annotations go on the route object. */
   labels?: StringMap;
   annotations?: StringMap;
   /** A merge patch over a spec that routes the host to the app. */
@@ -26,7 +26,7 @@ export interface AppOptions {
   env?: StringMap;
   /** A program of this machine to run in place of the echo app. It must listen on port 8080. */
   command?: string[];
-  /** False makes only the route object. */
+  /** If false, only the route object is created, without a Deployment or a Service. */
   workload?: boolean;
   /** Whether to wait until the app can be reached through the gateway. */
   wait?: boolean;

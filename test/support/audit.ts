@@ -12,7 +12,7 @@ export interface AuditEntry {
   group: string;
   /** With its subresource, as in `deployments/scale`. Empty for discovery. */
   resource: string;
-  /** Of the object; empty for a cluster-wide request. */
+  /** The object's namespace, which is empty for a cluster-wide request. */
   namespace: string;
   name: string;
   /** The namespace that the shard is installed in. */
@@ -70,7 +70,7 @@ export class AuditLog {
       .filter((entry) => wanted.every(([field, value]) => entry[field as keyof AuditFilter] === value));
   }
 
-  /** The writes among them, refused ones too, but for those to Leases. */
+  /** Like `since`, but gives only the writes. Refused writes are included, and writes to Leases are not. */
   async writesSince(mark: Mark, filter: AuditFilter = {}): Promise<AuditEntry[]> {
     return (await this.since(mark, filter)).filter(
       ({ verb, resource }) => WRITES.has(verb) && resource !== "leases",

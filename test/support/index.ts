@@ -1,4 +1,4 @@
-/** What integration tests import. */
+/** What the end-to-end tests import. */
 export type { App, AppOptions } from "./app.ts";
 export type { AuditEntry, AuditFilter } from "./audit.ts";
 export { unique } from "./names.ts";

@@ -1,4 +1,4 @@
-/** Which of the audit log's writes took effect. */
+/** Works out which of the audit log's writes took effect. */
 import { OWNER_LABEL } from "../../shared/api/names.ts";
 import type { AuditEntry } from "./audit.ts";
 

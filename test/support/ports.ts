@@ -1,5 +1,5 @@
 /**
- * Ports for programs that must be told one before they start. They lie below the range that the kernel
+ * Ports for programs that need their port number before they start. They lie below the range that the kernel
  * hands out by itself, and in a block that no other test file uses, so nothing takes one in the meantime.
  */
 import { createServer, type Server } from "node:net";

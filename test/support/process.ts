@@ -16,7 +16,7 @@ export class Supervised {
     this.#files = files;
   }
 
-  /** If it dies of the signal, it is started again. */
+  /** Sends a signal. If the program dies of it, the sandbox starts it again. */
   signal(signal: NodeJS.Signals): Promise<void> {
     return send(this.#layout, { action: "signal", target: this.#target, signal });
   }
@@ -72,7 +72,7 @@ export class Guest {
 
   async stop(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
     const { pid, exitCode, signalCode } = this.#child;
-    // The whole group, since nsenter passes no signal on.
+    // The signal goes to the whole process group, because nsenter does not pass signals on.
     if (pid && exitCode === null && signalCode === null) process.kill(-pid, signal);
     await this.exited;
   }

@@ -1,4 +1,4 @@
-/** What the tests of scaling look at. */
+/** Waits and checks for the tests of scaling. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "@jest/globals";
 import type { StringMap } from "../../shared/api/meta.ts";
@@ -8,7 +8,7 @@ import type { Mark } from "./audit.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { waitFor } from "./wait.ts";
 
-/** The shortest that a whole number of seconds can be. */
+/** The idle period of the apps that should fall asleep quickly. */
 const PERIOD_SECONDS = 3;
 /** Long enough for an idle app with that period to have been put to sleep twice over. */
 export const TWO_PERIODS_MS = 2 * PERIOD_SECONDS * 1000;
@@ -24,7 +24,7 @@ export async function fallsAsleep(app: App, timeoutMs?: number): Promise<void> {
   await waitFor(async () => expect(await app.pods()).toHaveLength(0));
 }
 
-/** That nothing happens can only be shown by letting the time pass in which it would have. */
+/** Checks that the count does not change for `forMs`. A busy machine can make this check weaker, but cannot fail it. */
 export async function staysAt(app: App, replicas: number, forMs = TWO_PERIODS_MS): Promise<void> {
   for (const end = performance.now() + forMs; performance.now() < end; await sleep(250)) {
     expect(await app.replicas()).toBe(replicas);

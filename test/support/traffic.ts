@@ -20,7 +20,7 @@ export interface RequestOptions {
   via?: string;
   timeoutMs?: number;
   signal?: AbortSignal;
-  /** Without one, each request has a connection of its own. */
+  /** Without an agent, each request has a connection of its own. */
   agent?: Agent;
 }
 
@@ -87,7 +87,7 @@ export class Load {
     await waitFor(() => this.result.total >= target);
   }
 
-  /** Lets the open requests end. */
+  /** Stops sending, and waits for the open requests to end. */
   async stop(): Promise<LoadResult> {
     this.#stopped = true;
     await Promise.all(this.#clients);

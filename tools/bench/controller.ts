@@ -98,7 +98,7 @@ export default async function (bench: Bench) {
     ...(hasPeers() && {
       "add-on": async (round: number) => {
         const pod = operators[round]!;
-        // Its restart takes another minute, so that is measured once.
+        // The restart takes another minute, so only one round measures it.
         const values = await converge(
           theirs[round]!,
           pod,
@@ -113,7 +113,7 @@ export default async function (bench: Bench) {
   });
 }
 
-/** The floor: a client makes each object and the three writes that it needs, with no controller to read or watch. */
+/** Measures the least time possible: a client makes each object and the three writes that it needs, with no controller to read or watch. */
 function writeByHand(sb: Sandbox, namespace: string): Promise<void> {
   return fleet.forEachApp(COUNT, async (name) => {
     const created = await fleet.createRouteObject(sb, namespace, name);

@@ -68,7 +68,7 @@ export default async function (bench: Bench) {
     for (const pod of Object.values(pods)) await pod.start();
     await fleet.untilReady(sb, namespaces, count, release.name);
     const msPerObject = (performance.now() - began) / count;
-    // Taking the stopped shards for dead sets off a pass over all objects, which is neither rest nor an edit.
+    // When the shard finds the stopped shards dead it reconciles all objects, which must not count as rest or as an edit.
     const deadPeers = async () => (await release.object()).status?.deadPeers;
     await waitFor(async () => (await deadPeers())?.length === shards.length - 1, { timeoutMs: 300_000 });
     await fleet.untilQuiet(Object.values(pods));
@@ -106,7 +106,7 @@ export default async function (bench: Bench) {
   for (const [i, { subject, namespaces }] of shares.entries()) await measure(subject, shards[i]!, namespaces);
 }
 
-/** All that a shard hears of idle others is the renewal of their controllers' Leases. */
+/** Idle peers cost a shard only the watch events from the renewal of their controllers' Leases. */
 async function whileOthersRenew<T>(sb: Sandbox, measure: () => Promise<T>): Promise<T> {
   const done = new AbortController();
   const renew = async (_: unknown, i: number): Promise<void> => {

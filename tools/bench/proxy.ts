@@ -41,7 +41,7 @@ async function release(bench: Bench, stage: Stage, app: Pod): Promise<void> {
     60,
     stage.each(async (proxy) => {
       const via = await proxy.url(8080);
-      // Repeated in the rare case that the request overtook the change, and so was never held.
+      // The round is repeated in the rare case that the request overtook the change, and so was never held.
       return waitFor(async () => {
         await setReady(false);
         await sleep(40);
@@ -65,7 +65,7 @@ async function throughput(bench: Bench, stage: Stage): Promise<void> {
   const plan = { host: "app.test", connections: 64, seconds: 2 };
   await stage.serving(plan.host);
   for (const proxy of Object.values(stage.proxies)) {
-    // By count and not by time: on a busy machine, two seconds leave V8's compiler at work.
+    // The warm-up is a number of requests, because on a busy machine V8 is still compiling after two seconds.
     for (let answered = 0; answered < 20_000;) answered += (await stage.load(proxy, plan)).answers;
   }
   await bench.alternate(
@@ -115,7 +115,7 @@ async function flood(bench: Bench, stage: Stage): Promise<void> {
     return { "A neighbour's p99, at 1,000 requests a second (ms)": p99, "Its median (ms)": p50 };
   };
   const flooded = (perSecond?: number) => async () => {
-    // Niced, because it shares a core with the neighbour's client and app, and a real flood would not.
+    // The flood runs at a low priority, because it shares a core with the neighbour's client and app, and a real flood would not.
     const refused = stage.load(
       interceptor,
       { host: "dead.test", connections: 1100, seconds: 7, perSecond },
@@ -127,9 +127,9 @@ async function flood(bench: Bench, stage: Stage): Promise<void> {
     await waitFor(async () => (await held()) === 0);
     return { ...values, "The flood's 503s": answers };
   };
-  // Unmeasured, for V8 to compile the path of a refusal.
+  // This part is not measured. It lets V8 compile the path of a refusal.
   await flooded()();
-  // The pace is for 1,100 connections, of which 100 keep it.
+  // The rate is spread over 1,100 connections, but 1,000 of them are held, so only 100 go on sending.
   await bench.alternate(5, {
     quiet: neighbour,
     "flood of 5,000 a second": flooded(5000 * 11),

@@ -80,14 +80,14 @@ function lookups(routes: number): () => Values {
     const { user, system } = process.cpuUsage(before);
     return ((user + system) * 1000) / count;
   };
-  // The second differs by the processor's cache misses alone.
+  // The second measure differs from the first only by the processor's cache misses.
   return () => ({
     "One lookup, traffic on 100 routes (ns of CPU)": nanoseconds(100),
     "One lookup, traffic on all routes (ns of CPU)": nanoseconds(routes),
   });
 }
 
-/** All that the process does from an edit of a host until it falls quiet, by when it must serve the new one. */
+/** Measures the CPU time from an edit of a host until the process is idle, and checks that it then serves the new host. */
 async function changes(bench: Bench, stage: Stage, routes: number): Promise<void> {
   const proxies = Object.entries(stage.proxies);
   await stage.serving(`r${routes - 1}.test`);

@@ -28,7 +28,7 @@ export default async function (bench: Bench): Promise<void> {
 
   /** Each app is woken once. */
   async function time(namespace: string, round: number, cause: () => unknown): Promise<Values> {
-    // The add-on polls, so no request may keep step with its clock.
+    // The add-on polls, so the requests must not be in step with its polling interval.
     await sleep(100 + Math.random() * 500);
     const { promise, resolve, reject } = Promise.withResolvers<number>();
     const timer = setTimeout(() => reject(new Error(`${namespace}/app-${round} did not wake`)), GIVE_UP_MS);

@@ -1,4 +1,4 @@
-/** What real apps send and expect, beyond the textbook. */
+/** Irregular HTTP that real apps send or expect. */
 import { once } from "node:events";
 import { copyFileSync } from "node:fs";
 import { constants, type ServerHttp2Stream } from "node:http2";
@@ -23,7 +23,7 @@ afterEach(cleanUp);
 const H2C = { appProtocol: "kubernetes.io/h2c" };
 
 describe("an app that refuses an upload at once, and closes", () => {
-  /** In a thread of its own, so that its answer and its reset come while the proxy is writing. */
+  /** The app runs in a thread of its own, so that its answer and its reset come while the proxy is writing. */
   async function impatientApp(framing: string, credentials?: { cert: Buffer; key: Buffer }) {
     const source = `
       const { parentPort, workerData } = require("node:worker_threads");
@@ -208,7 +208,7 @@ describe("an HTTP/2 app", () => {
         await until(() => opened.length === answers.length);
       }
       const [first] = opened[0]!;
-      // A server may warn first, and name the last stream that it took later.
+      // A server may send GOAWAY twice: first as a warning, and then with the last stream that it accepted.
       for (const last of [99, 1]) first.write(frame(FRAME.goAway, 0, 0, code(last) + code(reason)), "latin1");
       await until(() => opened.length === 5);
       for (const [socket, id] of [opened[0]!, opened[3]!, opened[4]!]) {

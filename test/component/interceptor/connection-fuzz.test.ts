@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "@jest/globals";
 
-// In a process of its own, so that a proxy that spins or aborts fails this test and not the run.
+// The fuzzer runs in a process of its own, so that a proxy that spins or aborts fails this test and not the run.
 test("fuzzed connections make progress, give each request one outcome, and agree with Node's server", async () => {
   const fuzzer = join(import.meta.dirname, "../../fuzz/main.ts");
   const { stdout } = await promisify(execFile)(process.execPath, [fuzzer, "--seeds", "3"], {

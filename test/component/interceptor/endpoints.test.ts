@@ -111,7 +111,7 @@ describe("a keep-alive connection that the app closes", () => {
     const app = await recordingApp();
     rig.app("app", [app]);
     await send(rig.port, "app.test");
-    // Closing at the very moment of routing leaves the proxy no turn in which to notice.
+    // The app closes its connection while the request is being routed, so the proxy cannot notice before it writes.
     const { router } = rig.server;
     const find = router.find.bind(router);
     router.find = (location) => {

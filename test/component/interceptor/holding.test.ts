@@ -71,7 +71,7 @@ describe("a cold app", () => {
     rig.app("app", []);
     const length = 32 << 20;
     const client = raw(rig.port, upload("app.test", length) + "x".repeat(length));
-    // The proxy's check on the client shows that it has not been reading for a while.
+    // The proxy sends this first byte to check on a client from which it has not read for a while.
     await client.sees("H");
     expect(client.socket.writableLength).toBeGreaterThan(0);
     rig.pods("app", [

@@ -77,7 +77,7 @@ async function expectHarmless(bytes: string, split: number) {
   client.write(bytes.slice(0, split % (bytes.length + 1)));
   await new Promise(setImmediate);
   client.write(bytes.slice(split % (bytes.length + 1)));
-  // A whole request by another client gives the bad one its turn at the app, and shows that the proxy lives.
+  // Another client's request gives the bad request time to reach the app, and shows that the proxy still works.
   expect((await send(rig.port, "two.test")).body).toBe("two");
   client.socket.end();
   track(bytes, client.closed);

@@ -26,7 +26,7 @@ test("each alert has a test in which it fires, one in which it does not, and a r
   expect([tested(true), tested(false), new Set(runbooks)]).toEqual(Array(3).fill(new Set(names)));
 });
 
-// A query with a fallback, or an alert that is quiet, would hide a wrong name.
+// Metric names are checked on their own, because a query with a fallback or a quiet alert would hide a wrong one.
 test("queries and alerts use only metrics and labels that the services declare", () => {
   const declared = new Map(
     declaredMetrics().flatMap(([, metrics]) =>

@@ -74,7 +74,7 @@ describe.each([
       const { seen, expectAllRun } = connect();
       await expectAllRun();
 
-      // So that Sentinel cannot close our connections to it, or make it a replica.
+      // Without these commands, Sentinel can neither close our connections to the old master nor make it a replica.
       await master.admin.acl("SETUSER", "default", "-replicaof", "-slaveof", "-client|kill");
       seen.ran.clear();
       await sentinel.admin.call("SENTINEL", "FAILOVER", "main");

@@ -31,14 +31,15 @@ beforeAll(async () => {
 const reconciled = async () => (await shard.logs("controller")).filter(({ msg }) => msg === "reconciled");
 
 test("of two objects with one name, only the one in the changed child's namespace is reconciled", async () => {
-  const twin = async () => sb.app({ namespace: await sb.namespace("twin", { suite }), name: "twin" });
-  const [here, there] = await Promise.all([twin(), twin()]);
+  const namesake = async () =>
+    sb.app({ namespace: await sb.namespace("namesake", { suite }), name: "namesake" });
+  const [here, there] = await Promise.all([namesake(), namesake()]);
   await atRest(shard);
   const runs = async ({ namespace }: typeof here) =>
     (await reconciled()).filter(({ key }) => key.includes(`/${namespace}/`)).length;
   const before = [await runs(here), await runs(there)];
 
-  await sb.patch(HTTP_ROUTES, here.namespace, "twin", { spec: { hostnames: ["other.example.com"] } });
+  await sb.patch(HTTP_ROUTES, here.namespace, "namesake", { spec: { hostnames: ["other.example.com"] } });
   await waitFor(async () => (await here.httpRoutes())[0]?.spec.hostnames[0] === here.host);
   await waitFor(async () => expect(await runs(here)).toBeGreaterThan(before[0]!));
   await atRest(shard);

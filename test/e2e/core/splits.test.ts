@@ -38,7 +38,7 @@ const member = (side: string, options: Partial<AppOptions> = {}) =>
 const weighted = (...pairs: [App | string, number][]) =>
   pairs.map(([app, weight]) => ({ name: typeof app === "string" ? app : app.name, weight }));
 
-async function verdict(name: string, reason: string) {
+async function splitReports(name: string, reason: string) {
   return waitFor(async () => {
     const { metadata, status } = await sb.kube.get<any>(TRAFFIC_SPLITS, namespace, name);
     const ready = findCondition(status?.conditions, "Ready");
@@ -51,7 +51,7 @@ async function split(name: string, spec: object, reason = "Published") {
   if (await sb.kube.get(TRAFFIC_SPLITS, namespace, name))
     await sb.patch(TRAFFIC_SPLITS, namespace, name, { spec });
   else await sb.kube.create<any>(TRAFFIC_SPLITS, { metadata: { namespace, name }, spec });
-  return verdict(name, reason);
+  return splitReports(name, reason);
 }
 
 /** The share of 400 requests that `app` answers. Its standard deviation at 20 % is 0.02. */

@@ -18,7 +18,7 @@ const asleep = { workload: false, wait: false };
 
 let shard: ShardRelease;
 let namespace: string;
-/** Selected by this file's shard, and below it by `general`. */
+/** This file's shard selects this app, and so does `general` at a lower priority. */
 let shop: App;
 /** Selected by `general` alone. */
 let blog: App;
@@ -215,7 +215,7 @@ describe("plan", () => {
       await Promise.all([
         plan("\uFEFFshard:\r\n  priority: 5\r\nselector:\r\n  labels: '!team'\r\n", name),
         plan({ selector: { labels: "tier=web" } }, "general", "--reuse-values"),
-        plan({ shard: { name: "twin", priority: 5 }, selector: { labels: "team=shop" } }),
+        plan({ shard: { name: "rival", priority: 5 }, selector: { labels: "team=shop" } }),
         plan({ allowedHosts: ["*.example.org"] }, name, "--reuse-values"),
       ]),
     ).toEqual([

@@ -1,4 +1,4 @@
-/** Runs last, and judges the roles by what all the other integration tests made the shards do. */
+/** This file runs last, and checks the roles against the requests that the shards made in all the other end-to-end tests. */
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "@jest/globals";
@@ -16,7 +16,7 @@ const LONGEST_FILE_MS = 600_000;
 
 const sb = useSandbox();
 
-/** Of every sandbox of the run, once the other workers have finished their files. */
+/** Waits until the other workers have finished their files, and gives the audit log of every sandbox of the run. */
 async function auditLogs(): Promise<{ audit: AuditLog; mark: Mark }[]> {
   await waitFor(() => readdirSync(BUSY_FOLDER).length === 1, { timeoutMs: LONGEST_FILE_MS });
   const logOf = (folder: string) => new AuditLog(new Layout(folder).auditLog);
@@ -65,21 +65,21 @@ function describeUse({ component, namespace, verb, resource, group }: Grant, hom
   return `${component} ${where}: ${verb} ${resource} ${group}`.trim();
 }
 
-test("on Roles, with a namespaceSelector and no gateway, a shard keeps and mends its record of a namespace", async () => {
+test("on Roles, with a namespaceSelector and no gateway, a shard keeps and mends its namespace grant", async () => {
   const name = unique("roles");
   const namespace = await sb.namespace("roles", { shard: name });
   const selector = { namespaces: [namespace], namespaceSelector: `shard=${name}` };
   const shard = await sb.installShard(name, { selector, gateway: { parentRefs: [] } });
   const app = await sb.app({ namespace });
-  const record = [LEASES, shard.namespace, `shardgate-${name}.${namespace}`] as const;
+  const grant = [LEASES, shard.namespace, `shardgate-${name}.${namespace}`] as const;
   expect((await app.request({ via: await shard.proxy() })).status).toBe(200);
 
-  await sb.patch(...record, { metadata: { labels: { [TENANT_LABEL]: null } } });
+  await sb.patch(...grant, { metadata: { labels: { [TENANT_LABEL]: null } } });
   await waitFor(async () =>
-    expect((await sb.kube.get<any>(...record)).metadata.labels[TENANT_LABEL]).toBe(namespace),
+    expect((await sb.kube.get<any>(...grant)).metadata.labels[TENANT_LABEL]).toBe(namespace),
   );
   await app.delete();
-  await waitFor(async () => expect(await sb.kube.get(...record)).toBeUndefined());
+  await waitFor(async () => expect(await sb.kube.get(...grant)).toBeUndefined());
 });
 
 test(

@@ -129,7 +129,7 @@ test("a shard works from an existing Secret, within its ACL", async () => {
 });
 
 test("under load, every query of every panel has data, and so has every variable", async () => {
-  // A rate needs a scrape before what it counts.
+  // Prometheus can compute a rate only if it has scraped the counter once before the counter rises.
   await waitFor(async () =>
     expect(await query('process_start_time_seconds{shard="$shard"}')).toHaveLength(4),
   );

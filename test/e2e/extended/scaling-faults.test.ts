@@ -6,7 +6,7 @@ import { expectCounts, keepOpen, reaches, SLEEPY, staysAt } from "../../support/
 const sb = useSandbox();
 let namespace: string;
 let shard: ShardRelease;
-/** Has two requests open on each of two interceptors, at a target of two, from first to last. */
+/** Throughout this file, this app has a target of two and two open requests on each of two interceptors. */
 let busy: App;
 let requests: (() => Promise<void>)[];
 let interceptors: Pod[];

@@ -90,7 +90,7 @@ beforeAll(async () => {
     scaler: { service: { name: ADD_ON_SCALER } },
     scaling: { addOnInterceptors: ADD_ON_ADMIN },
   };
-  await sb.installShard(unique("heir"), values, { namespace: home });
+  await sb.installShard(unique("successor"), values, { namespace: home });
   via = `http://${await sb.forward(`${ADD_ON_PROXY}.${home}.svc:8080`)}`;
 });
 

@@ -20,7 +20,7 @@ const all = [
 ];
 const chosen = full ? all : stage.random.shuffled(all.filter(({ short }) => short)).slice(0, 2);
 
-/** Jest reports only at the end of a file, and the full run is long. */
+/** Runs a scenario. The full run prints each outcome at once, because Jest reports only at the end of a file. */
 async function expectToHold(scenario: Scenario): Promise<void> {
   const began = performance.now();
   const note = (outcome: string): void => {

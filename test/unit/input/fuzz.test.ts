@@ -18,7 +18,7 @@ import { seeded } from "../../support/seeded.ts";
 
 const runs = (numRuns: number) => seeded(7, numRuns);
 
-/** Text made of a grammar's own pieces reaches further into its parser than noise does. */
+/** Generates text from a grammar's own tokens, which reaches further into its parser than random characters do. */
 function soup(...pieces: string[]) {
   const piece = fc.oneof(
     { weight: 12, arbitrary: fc.constantFrom(...pieces) },

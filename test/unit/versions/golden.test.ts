@@ -34,7 +34,7 @@ const SHARD = {
   status: { conditions: [{ type: "Ready", status: "True" }] },
 };
 
-/** Adds a field of a later release to every map, but for those whose keys are data. */
+/** Adds a field of a later release to every map, except the maps whose keys are data. */
 function later(value: any): any {
   if (Array.isArray(value)) return value.map(later);
   if (typeof value !== "object") return value;
@@ -126,7 +126,7 @@ test("keys and payloads in Redis", () => {
   expect(parseJobData({ key: KEY })).toEqual({ key: KEY, failures: 0 });
 });
 
-test("the record of a namespace", () => {
+test("the namespace grant", () => {
   expect(desiredNamespaceGrant(REFERENCE_GRANTS, peer("blue"), "store").metadata).toEqual({
     name: "shardgate-blue.store",
     namespace: "shard-blue",

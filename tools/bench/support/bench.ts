@@ -12,7 +12,7 @@ const FOLDER = join(ROOT, ".bench-run");
 export type Values = Record<string, number>;
 
 export interface BenchOptions {
-  /** In place of each benchmark's own number. */
+  /** The number of rounds, in place of each benchmark's default. */
   readonly rounds?: number | undefined;
   readonly haproxy?: string | undefined;
   /** Use the sandbox that `npm start` has running, whose shards then share the machine. */

@@ -62,7 +62,7 @@ export const API_SERVER_FAULTS: Scenario[] = [
     await sleep(forMs);
     const refused = (await stage.apiProxy("requests")) - before;
     await stage.apiProxy("relent");
-    // It asks for a second's pause each time.
+    // Each refusal asks the client to wait for a second.
     expect(refused).toBeGreaterThan(watches);
     expect(refused).toBeLessThan((watches * forMs) / 1000);
   }),

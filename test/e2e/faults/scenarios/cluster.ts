@@ -1,4 +1,4 @@
-/** Things that administrators take away. */
+/** Scenarios in which an administrator deletes something that a shard needs. */
 import { globSync, writeFileSync } from "node:fs";
 import { expect } from "@jest/globals";
 import { INTERCEPTOR_ROUTES, NAMESPACES } from "../../../../shared/api/resources.ts";

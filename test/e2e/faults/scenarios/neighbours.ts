@@ -1,4 +1,4 @@
-/** One tenant's trouble, as another tenant of the same shard feels it. */
+/** Scenarios in which one tenant misbehaves, and another tenant of the same shard must not notice. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "@jest/globals";
 import { SKIP_ROUTE_ANNOTATION } from "../../../../shared/api/names.ts";

@@ -220,7 +220,7 @@ const skewClocks: Scenario = {
     expect((await alpha.object()).status?.deadPeers).toEqual([]);
     expect((await beta.object()).status?.deadPeers).toEqual([]);
 
-    // The timers that a fast clock has set must not outlive it by an hour.
+    // Timers that were set while the clock was ahead must not fire an hour late once it is right again.
     await stage.churn.stop();
     const movers = Array.from({ length: 8 }, (_, i) => routeTo(red, `skewed-${i}`));
     for (const object of movers) await sandbox.kube.create(INTERCEPTOR_ROUTES, object);

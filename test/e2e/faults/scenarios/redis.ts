@@ -19,7 +19,7 @@ function outage(what: string, begin: (stage: Stage) => Promise<() => Promise<unk
         expect(await stage.degraded(stage.alpha, "RedisUnavailable")).toContain("cannot use Redis");
         await stage.wakes();
         await stage.moreChanges(6);
-        // No later change may come to the rescue of one that was lost.
+        // The changes stop here, because a later change would hide that an earlier one was lost.
         await stage.churn.stop();
       } finally {
         await end();

@@ -1,4 +1,4 @@
-/** Requests within every limit on a single one, in numbers that would take gigabytes. `share` thins a flood out. */
+/** Floods of requests that each keep to every limit, but together would take gigabytes. `share` thins a flood out. */
 import { connect as connectHttp2, type ClientHttp2Session } from "node:http2";
 import { connect } from "node:net";
 import { setImmediate as nextTurn } from "node:timers/promises";

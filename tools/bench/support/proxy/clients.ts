@@ -9,7 +9,7 @@ export interface LoadPlan {
   host: string;
   connections: number;
   seconds: number;
-  /** Over all connections. Without it, each sends its next request as soon as it has an answer. */
+  /** The rate over all connections. Without it, each sends its next request as soon as it has an answer. */
   perSecond?: number;
 }
 

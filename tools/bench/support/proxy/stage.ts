@@ -69,7 +69,7 @@ export class Stage {
     await this.#adopt("Shardgate", await this.#shard!.pods("interceptor"));
   }
 
-  /** With one backend, and neither routes nor metrics: the ceiling. */
+  /** HAProxy has one backend and neither routes nor metrics, so it shows the most that a proxy can do here. */
   async startHaproxy(binary: string, app: Pod): Promise<void> {
     const config = this.sandbox.layout.state("haproxy.cfg");
     const timeouts = ["connect", "client", "server"].map((name) => `timeout ${name} 60s`);
