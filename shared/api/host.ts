@@ -2,10 +2,10 @@ import { domainToASCII } from "node:url";
 
 export const ANY_HOST = "*";
 
-const LABEL = /^[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?$/;
+export const DNS_LABEL = /^[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?$/;
 
 /**
- * Brings a host pattern to its one spelling: lower-case ASCII, without port or final dot.
+ * Normalizes a host pattern to lower-case ASCII, without port or final dot.
  * Gives undefined unless it is `*`, a DNS name, or a DNS name after `*.`.
  */
 export function parseHost(spelled: string): string | undefined {
@@ -20,7 +20,8 @@ export function parseHost(spelled: string): string | undefined {
   const name = host.slice(wildcard.length);
   // domainToASCII would cut "é.com/x" short at the slash, so it sees only what could be a name.
   const ascii = /^[-.a-z0-9]*$/.test(name) || /[\s/\\?#%@:]/.test(name) ? name : domainToASCII(name);
-  const valid = wildcard.length + ascii.length <= 253 && ascii.split(".").every((label) => LABEL.test(label));
+  const valid =
+    wildcard.length + ascii.length <= 253 && ascii.split(".").every((label) => DNS_LABEL.test(label));
   return valid ? wildcard + ascii : undefined;
 }
 

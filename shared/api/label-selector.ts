@@ -1,4 +1,4 @@
-/** Kubernetes label selectors, in both spellings. The same grammar selects by annotations, whose values are free text. */
+/** Kubernetes label selectors, as strings or as matchLabels and matchExpressions. The same grammar selects by annotations, whose values are free text. */
 import type { StringMap } from "./meta.ts";
 import { quote } from "./spec-error.ts";
 
@@ -66,7 +66,7 @@ export function satisfies({ key, operator, values }: Requirement, labels: String
   return operator === "Gt" ? BigInt(value) > bound : BigInt(value) < bound;
 }
 
-/** In kubectl's spelling, which the API server takes too. */
+/** Formats a selector as kubectl takes it, which the API server also does. */
 export function formatLabelSelector(selector: LabelSelector): string {
   return selector.map(formatRequirement).join(",");
 }

@@ -1,7 +1,7 @@
 import { ANY_HOST, parseHost } from "./host.ts";
 import { quote, SpecError } from "./spec-error.ts";
 
-/** One host, one path prefix and a set of headers, all in their one spelling. */
+/** One host, one path prefix and a set of headers, all normalized. */
 export interface Match {
   /** Equal for matches that take exactly the same requests. */
   readonly id: string;
@@ -27,11 +27,11 @@ export interface Rule {
   readonly headers?: readonly HeaderMatch[] | undefined;
 }
 
-/** The last four are the Gateway API's. */
+/** The limits on one route object. The last four come from the Gateway API. */
 export const MATCH_LIMITS = {
   hosts: 512,
   matches: 4096,
-  /** Of all matches together. Each repeats its rule's headers, so a small spec could otherwise become a huge one. */
+  /** The size of all matches together. Each repeats its rule's headers, so a small spec could otherwise become a huge one. */
   bytes: 2 * 1024 * 1024,
   headers: 16,
   path: 1024,

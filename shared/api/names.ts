@@ -9,11 +9,11 @@ const SERVES_PREFIX = "serves.shardgate.dev/";
 export const ROUTES_PREFIX = "routes.shardgate.dev/";
 /** On a child: its parent's uid, so that a new owner can find it. */
 export const PARENT_LABEL = "shardgate.dev/parent-uid";
-/** On a namespace record: the shard that keeps it, and the tenant namespace that it stands for. */
+/** On a namespace grant: the shard that keeps it, and the tenant namespace that it stands for. */
 export const SHARD_LABEL = "shardgate.dev/shard";
 export const TENANT_LABEL = "shardgate.dev/tenant-namespace";
 
-/** Set by users on a route object. */
+/** Users set these two on a route object. */
 export const SKIP_ROUTE_ANNOTATION = "shardgate.dev/skip-httproute";
 export const PARENT_REFS_ANNOTATION = "shardgate.dev/parent-refs";
 /** Set on a split's member by its owner: `<shard>/<split id>`, once that shard can take the split's traffic. */
@@ -23,10 +23,10 @@ export const APPLIED_ANNOTATION = "shardgate.dev/applied";
 /** On an HTTPRoute that carries a split: its id, and `Kind/name=shard` for each member that gets traffic. */
 export const SPLIT_ANNOTATION = "shardgate.dev/split";
 export const MEMBERS_ANNOTATION = "shardgate.dev/split-members";
-/** On a namespace's record, just before its shard deletes it. */
+/** On a namespace grant, just before its shard deletes it. */
 export const RETIRING_ANNOTATION = "shardgate.dev/retiring";
 
-/** On a Shard. Helm renders neither, so a GitOps sync leaves them alone. */
+/** The CLI and the hooks set these two on a Shard. Helm renders neither, so a GitOps sync leaves them alone. */
 export const DRAIN_ANNOTATION = "shardgate.dev/drain";
 export const NEXT_SELECTOR_ANNOTATION = "shardgate.dev/next-selector";
 /**

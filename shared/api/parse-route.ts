@@ -1,3 +1,4 @@
+import { DNS_LABEL } from "./host.ts";
 import { HEADER_NAME, parseMatches, type Rule } from "./match.ts";
 import { createdAt, keyOf, namespaceOf, type Problem } from "./meta.ts";
 import type { RouteObject, ServiceTarget, StaticResponse } from "./route-object.ts";
@@ -17,10 +18,9 @@ export type ParsedRoute =
 
 type Routing = Pick<RouteObject, "matches" | "target" | "timeouts" | "coldStart" | "staticRoutes">;
 
-const SERVICE_NAME = /^[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?$/;
 const MAX_STATIC_ROUTES = 64;
 
-/** The API server has checked the shape. This checks the meaning, and reports the first fault. */
+/** Checks what the CRD's schema cannot, and gives either the parsed route object or its first fault. */
 export function parseRoute(resource: RouteResource): ParsedRoute {
   const { kind, metadata } = resource;
   try {
@@ -132,7 +132,7 @@ function serviceTarget(
   serviceField = "service",
 ): ServiceTarget {
   const service = spec.service.trim();
-  if (!SERVICE_NAME.test(service)) {
+  if (!DNS_LABEL.test(service)) {
     throw new SpecError(
       `${field}.${serviceField}`,
       `${quote(spec.service)} is not a name; name a Service of this namespace`,

@@ -45,5 +45,5 @@ export function groupOf(apiVersion: string): string {
 
 /** `plural.group`, as kubectl and RBAC errors name a resource. */
 export function qualifiedName({ apiVersion, plural }: Resource): string {
-  return apiVersion.includes("/") ? `${plural}.${apiVersion.split("/")[0]}` : plural;
+  return apiVersion.includes("/") ? `${plural}.${groupOf(apiVersion)}` : plural;
 }

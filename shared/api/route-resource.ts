@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { Condition, KubeObject } from "./meta.ts";
 
 const int32 = z.int32();
-const rule = (expression: string, message: string): object => ({
+const rule = (expression: string, message: string): z.GlobalMeta => ({
   "x-kubernetes-validations": [{ rule: expression, message }],
 });
 const ONE_PORT = rule("has(self.port) != has(self.portName)", "set either port or portName");
@@ -38,11 +38,11 @@ export const httpScaledObjectSpec = z.object({
       service: z.string().describe("Service that receives the requests."),
       ...port,
     })
-    .meta({ ...ONE_PORT })
+    .meta(ONE_PORT)
     .describe("The workload to scale and the Service in front of it."),
   coldStartTimeoutFailoverRef: z
     .object({ service: z.string(), ...port, timeoutSeconds: int32.default(30) })
-    .meta({ ...ONE_PORT })
+    .meta(ONE_PORT)
     .optional()
     .describe("Service that answers when the app is not ready within timeoutSeconds."),
   replicas: z
@@ -94,14 +94,12 @@ const staticResponse = z
         "A ConfigMap labelled http.keda.sh/response-body=true. Without a key, the request's path picks one.",
       ),
   })
-  .meta({
-    ...rule("!(has(self.body) && has(self.bodyFromConfigMap))", "set body or bodyFromConfigMap, not both"),
-  });
+  .meta(rule("!(has(self.body) && has(self.bodyFromConfigMap))", "set body or bodyFromConfigMap, not both"));
 
 export const interceptorRouteSpec = z.object({
   target: z
     .object({ service: z.string().min(1), ...port })
-    .meta({ ...ONE_PORT })
+    .meta(ONE_PORT)
     .describe("Service that receives the requests."),
   rules: z.array(routingRule).optional().describe("A request that matches any rule goes to the target."),
   scalingMetric: z
@@ -109,14 +107,12 @@ export const interceptorRouteSpec = z.object({
       concurrency: z.object({ targetValue: int32.min(1) }).optional(),
       requestRate: z.object({ targetValue: int32.min(1), ...rateWindow }).optional(),
     })
-    .meta({
-      ...rule("has(self.concurrency) || has(self.requestRate)", "set concurrency, requestRate or both"),
-    })
+    .meta(rule("has(self.concurrency) || has(self.requestRate)", "set concurrency, requestRate or both"))
     .describe("Load that one replica should carry. With both set, the larger demand wins."),
   coldStart: z
     .object({
       fallback: z
-        .object({ service: z.object({ name: z.string().min(1), ...port }).meta({ ...ONE_PORT }) })
+        .object({ service: z.object({ name: z.string().min(1), ...port }).meta(ONE_PORT) })
         .optional()
         .describe("Service that answers when the app is not ready within the readiness timeout."),
       placeholder: z
@@ -155,7 +151,7 @@ export type InterceptorRouteSpec = z.input<typeof interceptorRouteSpec>;
 export type RoutingRuleSpec = z.input<typeof routingRule>;
 export type StaticResponseSpec = z.input<typeof staticResponse>;
 
-/** Only fields that the add-on's own CRDs have too. The two `target` fields exist on HTTPScaledObject alone. */
+/** The status has only fields that the add-on's own CRDs have too. The two `target` fields exist on HTTPScaledObject alone. */
 export interface RouteStatus {
   conditions?: Condition[];
   targetService?: string;
@@ -176,7 +172,7 @@ export interface InterceptorRoute extends KubeObject {
 
 export type RouteResource = HttpScaledObject | InterceptorRoute;
 
-/** Readable even from a spec that does not parse. */
+/** Gives the name of the object's Service, even if the rest of its spec does not parse. */
 export function serviceNameOf(resource: RouteResource): string {
   const target = resource.kind === "InterceptorRoute" ? resource.spec?.target : resource.spec?.scaleTargetRef;
   return target?.service.trim() ?? "";

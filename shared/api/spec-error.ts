@@ -1,7 +1,7 @@
 import { DURATION_HINT, parseDuration } from "./duration.ts";
 import type { Problem } from "./meta.ts";
 
-/** A fault in a user's spec. Retrying cannot mend it. */
+/** A fault in a user's spec. Retrying cannot fix it. */
 export class SpecError extends Error {
   constructor(field: string, remedy: string) {
     super(`${field}: ${remedy}`);

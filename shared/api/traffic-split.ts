@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { KubeObject } from "./meta.ts";
 import { conditionsSchema } from "./status-schema.ts";
 
-/** One backendRef or filter each at most, and the Gateway API allows 16 of either in a rule. */
+/** Each member takes at most one backendRef or filter, and the Gateway API allows 16 of either in a rule. */
 const MAX_BACKENDS = 16;
 const MAX_MIRRORS = 8;
 

@@ -7,7 +7,7 @@ import { DURATION_HINT, parseDuration } from "../api/duration.ts";
 
 const DURATION_PATTERN = String.raw`^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*([nNuUmM]?[sS]|[mMhH])\s*)+)\s*$`;
 
-/** A Go duration in the file, milliseconds in the code. */
+/** Parses a Go duration, such as `1m30s`, to milliseconds. */
 export function duration(fallback: string, { min = "0" }: { min?: string } = {}): z.ZodType<number> {
   const minMs = parseDuration(min) ?? 0;
   return z

@@ -26,7 +26,7 @@ const gatewayDuration = z
   .refine((spelled) => parseDuration(spelled) !== undefined, { error: DURATION_HINT })
   .optional();
 
-/** A validation rule of the HTTPRoute CRD. A request timeout of zero is no limit. */
+/** The HTTPRoute CRD has the same validation rule. A request timeout of zero is no limit. */
 function attemptFitsRequest({ request = "0s", backendRequest = "0s" }: HttpRouteTimeouts): boolean {
   return (parseDuration(backendRequest) ?? 0) <= (parseDuration(request) || Infinity);
 }

@@ -1,4 +1,4 @@
-/** The values that only the chart reads: images, pods and the objects round them. */
+/** The values that only the chart reads: images, pods and the objects around them. */
 import { z } from "zod";
 import { choice, duration, flag, integer, list, section, stringMap, text } from "./fields.ts";
 

@@ -1,4 +1,4 @@
-/** The settings that say which objects and hosts are a shard's. Here an empty value is refused: it would widen them. */
+/** The settings that say which objects and hosts are a shard's. They refuse an empty value, because it would select more than was meant. */
 import { z } from "zod";
 import { parseHost } from "../api/host.ts";
 import { quote } from "../api/spec-error.ts";
@@ -111,6 +111,7 @@ export const allowedHostsSettings = list(
     .transform((entry): AllowedHost => (typeof entry === "string" ? { host: entry } : entry)),
 );
 
+/** Turns a SelectorError into an issue of the value that is being parsed. */
 function reporting<T>(context: z.RefinementCtx, parse: () => T): T {
   try {
     return parse();

@@ -25,7 +25,7 @@ export interface Endpoint {
 export interface EndpointSlice extends KubeObject {
   addressType: string;
   endpoints?: Endpoint[] | null;
-  /** Named as the Service's ports are, with the pods' numbers. */
+  /** These have the names of the Service's ports, and the numbers of the pods'. */
   ports?: { name?: string; port?: number; protocol?: string }[] | null;
 }
 
@@ -45,45 +45,39 @@ export function watchServices(
   context: InformerContext,
   namespaces: readonly string[] | undefined,
 ): Informer<Service> {
-  return new Informer<Service>(context, sourcesIn(namespaces, SERVICES), ({ kind, metadata, spec }) => ({
-    kind,
-    metadata: {
-      name: metadata.name,
-      namespace: metadata.namespace,
-      resourceVersion: metadata.resourceVersion,
-    },
-    spec: { type: spec.type, clusterIP: spec.clusterIP, externalName: spec.externalName, ports: spec.ports },
-  }));
+  return new Informer(context, sourcesIn(namespaces, SERVICES), slimService);
 }
 
-/** Without a `service`, the slices of all Services. */
+/** Watches the slices of one Service or, without `service`, of all. Only the former keep their ownerReferences. */
 export function watchEndpointSlices(
   context: InformerContext,
   namespaces: readonly string[] | undefined,
   service?: string,
 ): Informer<EndpointSlice> {
-  const sources = sourcesIn(
-    namespaces,
-    ENDPOINT_SLICES,
-    service ? `${SERVICE_NAME_LABEL}=${service}` : SERVICE_NAME_LABEL,
-  );
-  return new Informer<EndpointSlice>(
-    context,
-    sources,
-    ({ kind, metadata, addressType, endpoints, ports }) => ({
-      kind,
-      metadata: {
-        name: metadata.name,
-        namespace: metadata.namespace,
-        resourceVersion: metadata.resourceVersion,
-        labels: { [SERVICE_NAME_LABEL]: metadata.labels?.[SERVICE_NAME_LABEL] ?? "" },
-        ...(service && { ownerReferences: metadata.ownerReferences }),
-      },
-      addressType,
-      endpoints: endpoints?.map(({ addresses, conditions }) => ({ addresses, conditions })),
-      ports,
-    }),
-  );
+  const selector = service ? `${SERVICE_NAME_LABEL}=${service}` : SERVICE_NAME_LABEL;
+  const sources = sourcesIn(namespaces, ENDPOINT_SLICES, selector);
+  return new Informer<EndpointSlice>(context, sources, (slice) => slimSlice(slice, Boolean(service)));
+}
+
+function slimService({ kind, metadata: { name, namespace, resourceVersion }, spec }: Service): Service {
+  const { type, clusterIP, externalName, ports } = spec;
+  return {
+    kind,
+    metadata: { name, namespace, resourceVersion },
+    spec: { type, clusterIP, externalName, ports },
+  };
+}
+
+function slimSlice(slice: EndpointSlice, keepOwners: boolean): EndpointSlice {
+  const { name, namespace, resourceVersion, ownerReferences } = slice.metadata;
+  const labels = { [SERVICE_NAME_LABEL]: slice.metadata.labels?.[SERVICE_NAME_LABEL] ?? "" };
+  return {
+    kind: slice.kind,
+    metadata: { name, namespace, resourceVersion, labels, ...(keepOwners && { ownerReferences }) },
+    addressType: slice.addressType,
+    endpoints: slice.endpoints?.map(({ addresses, conditions }) => ({ addresses, conditions })),
+    ports: slice.ports,
+  };
 }
 
 /** `namespace/name` of the Service that a slice belongs to. */

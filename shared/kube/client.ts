@@ -6,7 +6,7 @@ import type { Credentials } from "./credentials.ts";
 import { ignoreNotFound, type Status } from "./error.ts";
 import { Transport, type ApiRequest } from "./transport.ts";
 
-/** Which objects of a resource to list or watch. Without a namespace: those of the whole cluster. */
+/** Which objects of a resource to list or watch. Without a namespace, the scope is the whole cluster. */
 export interface Scope {
   readonly namespace?: string | undefined;
   readonly labelSelector?: string | undefined;
@@ -26,7 +26,7 @@ export interface Page<T> {
 export type WatchEvent<T> =
   { type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; object: T } | { type: "ERROR"; object: Status };
 
-/** All that a reconcile needs of the API server. */
+/** The part of the client that a reconcile needs. */
 export type KubeApi = Pick<KubeClient, "get" | "list" | "create" | "patch" | "delete">;
 
 const CALL_SILENCE_MS = 15_000;
@@ -87,12 +87,8 @@ export class KubeClient {
   async delete(resource: Resource, object: KubeObject, { signal }: CallOptions = {}): Promise<void> {
     const { name, uid, resourceVersion } = object.metadata;
     const body = { preconditions: { uid, resourceVersion } };
-    await this.call({
-      method: "DELETE",
-      path: pathOf(resource, namespaceOf(object), name),
-      body,
-      signal,
-    }).catch(ignoreNotFound);
+    const path = pathOf(resource, namespaceOf(object), name);
+    await this.call({ method: "DELETE", path, body, signal }).catch(ignoreNotFound);
   }
 
   /** Yields one consistent snapshot, a page at a time. */
@@ -108,7 +104,7 @@ export class KubeClient {
         items: T[] | null;
         metadata: { resourceVersion: string; continue?: string };
       }>({ method: "GET", path, signal, silenceMs: LIST_SILENCE_MS });
-      // Lists of built-in kinds leave these two out of their items.
+      // The items in a list of a built-in kind have no apiVersion or kind.
       for (const item of items ?? [])
         Object.assign(item, { apiVersion: resource.apiVersion, kind: resource.kind });
       yield { items: items ?? [], resourceVersion: metadata.resourceVersion };
@@ -142,12 +138,12 @@ export class KubeClient {
     return jsonLines(response.setEncoding("utf8"));
   }
 
-  /** Any other request, such as discovery. */
+  /** Makes any other request that has a JSON response, such as discovery. */
   async call<T>(request: Omit<ApiRequest, "silenceMs"> & { silenceMs?: number }): Promise<T> {
     return (await json(await this.#transport.send({ silenceMs: CALL_SILENCE_MS, ...request }))) as T;
   }
 
-  /** For an answer that is not JSON, or whose headers matter. The caller reads its body. */
+  /** Makes a request whose response is not JSON, or whose headers matter. The caller must read the body. */
   send(request: ApiRequest): Promise<IncomingMessage> {
     return this.#transport.send(request);
   }

@@ -20,20 +20,20 @@ export function findCondition(
  */
 export function updateConditions(
   current: readonly Condition[] | undefined,
-  findings: Readonly<Record<string, DesiredCondition | undefined>>,
+  desired: Readonly<Record<string, DesiredCondition | undefined>>,
   observedGeneration: number | undefined,
   now: Date,
 ): Condition[] | undefined {
   const conditions = new Map(current?.map((condition) => [condition.type, condition]));
   let changed = false;
-  for (const [type, finding] of Object.entries(findings)) {
-    if (!finding) {
+  for (const [type, wanted] of Object.entries(desired)) {
+    if (!wanted) {
       changed = conditions.delete(type) || changed;
       continue;
     }
     const before = conditions.get(type);
-    const { status, reason } = finding;
-    const message = shorten(finding.message);
+    const { status, reason } = wanted;
+    const message = shorten(wanted.message);
     const sameText = before?.reason === reason && before.message === message;
     if (sameText && before.status === status && before.observedGeneration === observedGeneration) continue;
 

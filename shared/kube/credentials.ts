@@ -46,7 +46,7 @@ async function fromKubeconfig({ kubeconfig, context }: KubeconfigChoice): Promis
   if (first === undefined)
     throw new Error(`no kubeconfig at ${searchPath}; set KUBECONFIG or pass --kubeconfig`);
 
-  // Loaded only here: it costs most of a second and 75 MiB, which a pod can do without.
+  // The library is imported only here, because it costs most of a second and 75 MiB, and a pod does not need it.
   const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
   const config = new KubeConfig();
   config.loadFromFile(first);
@@ -74,7 +74,7 @@ async function fromKubeconfig({ kubeconfig, context }: KubeconfigChoice): Promis
     requestOptions: async () => {
       const options: RequestOptions = {};
       await config.applyToHTTPSOptions(options);
-      // Its agent opens a connection per request, so it stays only where it is the way to a proxy.
+      // The library's agent opens a connection per request, so it is kept only if it leads to a proxy.
       if (!cluster.proxyUrl) delete options.agent;
       return options;
     },

@@ -16,7 +16,7 @@ interface ApiResource {
 const API_VERSION = /^(?:[a-z0-9][-a-z0-9.]*\/)?v[a-z0-9]+$/;
 const MISS_TTL_MS = 5000;
 
-/** Finds the resource behind a kind that a user named. Hits are kept for good, as plurals do not change. */
+/** Finds the resource behind a kind that a user named. A kind with a /scale subresource is cached for ever, as plurals do not change. */
 export class Discovery {
   readonly #kube: Pick<KubeClient, "call">;
   readonly #groups = new Map<string, { resources: Promise<ApiResource[]>; at: number }>();

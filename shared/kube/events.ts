@@ -10,18 +10,16 @@ export type EventType = "Normal" | "Warning";
 /** Logs something that happened to an object and shows it in `kubectl describe`. It never fails. */
 export type RecordEvent = (object: KubeObject, type: EventType, what: Problem) => Promise<void>;
 
-/** `source` names the reporter, such as `shardgate-general-controller`. Callers record a change, never a state. */
+/** `source` names the reporter, such as `shardgate-general-controller`. Events are not deduplicated, so record one only when something changes. */
 export function eventRecorder(kube: Pick<KubeApi, "create">, source: string, log: Logger): RecordEvent {
   return async (object, type, { reason, message }) => {
     const { name, namespace, uid } = object.metadata;
     const key = keyOf(object);
     const now = timestamp(new Date());
     log[type === "Warning" ? "warn" : "info"]({ key, reason }, message);
+    const prefix = name.slice(0, 200).replace(/[-.]+$/, "");
     const event = {
-      metadata: {
-        name: `${name.slice(0, 200).replace(/[-.]+$/, "")}.${randomBytes(8).toString("hex")}`,
-        namespace,
-      },
+      metadata: { name: `${prefix}.${randomBytes(8).toString("hex")}`, namespace },
       involvedObject: { apiVersion: object.apiVersion, kind: object.kind, name, namespace, uid },
       type,
       reason,

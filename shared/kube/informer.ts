@@ -45,7 +45,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
 
   /** Resolves once every source has been listed or refused, or the watches were stopped. */
   async waitForCacheSync(): Promise<void> {
-    await Promise.all(this.#reflectors().map((reflector) => reflector.settled));
+    await Promise.all(this.#reflectors().map((reflector) => reflector.waitForCacheSync()));
   }
 
   override isSynced(namespace?: string): boolean {
@@ -66,12 +66,12 @@ export class Informer<T extends KubeObject> extends Store<T> {
       for (const key of reflector.keys) this.#drop(key);
     }
     for (const [id, source] of wanted) {
-      const sink = {
+      const store = {
         put: (object: T) => this.#put(object, id),
-        leaving: (key: Key) => this.#handOn(key),
+        leaving: (key: Key) => this.#keepIfMoving(key),
         drop: (key: Key) => this.#drop(key),
       };
-      const reflector = new Reflector<T>(this.#context.kube, source, sink, this.#context.log);
+      const reflector = new Reflector<T>(this.#context.kube, source, store, this.#context.log);
       const stop = new AbortController();
       this.#running.set(id, { reflector, stop });
       void reflector.run(stop.signal);
@@ -98,8 +98,8 @@ export class Informer<T extends KubeObject> extends Store<T> {
     this.#guarded(key, () => this.set(this.#transform(object)));
   }
 
-  /** Watches lag by different amounts, and an object that moves from one to another must not fall between them. */
-  #handOn(key: Key): void {
+  /** Keeps an object that leaves one source for another. Their watches lag by different amounts, and it would look deleted. */
+  #keepIfMoving(key: Key): void {
     const cached = this.get(key);
     if (cached) for (const reflector of this.#reflectors()) reflector.anticipate(cached);
   }
@@ -108,7 +108,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
     if (!this.#reflectors().some(({ keys }) => keys.has(key))) this.#guarded(key, () => this.delete(key));
   }
 
-  /** One object that a listener chokes on must not stop the watch for all the others. */
+  /** Logs an error of a listener, so that one bad object does not stop the watch for all the others. */
   #guarded(key: Key, change: () => void): void {
     try {
       change();

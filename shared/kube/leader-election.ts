@@ -26,21 +26,22 @@ export interface LeaderElectionOptions {
   readonly owner?: () => OwnerReference | undefined;
 }
 
-/** Of the lease's duration: how often the leader renews, and how long after its last renewal began it may still act. */
-const RENEW_SHARE = 1 / 4;
-const ACT_SHARE = 2 / 3;
+/** The leader renews after this fraction of the lease's duration. */
+const RENEW_FRACTION = 1 / 4;
+/** The leader steps down this fraction of the lease's duration after its last successful renewal began. */
+const DEADLINE_FRACTION = 2 / 3;
 const RETRY_MS = 500;
 
 /**
- * Leader election on a Lease. Followers time the lease from when they saw it change, on their own clock, and the
- * leader from before it sent that change and for a third less. So it stops before another starts, whatever the clocks say.
+ * Leader election on a Lease. A follower times the lease on its own clock, from when it saw the Lease change. The leader
+ * starts before it sends that change, and allows itself a third less. So it stops before another starts, even with clock skew.
  */
 export class LeaderElection {
   readonly #context: InformerContext;
   readonly #options: LeaderElectionOptions;
   readonly #identity: string;
   readonly #elected = new Listeners<[term: AbortSignal]>();
-  #actUntil = 0;
+  #renewDeadline = 0;
 
   /** Calls the listener each time this process takes the lead. The signal aborts when that term ends. */
   readonly onElected = this.#elected.add;
@@ -53,7 +54,7 @@ export class LeaderElection {
 
   /** Reads the clock, so it is false straight after a long pause of the process, before any timer has fired. */
   get isLeader(): boolean {
-    return monotonic() < this.#actUntil;
+    return monotonic() < this.#renewDeadline;
   }
 
   /** Campaigns until the context's signal aborts, then releases the Lease so that a follower takes over at once. */
@@ -64,25 +65,25 @@ export class LeaderElection {
       { resource: LEASES, namespace, fieldSelector: `metadata.name=${name}` },
     ]);
     let seen: { lease: Lease | undefined; at: number } = { lease: undefined, at: -Infinity };
-    let wake = new AbortController();
+    let changed = new AbortController();
     leases.onChange((lease, before) => {
-      // A deleted Lease still binds: its holder may not have noticed yet.
+      // A deleted Lease still has to expire, because its holder may not have noticed yet.
       seen = { lease: lease ?? before, at: monotonic() };
-      wake.abort();
+      changed.abort();
     });
-    void untilAborted(signal).then(() => wake.abort());
+    void untilAborted(signal).then(() => changed.abort());
     await leases.waitForCacheSync();
 
     while (!signal.aborted) {
-      wake = new AbortController();
+      changed = new AbortController();
       const { holderIdentity, leaseDurationSeconds = 0 } = seen.lease?.spec ?? {};
       const taken = Boolean(holderIdentity) && holderIdentity !== this.#identity;
       const wait = taken ? seen.at + leaseDurationSeconds * 1000 - monotonic() : 0;
-      if (wait > 0) await pause(wait, wake.signal);
+      if (wait > 0) await pause(wait, changed.signal);
       else if (!(await this.#lead(leases.find(LEASES, namespace, name)))) {
-        // Had we seen the latest version we would not have lost, so do not trust the watch to bring it.
-        await pause(RETRY_MS, wake.signal);
-        if (!wake.signal.aborted) leases.watches.forEach((watch) => watch.refresh());
+        // The write may have failed because the cache is stale, so list again unless the watch brings a change soon.
+        await pause(RETRY_MS, changed.signal);
+        if (!changed.signal.aborted) leases.watches.forEach((watch) => watch.refresh());
       }
     }
   }
@@ -91,7 +92,7 @@ export class LeaderElection {
   async #lead(current: Lease | undefined): Promise<boolean> {
     const { signal, log } = this.#context;
     const { leaseDurationMs } = this.#options;
-    let lease = await this.#write(current, leaseDurationMs * ACT_SHARE).catch((error: unknown) => {
+    let lease = await this.#write(current, leaseDurationMs * DEADLINE_FRACTION).catch((error: unknown) => {
       log[hasStatus(error, 403, 404) ? "warn" : "debug"](`cannot take the lease: ${messageOf(error)}`);
     });
     if (!lease) return false;
@@ -99,20 +100,20 @@ export class LeaderElection {
     const term = new AbortController();
     log.info("leading");
     this.#elected.emit(term.signal);
-    let delay = leaseDurationMs * RENEW_SHARE;
+    let delay = leaseDurationMs * RENEW_FRACTION;
     for (;;) {
-      await pause(Math.min(delay, this.#actUntil - monotonic()), signal);
+      await pause(Math.min(delay, this.#renewDeadline - monotonic()), signal);
       if (signal.aborted || !this.isLeader) break;
       try {
-        lease = await this.#write(lease, this.#actUntil - monotonic());
-        delay = leaseDurationMs * RENEW_SHARE;
+        lease = await this.#write(lease, this.#renewDeadline - monotonic());
+        delay = leaseDurationMs * RENEW_FRACTION;
       } catch (error) {
         log.warn(`cannot renew the lease: ${messageOf(error)}`);
         if (hasStatus(error, 404, 409)) break;
         delay = RETRY_MS;
       }
     }
-    this.#actUntil = 0;
+    this.#renewDeadline = 0;
     term.abort();
     log.info("no longer leading");
     if (signal.aborted) await this.#release(lease);
@@ -123,30 +124,20 @@ export class LeaderElection {
     const { namespace, name, leaseDurationMs, owner } = this.#options;
     const began = monotonic();
     const now = new Date().toISOString().replace("Z", "000Z");
-    const spec = {
-      holderIdentity: this.#identity,
-      leaseDurationSeconds: Math.ceil(leaseDurationMs / 1000),
-      renewTime: now,
-    };
-    const taking = current?.spec?.holderIdentity !== this.#identity && {
+    const acquired = current?.spec?.holderIdentity !== this.#identity && {
       acquireTime: now,
       leaseTransitions: current ? (current.spec?.leaseTransitions ?? 0) + 1 : 0,
     };
+    const leaseDurationSeconds = Math.ceil(leaseDurationMs / 1000);
+    const spec = { holderIdentity: this.#identity, leaseDurationSeconds, renewTime: now, ...acquired };
     const reference = owner?.();
-    const changes = {
-      metadata: reference ? { ownerReferences: [reference] } : {},
-      spec: { ...spec, ...taking },
-    };
+    const metadata = reference ? { ownerReferences: [reference] } : {};
     const options = { signal: AbortSignal.timeout(Math.max(1, Math.floor(timeoutMs))) };
     const { kube } = this.#context;
     const lease = current
-      ? await kube.patch(LEASES, current, changes, options)
-      : await kube.create<Lease>(
-          LEASES,
-          { ...changes, metadata: { namespace, name, ...changes.metadata } },
-          options,
-        );
-    this.#actUntil = began + leaseDurationMs * ACT_SHARE;
+      ? await kube.patch(LEASES, current, { metadata, spec }, options)
+      : await kube.create<Lease>(LEASES, { metadata: { namespace, name, ...metadata }, spec }, options);
+    this.#renewDeadline = began + leaseDurationMs * DEADLINE_FRACTION;
     return lease;
   }
 

@@ -8,7 +8,7 @@ import { pause } from "../runtime/clock.ts";
 
 const INTERVAL_MS = 10_000;
 
-/** The Namespaces of a shard that runs on Roles. A Role can grant `get` on its own Namespace, but not `watch`. */
+/** Polls the Namespaces of a shard that runs on Roles. A Role can grant `get` on its own Namespace, but not `watch`. */
 export class NamespacePoll extends Store<KubeObject> {
   readonly #context: InformerContext;
   readonly #names: readonly string[];

@@ -2,7 +2,7 @@
 import { isMap } from "../api/json.ts";
 import type { Resource } from "../api/resources.ts";
 import { groupPath, type KubeClient } from "./client.ts";
-import { hasStatus } from "./error.ts";
+import { ignoreNotFound } from "./error.ts";
 
 export interface Schema {
   readonly properties?: Readonly<Record<string, Schema>>;
@@ -15,44 +15,37 @@ export interface Schema {
 
 type Kube = Pick<KubeClient, "call">;
 
+interface OpenApiDocument {
+  readonly paths?: Record<string, { serverRelativeURL: string }>;
+  readonly components?: { schemas?: Record<string, Schema> };
+}
+
 const OPENAPI = "/openapi/v3";
 
-/** A short text that changes when a schema of the resource's API group does. Undefined if the group is not served. */
+/** Gives a short text that changes when a schema of the resource's API group does, or undefined if the group is not served. */
 export async function readSchemaVersion(
   kube: Kube,
   { apiVersion }: Resource,
   signal?: AbortSignal,
 ): Promise<string | undefined> {
-  const { paths } = await kube.call<{ paths?: Record<string, { serverRelativeURL: string }> }>({
-    method: "GET",
-    path: OPENAPI,
-    signal,
-  });
+  const { paths } = await kube.call<OpenApiDocument>({ method: "GET", path: OPENAPI, signal });
   return paths?.[groupPath(apiVersion).slice(1)]?.serverRelativeURL;
 }
 
-/** The schema of a custom resource's `spec`. Undefined if the resource is not served. */
+/** Gives the schema of a custom resource's `spec`, or undefined if the resource is not served. */
 export async function readSpecSchema(
   kube: Kube,
   { apiVersion, kind }: Resource,
   signal?: AbortSignal,
 ): Promise<Schema | undefined> {
-  try {
-    const { components } = await kube.call<{ components?: { schemas?: Record<string, Schema> } }>({
-      method: "GET",
-      path: OPENAPI + groupPath(apiVersion),
-      signal,
-    });
-    return Object.values(components?.schemas ?? {}).find((schema) =>
-      schema["x-kubernetes-group-version-kind"]?.some((each) => each.kind === kind),
-    )?.properties?.spec;
-  } catch (error) {
-    if (hasStatus(error, 404)) return undefined;
-    throw error;
-  }
+  const path = OPENAPI + groupPath(apiVersion);
+  const document = await kube.call<OpenApiDocument>({ method: "GET", path, signal }).catch(ignoreNotFound);
+  return Object.values(document?.components?.schemas ?? {}).find((schema) =>
+    schema["x-kubernetes-group-version-kind"]?.some((each) => each.kind === kind),
+  )?.properties?.spec;
 }
 
-/** The value without the fields that the API server would prune. `onPruned` gets the path of each. */
+/** Gives the value without the fields that the API server would prune. `onPruned` gets the path of each. */
 export function prune<T>(schema: Schema | undefined, value: T, onPruned?: (path: string[]) => void): T {
   const visit = (node: Schema | undefined, part: unknown, path: string[]): unknown => {
     if (!node) return part;

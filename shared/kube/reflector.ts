@@ -10,17 +10,18 @@ import { compareVersions } from "./version.ts";
 /** One resource, in one namespace or all, optionally filtered by the API server. */
 export interface Source extends Scope {
   readonly resource: Resource;
-  /** Many clusters lack its CRD for good, so that is no cause for a warning, or for asking often. */
+  /** Set if a cluster need not have the CRD. Its absence then gives no warning, and is checked less often. */
   readonly optional?: boolean;
-  /** The label selector as code, for a source that takes objects over as they leave another's. */
+  /** Tests the label selector locally. With it, an object that moves here from another source stays cached on the way. */
   readonly passes?: (object: KubeObject) => boolean;
 }
 
-export interface Sink<T> {
+/** What a Reflector writes to. */
+interface ReflectorStore<T> {
   put(object: T): void;
   /** The object has left this source: it was deleted, or no longer passes the filter. */
   drop(key: Key): void;
-  /** Comes just before a `drop` that a watch event causes. A list says nothing of when an object left. */
+  /** Called just before a `drop` that a watch event causes. A list does not call it, as it cannot tell when the object left. */
   leaving(key: Key): void;
 }
 
@@ -51,27 +52,27 @@ export class Reflector<T extends KubeObject> implements Watch {
 
   readonly #kube: KubeClient;
   readonly #source: Source;
-  readonly #sink: Sink<T>;
+  readonly #store: ReflectorStore<T>;
   readonly #log: Logger;
-  readonly #settled = Promise.withResolvers<void>();
+  readonly #firstList = Promise.withResolvers<void>();
   #mustList = true;
   #attempt = new AbortController();
 
-  constructor(kube: KubeClient, source: Source, sink: Sink<T>, log: Logger) {
+  constructor(kube: KubeClient, source: Source, store: ReflectorStore<T>, log: Logger) {
     this.id = sourceId(source);
     this.namespace = source.namespace;
     this.#kube = kube;
     this.#source = source;
-    this.#sink = sink;
+    this.#store = store;
     this.#log = log.child({ resource: qualifiedName(source.resource), namespace: source.namespace });
   }
 
   /** Resolves after the first list, or once the server has said that there will be none for now (403, 404). */
-  get settled(): Promise<void> {
-    return this.#settled.promise;
+  waitForCacheSync(): Promise<void> {
+    return this.#firstList.promise;
   }
 
-  /** A resource that the cluster does not serve has no objects, so that too is a full picture. */
+  /** Whether every object is known. That is also so for a resource that the cluster does not serve, as it has none. */
   get synced(): boolean {
     return this.problem ? this.problem.reason === "CRDMissing" : this.position !== "";
   }
@@ -80,7 +81,7 @@ export class Reflector<T extends KubeObject> implements Watch {
     return this.#isExpected(this.problem);
   }
 
-  /** Counts an object as its own if the event that brings it is still to come. A later event or list ends that. */
+  /** Adds the key of an object that this watch is yet to deliver. A later event or list confirms or removes it. */
   anticipate(object: T): void {
     const { resource, namespace, passes } = this.#source;
     const { metadata } = object;
@@ -114,7 +115,7 @@ export class Reflector<T extends KubeObject> implements Watch {
       const capMs = this.absent ? ABSENT_RETRY_CAP_MS : RETRY_CAP_MS;
       if (failures > 0) await pause(backoff(failures, RETRY_BASE_MS, capMs), attempt);
     }
-    this.#settled.resolve();
+    this.#firstList.resolve();
   }
 
   async #list(signal: AbortSignal): Promise<void> {
@@ -130,7 +131,7 @@ export class Reflector<T extends KubeObject> implements Watch {
     this.position = version;
     this.#mustList = false;
     this.#recovered();
-    this.#settled.resolve();
+    this.#firstList.resolve();
   }
 
   async #watch(signal: AbortSignal, established: () => void): Promise<void> {
@@ -145,7 +146,7 @@ export class Reflector<T extends KubeObject> implements Watch {
       const version = object.metadata.resourceVersion ?? this.position;
       this.position = version;
       if (type === "DELETED") {
-        this.#sink.leaving(keyOf(object));
+        this.#store.leaving(keyOf(object));
         this.#drop(keyOf(object), version);
       } else if (type !== "BOOKMARK") this.#put(object);
     }
@@ -156,18 +157,18 @@ export class Reflector<T extends KubeObject> implements Watch {
     const { resourceVersion = "" } = object.metadata;
     if (compareVersions(resourceVersion, this.lastChange) > 0) this.lastChange = resourceVersion;
     this.keys.add(key);
-    this.#sink.put(object);
+    this.#store.put(object);
     return key;
   }
 
   #drop(key: Key, version: string): void {
     this.lastChange = version;
     this.keys.delete(key);
-    this.#sink.drop(key);
+    this.#store.drop(key);
   }
 
   #failed(error: unknown, established: boolean): void {
-    // 410: our version is too old. 504: it is too new, as after a restore of etcd. Either way only a list helps.
+    // 410: our version is too old. 504: it is too new, as after a restore of etcd. After these, and after 403 or 404, list again.
     if (hasStatus(error, 410, 504, 403, 404)) this.#mustList = true;
     if (established || hasStatus(error, 410)) {
       // Watches end in many ways. It is a problem only if the next one cannot be started.
@@ -179,7 +180,7 @@ export class Reflector<T extends KubeObject> implements Watch {
     if (problem.reason !== this.problem?.reason)
       this.#log[level]({ reason: problem.reason }, problem.message);
     this.problem = problem;
-    if (hasStatus(error, 403, 404)) this.#settled.resolve();
+    if (hasStatus(error, 403, 404)) this.#firstList.resolve();
   }
 
   #isExpected(problem: Problem | undefined): boolean {

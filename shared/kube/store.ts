@@ -8,7 +8,7 @@ export interface Index<T> {
   has(value: string): boolean;
 }
 
-/** Objects in memory, by key, with indexes and change events. It does no I/O; a Informer keeps one current. */
+/** Objects in memory, by key, with indexes and change events. It does no I/O; an Informer keeps one current. */
 export class Store<T extends KubeObject> {
   readonly #objects = new Map<Key, T>();
   readonly #indexes: { valuesOf: (object: T) => Iterable<string>; keys: MultiMap<string, Key> }[] = [];

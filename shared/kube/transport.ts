@@ -18,7 +18,7 @@ export interface ApiRequest {
 const CREDENTIALS_TTL_MS = 60_000;
 const MAX_ATTEMPTS = 5;
 
-/** HTTP to the API server: kept-alive connections, fresh credentials, and retries of what was surely not done. */
+/** Sends HTTP requests to the API server. It keeps connections alive, refreshes credentials, and retries only what is safe to repeat. */
 export class Transport {
   readonly #credentials: Credentials;
   readonly #userAgent: string;
@@ -45,7 +45,7 @@ export class Transport {
         this.#options = undefined;
       } else if (status === 429 && attempt < MAX_ATTEMPTS) {
         const asked = Math.min(Number(response.headers["retry-after"]) || 0, 10) * 1000;
-        await pause(asked + backoff(attempt, 200, 2000), request.signal ?? new AbortController().signal);
+        await pause(asked + backoff(attempt, 200, 2000), request.signal);
       } else {
         throw error;
       }
@@ -78,7 +78,7 @@ export class Transport {
         headers: Object.assign(headers, options.headers),
         timeout: silenceMs,
       });
-      // Not the `signal` option: that would tie the pooled socket, and so later requests, to this signal.
+      // The `signal` option is not used, because it would tie the pooled socket, and so later requests, to this signal.
       const abort = (): void => void outgoing.destroy(signal?.reason as Error);
       signal?.addEventListener("abort", abort, { once: true });
       outgoing.on("close", () => signal?.removeEventListener("abort", abort));

@@ -5,7 +5,7 @@ import { hasStatus } from "./error.ts";
 
 /** One stream of objects into a cache: a list and watch, or a poll. */
 export interface Watch {
-  /** The same in every process that has the same configuration. */
+  /** The id is the same in every process that has the same configuration. */
   readonly id: string;
   /** Undefined for a watch of the whole cluster. */
   readonly namespace: string | undefined;
@@ -17,7 +17,7 @@ export interface Watch {
   readonly problem: Problem | undefined;
   /** Set if changes do not come by themselves, but only with the next poll. */
   readonly polled?: boolean;
-  /** Its resource is optional, and the cluster does not serve it. */
+  /** Set if its resource is optional and the cluster does not serve it. */
   readonly absent?: boolean;
   /** Reads everything again, as soon as possible. */
   refresh(): void;

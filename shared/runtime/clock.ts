@@ -29,7 +29,7 @@ export function untilAborted(signal: AbortSignal): Promise<void> {
   });
 }
 
-/** The delay after the nth failure in a row (from 1): it doubles up to a cap, and its upper half is random. */
+/** Gives the delay after the nth failure in a row, from 1. The limit doubles up to a cap, and the delay is 50 to 100% of it. */
 export function backoff(failures: number, baseMs: number, capMs: number, random = Math.random()): number {
   const ceiling = Math.min(capMs, baseMs * 2 ** (failures - 1));
   return Math.round((ceiling * (1 + random)) / 2);

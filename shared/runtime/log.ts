@@ -10,7 +10,7 @@ export function createLogger(level: (typeof LOG_LEVELS)[number], base: Record<st
     base,
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (label) => ({ level: label }) },
-    // Errors carry more than their text: ioredis attaches the failed command, and with AUTH that is the password.
+    // An error's other fields are left out: ioredis attaches the failed command, and for AUTH that has the password.
     serializers: {
       err: (error: unknown) => {
         if (!(error instanceof Error)) return String(error);

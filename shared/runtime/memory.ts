@@ -8,9 +8,9 @@ import { runInNewContext } from "node:vm";
 export function favourSmallMemory(component: string): void {
   // By default the heap may grow to four times what is live before it is collected, and an idle process keeps all that.
   setFlagsFromString("--heap-growing-percent=20");
-  // After many requests were held, V8 would take all to be long-lived, and allocate them where only a full collection frees them.
+  // After many requests were held, V8 would take every request to be long-lived, and allocate it where only a full collection frees it.
   if (component === "interceptor") return setFlagsFromString("--no-allocation-site-pretenuring");
-  // These two mostly wait for the API server. The top-tier compiler costs them more than it saves.
+  // The controller and the scaler mostly wait for the API server, so the optimizing compiler costs more than it saves.
   setFlagsFromString("--optimize-for-size");
   setFlagsFromString("--no-opt");
 }

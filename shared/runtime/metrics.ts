@@ -42,7 +42,7 @@ export class Metrics {
     return this.#registry.contentType;
   }
 
-  /** What was declared, for the reference page. */
+  /** The metrics declared so far, from which the reference page is generated. */
   get descriptions(): readonly MetricDescription[] {
     return this.#descriptions;
   }
@@ -59,7 +59,7 @@ export class Metrics {
     return new Histogram(this.#declare("histogram", spec));
   }
 
-  /** For values that a hot path keeps by itself. A series goes when `collect` no longer gives it. */
+  /** Exports values that a hot path counts by itself. A series disappears when `collect` no longer gives it. */
   collected(type: "counter" | "gauge", spec: MetricSpec<string>, collect: () => Sample[]): void {
     this.#registerCollected(type, spec, collect);
   }
@@ -86,7 +86,7 @@ export class Metrics {
     );
   }
 
-  /** Runs before each scrape: the place to set gauges, and to flush counts that a hot path keeps by itself. */
+  /** Registers a function that runs before each scrape, to set gauges. */
   beforeScrape(collect: () => void | Promise<void>): void {
     this.#collectors.push(collect);
   }
@@ -107,7 +107,7 @@ export class Metrics {
     collect: () => Sample[],
   ): void {
     const { name, help } = this.#declare(type, spec);
-    // The registry asks no more of a metric than this, though its types do.
+    // The registry uses only `name` and `get`, although its types ask for a whole Gauge.
     const metric = { name, get: () => ({ name, help, type, values: collect() }) };
     this.#registry.registerMetric(metric as unknown as Gauge);
   }

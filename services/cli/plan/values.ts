@@ -1,7 +1,8 @@
 import { createReadStream } from "node:fs";
 import type { Readable } from "node:stream";
 import { isMap, type JsonMap } from "../../../shared/api/json.ts";
-import { ConfigError, inFile, readValues } from "../../../shared/config/load.ts";
+import { inFile, readText } from "../../../shared/config/load.ts";
+import { parseYaml } from "../../../shared/config/yaml.ts";
 
 export type Values = JsonMap;
 
@@ -10,8 +11,8 @@ export async function readValuesFiles(files: readonly string[], stdin: Readable)
   const layers: Values[] = [];
   for (const file of files) {
     const layer = await inFile(file === "-" ? "standard input" : file, async () => {
-      const values = (await readValues(file === "-" ? stdin : createReadStream(file))) ?? {};
-      if (!isMap(values)) throw new ConfigError("is not a map of values; check the path");
+      const values = parseYaml(await readText(file === "-" ? stdin : createReadStream(file))) ?? {};
+      if (!isMap(values)) throw new Error("is not a map of values; check the path");
       return values;
     });
     layers.push(layer);
