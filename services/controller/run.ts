@@ -2,6 +2,8 @@ import { controlledBy, type Problem } from "../../shared/api/meta.ts";
 import { ADMIN_PORT, componentName, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { SHARDS } from "../../shared/api/resources.ts";
 import type { Shard } from "../../shared/api/shard.ts";
+import { eventRecorder } from "../../shared/kube/events.ts";
+import { ScaleClient } from "../../shared/kube/scale.ts";
 import { LeaderElection } from "../../shared/kube/leader-election.ts";
 import { findSchemaProblem } from "../../shared/model/http-route-schema.ts";
 import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
@@ -10,20 +12,23 @@ import { repeat } from "../../shared/runtime/clock.ts";
 import { connectRedis, readRedisSecret } from "./queue/connection.ts";
 import { WorkQueue } from "./queue/work-queue.ts";
 import { interceptorPods, watchInterceptors } from "../../shared/protocol/interceptor-pods.ts";
-import { watchCluster, type Cluster } from "./cluster.ts";
+import { watchCluster, type Cluster } from "./cache/cluster.ts";
 import { Freshness } from "./freshness.ts";
 import { controllerMetrics, type ControllerMetrics } from "./metrics.ts";
-import { takeCensus } from "./shard-status/census.ts";
-import { keepReported } from "./shard-status/keep-reported.ts";
-import type { Health } from "./shard-status/reporter.ts";
-import { Triggers } from "./triggers.ts";
-import { reconcileHandler } from "./worker.ts";
+import { objectStates } from "./reconcilers/shard/object-states.ts";
+import { reconcileShardStatus } from "./reconcilers/shard/loop.ts";
+import type { Health } from "./reconcilers/shard/plan.ts";
+import type { ReconcileContext } from "./reconcilers/reconciler.ts";
+import { askInterceptors } from "./reconcilers/route/interceptors.ts";
+import { WorkloadChecks } from "./cache/workload-checks.ts";
+import { EventHandlers } from "./event-handlers.ts";
+import { reconcileHandler } from "./reconcile.ts";
 
-const TICK_MS = 1000;
+const STANDBY_RECHECK_MS = 1000;
 
 /** Watches fill the caches, the leader turns their changes into jobs, and every replica reconciles those. */
 export async function run(context: ServiceContext): Promise<void> {
-  const { config, shard, pod, log, signal } = context;
+  const { config, shard, pod, kube, log, signal } = context;
   const metrics = controllerMetrics(context.metrics);
   let whyNotReady: string | undefined = "reading the cluster";
   await serveAdmin(
@@ -43,6 +48,17 @@ export async function run(context: ServiceContext): Promise<void> {
   const watchProblems = (): Problem[] =>
     [...watch.watches(), ...slices.watches].flatMap(({ problem }) => problem ?? []);
 
+  const workloads = new WorkloadChecks(new ScaleClient(kube));
+  const reconcileContext: Omit<ReconcileContext, "signal"> = {
+    cluster,
+    kube,
+    askInterceptors: (key) => askInterceptors(interceptorPods(slices), key),
+    readNamespace: watch.readNamespace,
+    checkWorkload: (workload, runSignal) => workloads.check(workload, runSignal),
+    recordEvent: eventRecorder(kube, componentName(shard, "controller"), log),
+    countHandover: (stage) => metrics.handovers.inc({ stage }),
+    sharedWrites: new Map(),
+  };
   const freshness = new Freshness(context, watch.watches);
   const queue = new WorkQueue({
     shard,
@@ -50,12 +66,7 @@ export async function run(context: ServiceContext): Promise<void> {
     connect: async () => connectRedis(config.redis, await readRedisSecret(process.env.REDIS_SECRET_DIR)),
     concurrency: config.controller.concurrency,
     marks: () => freshness.marks(),
-    handler: reconcileHandler(context, {
-      watch,
-      freshness,
-      metrics,
-      interceptors: () => interceptorPods(slices),
-    }),
+    handler: reconcileHandler(reconcileContext, freshness, metrics, log),
     onLockWait: (ms) => metrics.lockWaits.observe(ms / 1000),
   });
 
@@ -69,15 +80,15 @@ export async function run(context: ServiceContext): Promise<void> {
       return owner && controlledBy(owner);
     },
   });
-  const triggers = new Triggers(cluster, (key) => {
+  const handlers = new EventHandlers(cluster, (key) => {
     if (election.isLeader) queue.add(key);
   });
-  triggers.everything();
-  queue.onReset(() => triggers.everything());
+  handlers.enqueueAll();
+  queue.onReset(() => handlers.enqueueAll());
   election.onElected((term) => {
     queue.forgetMarks();
-    void repeat(config.controller.resyncPeriod, term, () => triggers.everything());
-    void repeat(TICK_MS, term, () => triggers.tick());
+    void repeat(config.controller.resyncPeriod, term, () => handlers.enqueueAll());
+    void repeat(STANDBY_RECHECK_MS, term, () => handlers.recheckStandby());
     const health = (): Health => ({
       interceptorReady: interceptorPods(slices).some(({ ready }) => ready),
       problems: [
@@ -86,7 +97,7 @@ export async function run(context: ServiceContext): Promise<void> {
         findSchemaProblem(cluster.routeSchema.current, config.gateway),
       ].filter((problem) => problem !== undefined),
     });
-    void keepReported(context, cluster, health, term);
+    void reconcileShardStatus({ ...reconcileContext, signal: term }, health, log);
   });
 
   context.metrics.beforeScrape(async () => {
@@ -100,7 +111,7 @@ export async function run(context: ServiceContext): Promise<void> {
 }
 
 async function measure(metrics: ControllerMetrics, cluster: Cluster, queue: WorkQueue): Promise<void> {
-  for (const [state, keys] of Object.entries(takeCensus(cluster)))
+  for (const [state, keys] of Object.entries(objectStates(cluster)))
     metrics.objects.set({ state }, keys.length);
   metrics.deadPeers.reset();
   for (const { name, alive } of cluster.peers.all) if (!alive) metrics.deadPeers.set({ peer: name }, 1);

@@ -64,6 +64,15 @@ export class MatchIndex {
     return this.#byObject.get(key) ?? [];
   }
 
+  /** The winner of the first match that this object loses. The members of one split do not conflict with each other. */
+  conflictOf(key: Key): MatchCandidate | undefined {
+    for (const { match, split } of this.candidatesOf(key)) {
+      const [winner] = this.candidatesFor(match);
+      if (winner && winner.route.key !== key && !(split && winner.split?.key === split.key)) return winner;
+    }
+    return undefined;
+  }
+
   /** The InterceptorRoute that hides this HTTPScaledObject, if the shard serves one. */
   hiddenBy({ kind, namespace, name }: RouteObject): ServedRoute | undefined {
     return kind === "HTTPScaledObject"

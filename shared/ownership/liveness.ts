@@ -45,17 +45,15 @@ export class Liveness {
     return this.#shards.get(shard)?.dead === false;
   }
 
-  /** Whether the shard was seen to renew, rather than being given the benefit of the doubt. */
+  /** Whether this process has seen the shard renew its Lease. A shard counts as alive before that too. */
   hasRenewed(shard: string): boolean {
     return this.#shards.get(shard)?.renewed === true;
   }
 
-  /** Whether the shard is dead, or so close to it that another replica may already think so. */
-  isFading(shard: string): boolean {
+  /** Whether another replica may take the shard for dead: this one has never seen it renew, or not for a long time. */
+  mayBeDead(shard: string): boolean {
     const state = this.#shards.get(shard);
-    return (
-      state !== undefined && !state.dead && this.#clock() - state.silentSince > this.#failoverAfterMs / 2
-    );
+    return !state?.renewed || (!state.dead && this.#clock() - state.silentSince > this.#failoverAfterMs / 2);
   }
 
   #observe(changedLease: string | undefined, renewal: boolean): void {

@@ -2,11 +2,11 @@
 import { PassThrough } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "@jest/globals";
-import { clusterOf } from "../../services/controller/cluster.ts";
+import { clusterOf } from "../../services/controller/cache/cluster.ts";
 import { Freshness } from "../../services/controller/freshness.ts";
 import { reconcile } from "../../services/controller/reconcile/reconcile.ts";
-import { takeCensus } from "../../services/controller/shard-status/census.ts";
-import { Triggers } from "../../services/controller/triggers.ts";
+import { takeCensus } from "../../services/controller/reconcilers/shard/object-states.ts";
+import { Triggers } from "../../services/controller/event-handlers.ts";
 import { controlledBy, keyOf } from "../../shared/api/meta.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { parseConfig } from "../../shared/config/load.ts";

@@ -13,11 +13,16 @@ export interface RunContext {
   readonly marks: (names: readonly string[]) => Promise<(string | null)[]>;
 }
 
-/** Nothing: done until the next event. `requeueAfterMs`: done until then at the latest. `failed`: again after a back-off. */
-export type Outcome = { readonly requeueAfterMs?: number | undefined; readonly failed?: boolean };
+/** Without either field, the key rests until its next event. */
+export interface ReconcileResult {
+  /** Runs the key again after this time at the latest. */
+  readonly requeueAfterMs?: number | undefined;
+  /** Runs the key again after a back-off, which grows with each failure in a row. */
+  readonly failed?: boolean;
+}
 
 /** Runs one key. Throwing counts as failing. */
-export type Handler = (key: Key, context: RunContext) => Promise<Outcome>;
+export type Handler = (key: Key, context: RunContext) => Promise<ReconcileResult>;
 
 export interface RunnerOptions {
   readonly shard: string;
@@ -58,7 +63,12 @@ async function runKey({ key, failures }: JobData, session: Session, options: Run
   if (delay !== Infinity) await session.addLater({ key, failures: failed ? failures + 1 : 0 }, delay);
 }
 
-async function handle(key: Key, lock: Lock, session: Session, options: RunnerOptions): Promise<Outcome> {
+async function handle(
+  key: Key,
+  lock: Lock,
+  session: Session,
+  options: RunnerOptions,
+): Promise<ReconcileResult> {
   const run = new AbortController();
   const abort = ({ target }: Event): void => run.abort((target as AbortSignal).reason);
   for (const signal of [lock.signal, session.signal]) signal.addEventListener("abort", abort);

@@ -1,6 +1,6 @@
 /** With SHARDGATE_CRDS set, the real Gateway API schemas judge these. The sandbox's stand-ins accept anything. */
 import { beforeAll, expect, test } from "@jest/globals";
-import { matchIdsOf } from "../../../services/controller/children/chunks.ts";
+import { matchIdsOf } from "../../../services/controller/reconcilers/route/http-routes/chunks.ts";
 import { MATCH_LIMITS } from "../../../shared/api/match.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { TRAFFIC_SPLITS } from "../../../shared/api/resources.ts";

@@ -5,7 +5,7 @@ import { mutate, type Mutant } from "../mutants.ts";
 const STAND_INS: Readonly<Record<string, string>> = {
   "/shared/runtime/admin-server.ts": "admin-server.ts",
   "/services/controller/queue/connection.ts": "redis.ts",
-  "/services/controller/interceptors.ts": "admin-server.ts",
+  "/services/controller/reconcilers/route/interceptors.ts": "admin-server.ts",
 };
 
 export function substituteModules(mutant: Mutant | undefined): void {

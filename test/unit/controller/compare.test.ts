@@ -1,6 +1,6 @@
 import { expect, test } from "@jest/globals";
 import * as fc from "fast-check";
-import { patchFor, withAppliedNote, type Child } from "../../../services/controller/children/compare.ts";
+import { patchFor, withAppliedNote, type Child } from "../../../services/controller/compare.ts";
 import { APPLIED_ANNOTATION } from "../../../shared/api/names.ts";
 import { merged } from "../../support/merge.ts";
 

@@ -1,9 +1,9 @@
 import { expect, test } from "@jest/globals";
 import * as fc from "fast-check";
-import { matchIdsOf } from "../../../services/controller/children/chunks.ts";
-import { forwardingOf } from "../../../services/controller/children/forwarding.ts";
-import { desiredRoutes } from "../../../services/controller/children/http-routes.ts";
-import { parentRefsOf } from "../../../services/controller/children/parent-refs.ts";
+import { matchIdsOf } from "../../../services/controller/reconcilers/route/http-routes/chunks.ts";
+import { forwardingOf } from "../../../services/controller/reconcilers/route/http-routes/forwarding.ts";
+import { desiredRoutes } from "../../../services/controller/reconcilers/route/http-routes/desired.ts";
+import { parentRefsOf } from "../../../services/controller/reconcilers/route/http-routes/parent-refs.ts";
 import { makeMatch, parseMatches, type Match } from "../../../shared/api/match.ts";
 import { PARENT_REFS_ANNOTATION } from "../../../shared/api/names.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "@jest/globals";
-import { appNeedsOf } from "../../../services/controller/children/app-needs.ts";
-import { forwardingOf } from "../../../services/controller/children/forwarding.ts";
-import { desiredRoutes } from "../../../services/controller/children/http-routes.ts";
-import { findGatewayRefusal } from "../../../services/controller/reconcile/readiness.ts";
+import { appNeedsOf } from "../../../services/controller/reconcilers/route/http-routes/app-needs.ts";
+import { forwardingOf } from "../../../services/controller/reconcilers/route/http-routes/forwarding.ts";
+import { desiredRoutes } from "../../../services/controller/reconcilers/route/http-routes/desired.ts";
+import { findGatewayRefusal } from "../../../services/controller/reconcilers/route/status.ts";
 import { keyOf } from "../../../shared/api/meta.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { parseConfig } from "../../../shared/config/load.ts";

@@ -3,11 +3,11 @@
  * it instead. The load stream is pinned in test/unit/protocol/messages.test.ts.
  */
 import { expect, test } from "@jest/globals";
-import { patchFor, withAppliedNote } from "../../../services/controller/children/compare.ts";
-import { forwardingOf } from "../../../services/controller/children/forwarding.ts";
-import { destinationsOf } from "../../../services/controller/children/generated-routes.ts";
-import { derivedName, desiredRoutes } from "../../../services/controller/children/http-routes.ts";
-import { desiredNamespaceGrant } from "../../../services/controller/children/record.ts";
+import { patchFor, withAppliedNote } from "../../../services/controller/compare.ts";
+import { forwardingOf } from "../../../services/controller/reconcilers/route/http-routes/forwarding.ts";
+import { destinationsOf } from "../../../services/controller/cache/generated-routes.ts";
+import { derivedName, desiredRoutes } from "../../../services/controller/reconcilers/route/http-routes/desired.ts";
+import { desiredNamespaceGrant } from "../../../services/controller/reconcilers/grant/plan.ts";
 import * as names from "../../../shared/api/names.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { REFERENCE_GRANTS } from "../../../shared/api/resources.ts";

@@ -1,0 +1,113 @@
+import type { HttpRoute } from "../../../shared/api/http-route.ts";
+import type { KubeObject } from "../../../shared/api/meta.ts";
+import { ROUTES_PREFIX } from "../../../shared/api/names.ts";
+import {
+  HTTP_ROUTES,
+  ROUTE_RESOURCES,
+  SCALED_OBJECTS,
+  TRAFFIC_SPLITS,
+  type Resource,
+} from "../../../shared/api/resources.ts";
+import type { Shard } from "../../../shared/api/shard.ts";
+import type { Config } from "../../../shared/config/schema.ts";
+import { sourcesIn, watchServices, type Service } from "../../../shared/kube/backends.ts";
+import type { Watch } from "../../../shared/kube/watch.ts";
+import type { Store } from "../../../shared/kube/store.ts";
+import { Informer } from "../../../shared/kube/informer.ts";
+import type { ServiceContext } from "../../../shared/service/run-service.ts";
+import { monotonic, type Clock } from "../../../shared/runtime/clock.ts";
+import { watchAutoscalers, type Autoscalers } from "../../../shared/kube/autoscalers.ts";
+import { MatchIndex } from "../../../shared/model/match-index.ts";
+import { watchShard, type ShardInformers } from "../../../shared/ownership/shard-informers.ts";
+import { GeneratedRoutes } from "./generated-routes.ts";
+import { HttpRouteSchemaPoll } from "./http-route-schema-poll.ts";
+import { OwnershipTracker } from "./ownership-tracker.ts";
+import { ScaledObjects } from "./scaled-objects.ts";
+
+export interface ClusterStores extends Pick<ShardInformers, "view" | "peers" | "liveness" | "splits"> {
+  readonly shards: Store<Shard>;
+  readonly services: Store<Service>;
+  readonly httpRoutes: Store<HttpRoute>;
+  readonly autoscalers: Autoscalers;
+  readonly routeSchema: Pick<HttpRouteSchemaPoll, "current" | "onChange">;
+}
+
+/** All that the controller knows, in memory. Reading it does no I/O. */
+export interface Cluster extends Omit<ClusterStores, "httpRoutes" | "autoscalers"> {
+  readonly config: Config;
+  readonly routes: GeneratedRoutes;
+  readonly scaledObjects: ScaledObjects;
+  readonly matches: MatchIndex;
+  readonly ownership: OwnershipTracker;
+}
+
+export function clusterOf(
+  config: Config,
+  { httpRoutes, autoscalers, ...stores }: ClusterStores,
+  clock: Clock,
+): Cluster {
+  const { view, splits, peers } = stores;
+  const routes = new GeneratedRoutes(httpRoutes, config.shard.name);
+  return {
+    ...stores,
+    config,
+    routes,
+    scaledObjects: new ScaledObjects(view, autoscalers, config.scaling.mode),
+    matches: new MatchIndex(view, splits, peers),
+    ownership: new OwnershipTracker({ ...stores, config, routes }, clock),
+  };
+}
+
+export interface ClusterWatch extends Pick<ShardInformers, "readNamespace" | "waitForCacheSync"> {
+  readonly cluster: Cluster;
+  readonly watches: () => Watch[];
+}
+
+export function watchCluster(context: ServiceContext): ClusterWatch {
+  const { config, shard } = context;
+  const { namespaces } = config.selector;
+  const { watches, waitForCacheSync, readNamespace, ...shardStores } = watchShard(context);
+  const services = watchServices(context, namespaces);
+  const httpRoutes = new Informer<HttpRoute>(
+    context,
+    hasGateway(config) ? sourcesIn(namespaces, HTTP_ROUTES, ROUTES_PREFIX + shard) : [],
+  );
+  // Native mode only clears away the ScaledObjects that KEDA mode or the add-on has left.
+  const keda = config.scaling.mode === "keda";
+  const autoscalers = watchAutoscalers(context, namespaces, { hpas: keda, kedaRequired: keda });
+  const routeSchema = new HttpRouteSchemaPoll(context);
+  const schemaRead = hasGateway(config) ? routeSchema.start() : undefined;
+  const caches = [services, httpRoutes, autoscalers];
+  return {
+    cluster: clusterOf(config, { ...shardStores, services, httpRoutes, autoscalers, routeSchema }, monotonic),
+    readNamespace,
+    watches: () => [...watches(), ...caches.flatMap((cache) => cache.watches)],
+    waitForCacheSync: async () => {
+      await Promise.all([waitForCacheSync(), schemaRead, ...caches.map((cache) => cache.waitForCacheSync())]);
+    },
+  };
+}
+
+/** Whether every watch that bears on a namespace is running. */
+export function isSynced({ view, splits, routes, services, shards }: Cluster, namespace: string): boolean {
+  const { objects, namespaces, namespaceGrants } = view.stores;
+  return (
+    [objects, namespaces, splits.store, routes.store, services].every((store) => store.isSynced(namespace)) &&
+    [namespaceGrants, shards].every((store) => store.isSynced())
+  );
+}
+
+/** The cache of a kind that reconciles write. */
+export function storeOf(
+  { view, routes, scaledObjects, splits }: Cluster,
+  resource: Resource,
+): Pick<Store<KubeObject>, "get"> {
+  if (ROUTE_RESOURCES.includes(resource)) return view.stores.objects;
+  if (resource === HTTP_ROUTES) return routes.store;
+  if (resource === SCALED_OBJECTS) return scaledObjects.autoscalers.scaledObjects;
+  return resource === TRAFFIC_SPLITS ? splits.store : view.stores.namespaceGrants;
+}
+
+export function hasGateway({ gateway }: Config): boolean {
+  return gateway.parentRefs.length > 0;
+}

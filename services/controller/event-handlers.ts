@@ -1,0 +1,158 @@
+import { isDeepStrictEqual } from "node:util";
+import { keyOf, makeKey, namespaceOf, splitKey, type Key } from "../../shared/api/meta.ts";
+import { ownerOf, servingShards } from "../../shared/api/names.ts";
+import { HTTP_SCALED_OBJECTS, INTERCEPTOR_ROUTES } from "../../shared/api/resources.ts";
+import { serviceNameOf, type RouteResource } from "../../shared/api/route-resource.ts";
+import type { TrafficSplit } from "../../shared/api/traffic-split.ts";
+import type { Index } from "../../shared/kube/store.ts";
+import type { Peer } from "../../shared/model/peer.ts";
+import { selects } from "../../shared/ownership/selector.ts";
+import { tenantOf } from "../../shared/ownership/shard-view.ts";
+import { memberKeys } from "../../shared/model/splits.ts";
+import { destinationsOf, parentKeyOf } from "./cache/generated-routes.ts";
+import type { Cluster } from "./cache/cluster.ts";
+import { namespaceKey } from "./reconcilers/grant/observe.ts";
+import { namedKeys } from "./reconcilers/split/validate.ts";
+
+/**
+ * Turns each change in the caches into the keys that it bears on. It runs in every replica, because looking at an
+ * object's handover also starts that replica's timer for it. Only the leader's `enqueue` does anything.
+ */
+export class EventHandlers {
+  readonly #cluster: Cluster;
+  readonly #enqueue: (key: Key) => void;
+  readonly #splitsOf: Index<TrafficSplit>;
+  /** Objects that another shard is expected to claim. That shard usually does, so they get no job while they wait. */
+  readonly #standby = new Set<Key>();
+
+  constructor(cluster: Cluster, enqueue: (key: Key) => void) {
+    const { view, matches, splits, routes, scaledObjects, services, peers, routeSchema } = cluster;
+    this.#cluster = cluster;
+    this.#enqueue = enqueue;
+    this.#splitsOf = splits.store.index((split) => [...namedKeys(split), ...memberKeys(split)]);
+    const usersOf = view.stores.objects.index((object) => [
+      `${namespaceOf(object)}/${serviceNameOf(object)}`,
+    ]);
+
+    view.onChange((key) => this.#objectChanged(key));
+    matches.onChange((match, _winner, before) => {
+      for (const { route } of [...matches.candidatesFor(match), ...(before ? [before] : [])])
+        this.#enqueueObject(route.key);
+    });
+    splits.store.onChange((now, before) => {
+      for (const split of [now, before]) if (split) this.#splitChanged(split);
+    });
+    routes.store.onChange((now, before) => {
+      for (const route of [now, before]) {
+        if (!route) continue;
+        this.#childChanged(parentKeyOf(route));
+        for (const [member] of destinationsOf(route)) this.#enqueueObject(member);
+      }
+      if (before && before.metadata.generation !== now?.metadata.generation)
+        this.#enqueueGrant(namespaceOf(before));
+    });
+    scaledObjects.onChange((key) => this.#enqueueObject(key));
+    services.onChange((now, before, key) => {
+      if (isDeepStrictEqual(now?.spec, before?.spec)) return;
+      const { namespace, name } = splitKey(key);
+      for (const object of usersOf(`${namespace}/${name}`)) {
+        this.#enqueueObject(keyOf(object));
+        // A split's HTTPRoutes belong to its first backend, and follow the protocol of every member's Service.
+        const head = splits.of(keyOf(object))?.head;
+        if (head) this.#enqueueObject(head.key);
+      }
+    });
+    routeSchema.onChange(() => this.enqueueAll());
+    view.stores.namespaceGrants.onChange((now, before) => {
+      for (const grant of [now, before]) if (grant) enqueue(namespaceKey(tenantOf(grant)));
+    });
+    peers.onChange((changed) =>
+      this.#enqueueWhere((object) => changed.some((peer) => this.#bearsOn(peer, object))),
+    );
+  }
+
+  enqueueAll(): void {
+    this.#enqueueWhere(() => true);
+  }
+
+  /** Enqueues the objects that the shards ahead have failed to claim in time. No event tells of that. */
+  recheckStandby(): void {
+    for (const key of this.#standby) this.#enqueueObject(key);
+  }
+
+  #enqueueWhere(isAffected: (object: RouteResource) => boolean): void {
+    const { view, splits } = this.#cluster;
+    for (const object of view.stores.objects.values())
+      if (isAffected(object)) this.#enqueueObject(keyOf(object));
+    for (const split of splits.store.values()) this.#enqueueSplit(split);
+    for (const grant of view.stores.namespaceGrants.values()) this.#enqueueGrant(tenantOf(grant));
+  }
+
+  /** Whether a change of this peer can matter to the object. Otherwise one shard's upgrade would make all others resync. */
+  #bearsOn({ name, selector }: Peer, object: RouteResource): boolean {
+    const { view } = this.#cluster;
+    return (
+      [view.identity.name, ownerOf(object), ...servingShards(object)].includes(name) ||
+      this.#splitsOf(keyOf(object)).length > 0 ||
+      (selector !== undefined && selects(selector, object, view.namespaceLabels(namespaceOf(object)) ?? {}))
+    );
+  }
+
+  /** Besides its parent, a route matters to splits and to objects with the same matches, which wait for it to exist. */
+  #childChanged(parent: Key | undefined): void {
+    if (parent === undefined) return;
+    const { matches } = this.#cluster;
+    const competitors = matches
+      .candidatesOf(parent)
+      .flatMap(({ match }) => matches.candidatesFor(match).map(({ route }) => route.key));
+    for (const key of new Set([parent, ...competitors])) this.#enqueueObject(key);
+    this.#enqueueSuperseded(parent);
+    for (const split of this.#splitsOf(parent)) this.#enqueueSplit(split);
+  }
+
+  #objectChanged(key: Key): void {
+    const { view } = this.#cluster;
+    this.#enqueueObject(key);
+    this.#enqueueSuperseded(key);
+    for (const split of this.#splitsOf(key)) {
+      this.#enqueueSplit(split);
+      for (const member of memberKeys(split)) this.#enqueueObject(member);
+    }
+    const object = view.stores.objects.get(key);
+    if (!object || !view.ownsOrDrains(object))
+      this.#enqueueGrant(splitKey(key).namespace, { unless: object && key });
+  }
+
+  #splitChanged(split: TrafficSplit): void {
+    for (const member of memberKeys(split)) this.#enqueueObject(member);
+    for (const other of this.#cluster.splits.store.inNamespace(namespaceOf(split))) this.#enqueueSplit(other);
+  }
+
+  #enqueueSuperseded(key: Key): void {
+    const { kind, namespace, name } = splitKey(key);
+    if (kind === INTERCEPTOR_ROUTES.kind)
+      this.#enqueueObject(makeKey(HTTP_SCALED_OBJECTS.kind, namespace, name));
+  }
+
+  #enqueueObject(key: Key): void {
+    const state = this.#cluster.ownership.get(key)?.handover.state ?? "Ignored";
+    if (state === "Standby") this.#standby.add(key);
+    else this.#standby.delete(key);
+    if (state !== "Standby" && state !== "Ignored") this.#enqueue(key);
+  }
+
+  #enqueueSplit(split: TrafficSplit): void {
+    if (this.#cluster.view.trusts(namespaceOf(split))) this.#enqueue(keyOf(split));
+  }
+
+  /** Only an existing grant needs a job: a claim creates a missing one. If `unless` is about to be claimed, the grant stays. */
+  #enqueueGrant(namespace: string, { unless }: { unless?: Key | undefined } = {}): void {
+    const { view, ownership } = this.#cluster;
+    if (
+      view.namespaceGrantsOf(namespace).length === 0 ||
+      (unless && ownership.get(unless)?.handover.state === "Claiming")
+    )
+      return;
+    this.#enqueue(namespaceKey(namespace));
+  }
+}

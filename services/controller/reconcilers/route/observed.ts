@@ -1,0 +1,56 @@
+import type { HttpRoute } from "../../../../shared/api/http-route.ts";
+import type { Match } from "../../../../shared/api/match.ts";
+import type { Problem } from "../../../../shared/api/meta.ts";
+import type { RouteObject } from "../../../../shared/api/route-object.ts";
+import type { Config } from "../../../../shared/config/schema.ts";
+import type { ScaledObject } from "../../../../shared/kube/autoscalers.ts";
+import type { Service } from "../../../../shared/kube/backends.ts";
+import type { MatchCandidate } from "../../../../shared/model/match-index.ts";
+import type { Peer } from "../../../../shared/model/peer.ts";
+import type { Handover, HandoverFacts } from "../../../../shared/ownership/handover.ts";
+import type { ObservedGrant } from "../grant/plan.ts";
+import type { InterceptorAnswer, Precondition } from "../reconciler.ts";
+import type { Publication } from "./http-routes/desired.ts";
+
+/** All that the plans for one route object are made from. */
+export interface ObservedRoute {
+  readonly config: Config;
+  /** This shard, as its Shard object publishes it. */
+  readonly self: Peer;
+  readonly facts: HandoverFacts;
+  readonly handover: Handover;
+  /** Whether the children and the status are this reconcile's to write. */
+  readonly keepsChildren: boolean;
+  /** The precondition of every write to a child. */
+  readonly precondition: Precondition;
+  readonly grant: ObservedGrant | undefined;
+  /** The object's HTTPRoutes, whichever shard wrote them. */
+  readonly httpRoutes: readonly HttpRoute[];
+  readonly scaledObject: ScaledObject | undefined;
+  /** The last spec that was valid. */
+  readonly route: RouteObject | undefined;
+  readonly specProblem: Problem | undefined;
+  /** Set if the shard keeps the children and the present spec is valid. */
+  readonly spec: ObservedSpec | undefined;
+  /** Empty unless traffic is about to move or a drain is about to end. */
+  readonly interceptors: readonly InterceptorAnswer[];
+}
+
+/** What the caches say about the things that a valid spec names. */
+export interface ObservedSpec extends Pick<Publication, "forwarding" | "needs" | "schema"> {
+  readonly route: RouteObject;
+  /** The id of the split that the object is a member of. */
+  readonly splitId: string | undefined;
+  /** The matches whose requests go to this object, or to the split of which it is the first backend. */
+  readonly won: readonly Match[];
+  /** The matches that another object has won, but for which that object has no HTTPRoute yet. */
+  readonly lostUnpublished: readonly Match[];
+  /** An InterceptorRoute supersedes the HTTPScaledObject of its name. */
+  readonly supersedes: boolean;
+  readonly superseded: boolean;
+  /** The winner of the first match that this object loses to an older one. */
+  readonly conflict: MatchCandidate | undefined;
+  readonly service: Service | undefined;
+  readonly autoscalersSynced: boolean;
+  readonly wantsScaledObject: boolean;
+}

@@ -1,0 +1,140 @@
+/** What to write for a route object in each state of its handover. */
+import {
+  OWNER_LABEL,
+  ownerOf,
+  servesLabel,
+  servingShards,
+  SPLIT_READY_ANNOTATION,
+} from "../../../../shared/api/names.ts";
+import { handoverOf } from "../../../../shared/ownership/handover.ts";
+import { ensureGrant } from "../grant/plan.ts";
+import type { Action, Plan, Refusal } from "../reconciler.ts";
+import { deleteHttpRoutes, planHttpRoutes } from "./http-routes/plan.ts";
+import { patchMetadata } from "./metadata.ts";
+import type { ObservedRoute } from "./observed.ts";
+import { deleteScaledObject, planScaledObject } from "./scaled-object.ts";
+import { planStatus, releasedStatus } from "./status.ts";
+
+/** The KEDA HTTP add-on put this on every object that it managed. With the add-on gone, nobody else would remove it. */
+const ADD_ON_FINALIZER = "httpscaledobject.http.keda.sh";
+const SILENT_INTERCEPTOR_RECHECK_MS = 1000;
+const MIN_INTERCEPTOR_RECHECK_MS = 250;
+const MAX_INTERCEPTOR_RECHECK_MS = 2000;
+
+export function planRoute(observed: ObservedRoute, refusals: readonly Refusal[]): Plan {
+  const { facts, handover } = observed;
+  if (facts.resource.metadata.deletionTimestamp) return { actions: removeAddOnFinalizer(observed) };
+  switch (handover.state) {
+    case "Ignored":
+    case "Standby":
+    case "Rerouting":
+    case "Draining":
+      return { actions: [], requeueAfterMs: handover.requeueAfterMs };
+    case "Claiming": {
+      const children = observed.keepsChildren ? planChildren(observed, refusals) : { actions: [] };
+      return { ...children, actions: [...claim(observed, refusals), ...children.actions] };
+    }
+    case "TakingOver":
+    case "Owned":
+    case "HandingOver":
+    case "GracePeriod":
+      return planChildren(observed, refusals);
+    case "Drained":
+      return endDrain(observed);
+    case "Releasing":
+      return { actions: release(observed) };
+  }
+}
+
+function claim({ facts: { resource, shard }, grant }: ObservedRoute, refusals: readonly Refusal[]): Action[] {
+  const labels = { [OWNER_LABEL]: shard, [servesLabel(shard)]: "true" };
+  const previous = ownerOf(resource);
+  if (previous === undefined) {
+    // An object without an owner is claimed even if its grant is refused, because only an owner can report that.
+    return [...(refusals.length > 0 ? [] : ensureGrant(grant)), patchMetadata(resource, { labels })];
+  }
+  const event = {
+    reason: "Handover",
+    message: `shard ${shard} took this object over from shard ${previous}`,
+  };
+  return [
+    ...ensureGrant(grant),
+    patchMetadata(resource, { labels }, "claimed"),
+    { type: "event", object: resource, eventType: "Normal", event },
+  ];
+}
+
+/** The owner's work: each kind of child, and then the status that tells how those went. */
+function planChildren(observed: ObservedRoute, refusals: readonly Refusal[]): Plan {
+  const { facts, config } = observed;
+  const { resource, shard, peers } = facts;
+  const routes = planHttpRoutes(observed, refusals);
+  const scaledObject = planScaledObject(observed, refusals);
+  const routesPending = routes.state !== "Current";
+  const handover = handoverOf({ ...facts, routesPending }, observed.handover.elapsedMs, config.handover);
+  const status = planStatus(observed, { handover, routes, scaledObject }, refusals);
+
+  const serving = servingShards(resource);
+  const restoresLabel = facts.owned && !serving.includes(shard);
+  // A shard that was uninstalled cannot end its own drain.
+  const uninstalled = routesPending
+    ? []
+    : serving.filter((name) => !peers.some((peer) => peer.name === name));
+  const withoutUninstalled = Object.fromEntries(uninstalled.map((name) => [servesLabel(name), null]));
+  // No event tells when the interceptors have caught up. They are asked less often as the wait grows.
+  const recheckMs = Math.max(
+    MIN_INTERCEPTOR_RECHECK_MS,
+    Math.min(handover.elapsedMs / 4, MAX_INTERCEPTOR_RECHECK_MS),
+  );
+  return {
+    actions: [
+      ...(restoresLabel ? [patchMetadata(resource, { labels: { [servesLabel(shard)]: "true" } })] : []),
+      ...routes.actions,
+      ...scaledObject.actions,
+      ...status,
+      ...(uninstalled.length > 0 ? [patchMetadata(resource, { labels: withoutUninstalled })] : []),
+    ],
+    requeueAfterMs: Math.min(handover.requeueAfterMs, routes.state === "Waiting" ? recheckMs : Infinity),
+    // No event tells when these problems are mended either.
+    failed: Boolean(routes.problem ?? scaledObject.problem) || refusals.some((refusal) => !refusal.resource),
+  };
+}
+
+/** Stops serving an object that has moved, once no interceptor has had a request for it open for the drain period. */
+function endDrain({ facts: { resource, shard }, handover, interceptors, config }: ObservedRoute): Plan {
+  const { drainPeriod } = config.handover;
+  const waits = interceptors.map(({ ready, report }) => {
+    if (report === "silent") return ready ? SILENT_INTERCEPTOR_RECHECK_MS : 0;
+    if (report === "unknown") return 0;
+    return report.open > 0 ? drainPeriod : drainPeriod - report.idleMs;
+  });
+  const waitMs = Math.max(0, ...waits);
+  if (waitMs > 0) return { actions: [], requeueAfterMs: Math.min(waitMs, handover.requeueAfterMs) };
+
+  const event = { reason: "Drained", message: `shard ${shard} no longer serves this object` };
+  return {
+    actions: [
+      patchMetadata(resource, { labels: { [servesLabel(shard)]: null } }, "drained"),
+      { type: "event", object: resource, eventType: "Normal", event },
+    ],
+    requeueAfterMs: handover.requeueAfterMs,
+  };
+}
+
+/** Gives up an object that no shard selects. The labels go last, so that a reconcile which is cut short runs again. */
+function release(observed: ObservedRoute): Action[] {
+  const { resource, shard } = observed.facts;
+  const labels = { [OWNER_LABEL]: null, [servesLabel(shard)]: null };
+  return [
+    ...releasedStatus(resource),
+    ...deleteHttpRoutes(observed),
+    ...deleteScaledObject(observed),
+    patchMetadata(resource, { labels, annotations: { [SPLIT_READY_ANNOTATION]: null } }, "released"),
+  ];
+}
+
+function removeAddOnFinalizer({ facts: { resource, owned }, handover }: ObservedRoute): Action[] {
+  const { finalizers = [] } = resource.metadata;
+  if (!(owned || handover.state === "Claiming") || !finalizers.includes(ADD_ON_FINALIZER)) return [];
+  return [patchMetadata(resource, { finalizers: finalizers.filter((name) => name !== ADD_ON_FINALIZER) })];
+}

@@ -1,0 +1,163 @@
+/** A route object's `Ready` and `Assigned` conditions. The scaler keeps `Scaling`. */
+import type { HttpRoute } from "../../../../shared/api/http-route.ts";
+import type { Problem } from "../../../../shared/api/meta.ts";
+import { SYSTEM_NAMESPACE, UNCLAIMED } from "../../../../shared/api/names.ts";
+import { routeResourceOf } from "../../../../shared/api/resources.ts";
+import type { RouteObject } from "../../../../shared/api/route-object.ts";
+import type { RouteResource, RouteStatus } from "../../../../shared/api/route-resource.ts";
+import { findServicePort } from "../../../../shared/kube/backends.ts";
+import { findCondition, type DesiredCondition } from "../../../../shared/kube/conditions.ts";
+import { ROUTE_CONFLICT } from "../../../../shared/model/match-index.ts";
+import { HANDOVER_STUCK, OVERLAP, type Handover } from "../../../../shared/ownership/handover.ts";
+import type { DesiredStatus } from "../../compare.ts";
+import type { Action, Refusal } from "../reconciler.ts";
+import type { HttpRoutesPlan } from "./http-routes/plan.ts";
+import type { ObservedRoute, ObservedSpec } from "./observed.ts";
+import type { ScaledObjectPlan } from "./scaled-object.ts";
+
+/** What the status reports on: the plans for the children, and the handover as it stands after them. */
+interface Planned {
+  readonly handover: Handover;
+  readonly routes: HttpRoutesPlan;
+  readonly scaledObject: ScaledObjectPlan;
+}
+
+export function planStatus(
+  observed: ObservedRoute,
+  planned: Planned,
+  refusals: readonly Refusal[],
+): Action[] {
+  const { facts, route, spec } = observed;
+  const { routes, scaledObject } = planned;
+  const known =
+    observed.specProblem ??
+    routes.problem ??
+    (spec && (findConflict(spec) ?? spec.route.scaling.problem ?? findServiceProblem(spec))) ??
+    refusals.find(({ resource }) => !resource)?.problem;
+  const problem = known ?? scaledObject.problem ?? findGatewayRefusal(routes.unchanged ?? []);
+  const ready: DesiredCondition = problem
+    ? { status: "False", ...problem }
+    : { status: "True", reason: "Served", message: `served by shard ${facts.shard}` };
+  const ownershipProblem = findOwnershipProblem(observed, planned);
+  const conditions = {
+    // While the traffic still goes to the previous owner, what that shard wrote stays true.
+    ...((problem || routes.state !== "Waiting") && { Ready: ready }),
+    Assigned: ownershipProblem && ({ status: "False", ...ownershipProblem } as const),
+  };
+  return [
+    ...(route && !known ? checkWorkload(route) : []),
+    ...writeStatus(facts.resource, { conditions, fields: route && targetFields(route) }),
+  ];
+}
+
+export function releasedStatus(resource: RouteResource): Action[] {
+  const message =
+    "no shard selects this object, so it is not served; label it for a shard, or extend a shard's selector";
+  const ready = { status: "False", reason: UNCLAIMED, message } as const;
+  return writeStatus(resource, { conditions: { Ready: ready, Assigned: undefined, Scaling: undefined } });
+}
+
+/** Writes the status, and records an Event for each problem that it did not report before. */
+function writeStatus(object: RouteResource, status: DesiredStatus): Action[] {
+  const events = Object.entries(status.conditions).flatMap(([type, event]): Action[] => {
+    const isNew =
+      event?.status === "False" && event.reason !== findCondition(object.status?.conditions, type)?.reason;
+    return isNew ? [{ type: "event", object, eventType: "Warning", event }] : [];
+  });
+  return [{ type: "status", resource: routeResourceOf(object.kind), object, status }, ...events];
+}
+
+function checkWorkload({ namespace, scaling: { workload, optOut } }: RouteObject): Action[] {
+  return workload && !optOut ? [{ type: "checkWorkload", workload: { ...workload, namespace } }] : [];
+}
+
+function findOwnershipProblem({ facts }: ObservedRoute, { handover, routes }: Planned): Problem | undefined {
+  const { shard, assignment } = facts;
+  const { state, stuck } = handover;
+  const others = handover.waitingFor.join(", ");
+  if (state === "GracePeriod") {
+    const message = `no shard selects this object, and shard ${shard} serves it only for its grace period; label it for a shard, or extend a shard's selector`;
+    return { reason: UNCLAIMED, message };
+  }
+  if (state === "HandingOver" && stuck) {
+    const message = `no other shard that selects this object (${others}) is ready and has claimed it, so shard ${shard} still serves it; see "kubectl get shards -n ${SYSTEM_NAMESPACE}"`;
+    return { reason: HANDOVER_STUCK, message };
+  }
+  if ((state === "Owned" || state === "TakingOver") && assignment.overlap.includes(shard)) {
+    const message = `shards ${assignment.overlap.join(", ")} select this object with the same priority; give one a higher shard.priority, narrow a selector, or put them in one shard.pool`;
+    return { reason: OVERLAP, message };
+  }
+  if (!stuck) return undefined;
+  const remedy =
+    routes.state === "Waiting"
+      ? "check that its interceptors are ready and that its controller can reach them"
+      : "mend what the Ready condition reports";
+  const message = `shard ${shard} cannot take this object's traffic over from shard ${others}; ${remedy}`;
+  return { reason: HANDOVER_STUCK, message };
+}
+
+function findConflict({ route, superseded, conflict }: ObservedSpec): Problem | undefined {
+  if (superseded) {
+    return {
+      reason: "Superseded",
+      message: `InterceptorRoute ${route.name} routes this app's traffic now; delete this object once you no longer need it`,
+    };
+  }
+  if (!conflict) return undefined;
+  const { kind, namespace, name } = conflict.route;
+  // A tenant must not learn the names of another tenant's objects.
+  const winner =
+    namespace === route.namespace ? `the older ${kind} ${name}` : "an older object of another namespace";
+  return {
+    reason: ROUTE_CONFLICT,
+    message: `${winner} already serves ${conflict.match.host}${conflict.match.path} with the same headers; change the host, path or headers, or join the two with a TrafficSplit`,
+  };
+}
+
+function findServiceProblem({ route: { namespace, target }, service }: ObservedSpec): Problem | undefined {
+  if (!service) {
+    return {
+      reason: "ServiceNotFound",
+      message: `there is no Service ${target.service} in namespace ${namespace}; create it, or correct its name`,
+    };
+  }
+  const anyPort = service.spec.type === "ExternalName" && typeof target.port === "number";
+  if (anyPort || findServicePort(service, target.port)) return undefined;
+  const ports = service.spec.ports?.map(({ name, port }) => (name ? `${port} (${name})` : port)) ?? [];
+  return {
+    reason: "PortNotFound",
+    message: `Service ${target.service} has no TCP port ${target.port}; add it there, or use one of: ${ports.join(", ") || "none"}`,
+  };
+}
+
+/** Only a condition about the route's present generation counts. A gateway that has not answered yet is no problem. */
+export function findGatewayRefusal(routes: readonly HttpRoute[]): Problem | undefined {
+  for (const { metadata, status } of routes) {
+    for (const { parentRef, conditions = [] } of status?.parents ?? []) {
+      const refusal = conditions.find(
+        ({ type, status: value, observedGeneration }) =>
+          ["Accepted", "ResolvedRefs"].includes(type) &&
+          value === "False" &&
+          observedGeneration === metadata.generation,
+      );
+      if (!refusal) continue;
+      const remedy = refusal.reason.startsWith("Unsupported")
+        ? "ask the platform team to turn off what this gateway lacks under gateway.supports, or to mend gateway.routeTemplate"
+        : "check that a listener admits its hosts and namespace";
+      return {
+        reason: refusal.reason,
+        message: `Gateway ${parentRef.name} refuses HTTPRoute ${metadata.name} (${refusal.message || refusal.reason}); ${remedy}`,
+      };
+    }
+  }
+  return undefined;
+}
+
+/** The add-on's two status fields, which only an HTTPScaledObject has. */
+function targetFields({ kind, target, scaling: { workload } }: RouteObject): Omit<RouteStatus, "conditions"> {
+  if (kind !== "HTTPScaledObject") return {};
+  return {
+    targetService: `${target.service}:${target.port}`,
+    ...(workload && { targetWorkload: `${workload.apiVersion}/${workload.kind}/${workload.name}` }),
+  };
+}

@@ -1,0 +1,34 @@
+import { SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
+import { SHARDS } from "../../../../shared/api/resources.ts";
+import type { Cluster } from "../../cache/cluster.ts";
+import { objectStates } from "./object-states.ts";
+import type { Health, ObservedShard } from "./plan.ts";
+
+/** `previous` is the last observation of this leader's term, from which it takes since when each fault has lasted. */
+export function observeShard(
+  cluster: Cluster,
+  health: Health,
+  now: number,
+  previous: ObservedShard | undefined,
+): ObservedShard | undefined {
+  const { config, view, shards, peers, routes } = cluster;
+  const shard = shards.find(SHARDS, SYSTEM_NAMESPACE, config.shard.name);
+  const self = peers.get(config.shard.name);
+  if (!shard || !self) return undefined;
+
+  // If the Gateway does not exist, nothing refuses the routes. They just never get a status.
+  const gatewayIsSilent =
+    routes.store.size > 0 && !routes.store.values().some(({ status }) => status?.parents?.length);
+  return {
+    config,
+    shard,
+    self,
+    now,
+    objects: objectStates(cluster),
+    namespaceGrants: view.stores.namespaceGrants.size,
+    deadPeers: peers.all.filter(({ alive, presumedDead }) => !alive || presumedDead).map(({ name }) => name),
+    problems: health.problems,
+    noInterceptorSince: health.interceptorReady ? undefined : (previous?.noInterceptorSince ?? now),
+    gatewaySilentSince: gatewayIsSilent ? (previous?.gatewaySilentSince ?? now) : undefined,
+  };
+}
