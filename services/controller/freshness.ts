@@ -4,7 +4,7 @@ import type { Watch } from "../../shared/kube/watch.ts";
 import { compareVersions } from "../../shared/kube/version.ts";
 import type { ServiceContext } from "../../shared/service/run-service.ts";
 import { monotonic, pause } from "../../shared/runtime/clock.ts";
-import type { RunContext } from "./queue/runner.ts";
+import type { JobContext } from "./queue/worker.ts";
 
 const CONFIG_MARK = "config";
 const POLL_MS = 5;
@@ -12,8 +12,9 @@ const POLL_MS = 5;
 const PATIENCE_MS = 2000;
 
 /**
- * Keeps a worker from acting on less than the leader saw when it enqueued. Otherwise a job could find nothing to do,
- * and the change that caused it would be lost.
+ * Keeps a worker from acting on older caches than the leader had when it enqueued the key. Such a worker would find
+ * nothing to do, and the change would be lost. Letting every replica enqueue is not enough: one whose watches hang would
+ * use up the others' jobs, and if it then died, no event would bring those keys back.
  */
 export class Freshness {
   readonly #watches: () => Watch[];
@@ -35,7 +36,7 @@ export class Freshness {
     this.#config = hash("sha256", JSON.stringify(decisive), "base64url").slice(0, 16);
   }
 
-  /** For the leader to publish. */
+  /** What the leader publishes: a digest of its values, and the resourceVersion that each of its watches has reached. */
   marks(): Map<string, string> {
     const marks = new Map([[CONFIG_MARK, this.#config]]);
     for (const { id, lastChange, position } of this.#watches()) {
@@ -49,7 +50,7 @@ export class Freshness {
    * Waits until the watches that bear on a namespace have reached the leader's marks. Gives false if they do not, or if
    * the leader has other values: in a rolling upgrade, old and new replicas would undo each other's writes.
    */
-  async reached(namespace: string, { marks, signal }: RunContext): Promise<boolean> {
+  async reached(namespace: string, { marks, signal }: JobContext): Promise<boolean> {
     const watches = (): Watch[] =>
       this.#watches().filter(
         (watch) => watch.namespace === namespace || this.#ownNamespaces.includes(watch.namespace),
@@ -59,7 +60,7 @@ export class Freshness {
     if (config !== this.#config) return false;
 
     const wanted = new Map(ids.map((id, i) => [id, versions[i] ?? ""]));
-    // A pass refuses to run while a watch is down. A poll that has failed stops nothing, so it must catch up here.
+    // A watch that is down stops the reconcile anyway. A poll that has failed does not, so it must catch up here.
     const behind = (): Watch[] =>
       watches().filter(
         (watch) =>

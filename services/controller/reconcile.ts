@@ -9,7 +9,7 @@ import { Applier, type Change } from "./apply.ts";
 import { isSynced, storeOf, type Cluster } from "./cache/cluster.ts";
 import type { Freshness } from "./freshness.ts";
 import type { ControllerMetrics } from "./metrics.ts";
-import type { Handler, ReconcileResult } from "./queue/runner.ts";
+import type { Handler, ReconcileResult } from "./queue/worker.ts";
 import { observeNamespace } from "./reconcilers/grant/observe.ts";
 import { planNamespace } from "./reconcilers/grant/plan.ts";
 import { StaleError, type ReconcileContext, type Reconciler } from "./reconcilers/reconciler.ts";

@@ -80,6 +80,15 @@ export const FAULTS: Readonly<Record<string, Action>> = {
     for (const watch of watches) watch.silentUntil = Math.max(watch.silentUntil, scheduler.now + ms);
     return `${hidden} for ${Math.round(ms)} ms`;
   }),
+  // Kubernetes replaces the pod of an unreachable node only after five minutes.
+  "lose the node of a lagging controller": onPod("controller", (pod, world) => {
+    const release = world.releases.get(pod.shard)!;
+    if (release.controllers < 2) return "is spared, as the only one";
+    release.controllers = 1;
+    for (const watch of world.network.allWatches())
+      if (watch.process === pod) watch.silentUntil = world.scheduler.now + 2 * LONGEST_FAULT_MS;
+    return forAWhile(world, () => (world.kill([pod]), world.replacePods()));
+  }),
   "delay an interceptor's watches": onPod("interceptor", (pod, { network, random, scheduler }) => {
     const ms = random.between(100, LONGEST_INTERCEPTOR_LAG_MS);
     const watches = network.allWatches().filter(({ process }) => process === pod && random.chance(0.6));

@@ -4,9 +4,10 @@ import { setImmediate } from "node:timers/promises";
 import { expect, test } from "@jest/globals";
 import { clusterOf } from "../../services/controller/cache/cluster.ts";
 import { Freshness } from "../../services/controller/freshness.ts";
-import { reconcile } from "../../services/controller/reconcile/reconcile.ts";
-import { takeCensus } from "../../services/controller/reconcilers/shard/object-states.ts";
-import { Triggers } from "../../services/controller/event-handlers.ts";
+import { Applier } from "../../services/controller/apply.ts";
+import { reconcile } from "../../services/controller/reconcile.ts";
+import { objectStates } from "../../services/controller/reconcilers/shard/object-states.ts";
+import { EventHandlers } from "../../services/controller/event-handlers.ts";
 import { controlledBy, keyOf } from "../../shared/api/meta.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { parseConfig } from "../../shared/config/load.ts";
@@ -65,7 +66,10 @@ function controller(api: ApiServer) {
     routeSchema: { current: undefined, onChange: () => () => {} },
   };
   const cluster = clusterOf(config, { view, peers, liveness, splits, shards, ...rest }, () => time.now);
-  const effects: any = {
+  const context: any = {
+    cluster,
+    sharedWrites: new Map(),
+    checkWorkload: async () => undefined,
     kube: {
       get: async (resource: any, namespace: string, name: string) => api.get(resource, namespace, name),
       list: async (resource: any, scope: any) => api.list(resource, scope),
@@ -75,9 +79,13 @@ function controller(api: ApiServer) {
       delete: async (_: any, object: any) => api.delete(object),
     },
     recordEvent: async () => {},
-    now: () => new Date(),
   };
-  return { time, cluster, kube: effects.kube, run: (key: string) => reconcile(cluster, effects, key) };
+  return {
+    time,
+    cluster,
+    kube: context.kube,
+    run: (key: string) => reconcile(context, key, new Applier(context)),
+  };
 }
 
 function app(api: ApiServer, name: string, labels: Record<string, string>, spec = {}): any {
@@ -131,9 +139,9 @@ test("a grant that only the cache still has is made again before the first route
 
 test("an object gets a route although the other kind's object of its name, in another shard, has one", async () => {
   const api = server();
-  const twin = controlledBy({ kind: "InterceptorRoute", metadata: { name: "shop", uid: "twin" } });
+  const namesake = controlledBy({ kind: "InterceptorRoute", metadata: { name: "shop", uid: "namesake" } });
   api.create(kinds.HTTP_ROUTES, {
-    metadata: { namespace: "store", name: "shop", ownerReferences: [twin] },
+    metadata: { namespace: "store", name: "shop", ownerReferences: [namesake] },
     spec: {},
   });
   const shop = app(api, "shop", MINE);
@@ -205,10 +213,10 @@ test("after a restart, a shard that was reported dead is no rival, but keeps wha
     spec: { selector: { labels: "tier=web" } },
   });
   const [mine, theirs] = [app(api, "mine", MINE), app(api, "theirs", { tier: "web", ...ownedBy("down") })];
-  const { standings } = controller(api).cluster;
-  expect([mine, theirs].map((object) => standings.of(keyOf(object))?.step)).toEqual([
-    { do: "keep" },
-    { do: "ignore" },
+  const { ownership } = controller(api).cluster;
+  expect([mine, theirs].map((object) => ownership.get(keyOf(object))?.handover.state)).toEqual([
+    "Owned",
+    "Ignored",
   ]);
 });
 
@@ -217,18 +225,18 @@ test("after a restart, traffic that a dead shard has yet to move is stuck at onc
   const key = keyOf(app(api, "shop", MINE));
   await controller(api).run(key);
   api.patch(api.find(key), { metadata: { labels: { tier: "other", ...ownedBy("down") } } });
-  expect(takeCensus(controller(api).cluster).stuck).toEqual([]);
+  expect(objectStates(controller(api).cluster).stuck).toEqual([]);
   reportDead(api);
-  expect(takeCensus(controller(api).cluster).stuck).toEqual([key]);
+  expect(objectStates(controller(api).cluster).stuck).toEqual([key]);
 });
 
 test("a replica whose poll of a Namespace has failed reads it before it runs the leader's job", async () => {
-  const feed: any = { id: "poll", namespace: "store", position: "1", polled: true, problem: {} };
-  feed.refresh = () => (feed.position = "2");
-  const freshness = new Freshness({ config, namespace: "blue" }, () => [feed]);
+  const poll: any = { id: "poll", namespace: "store", position: "1", polled: true, problem: {} };
+  poll.refresh = () => (poll.position = "2");
+  const freshness = new Freshness({ config, namespace: "blue" }, () => [poll]);
   const marks = async () => [freshness.marks().get("config")!, "2"];
   expect(await freshness.reached("store", { marks, signal: new AbortController().signal })).toBe(true);
-  expect(feed.position).toBe("2");
+  expect(poll.position).toBe("2");
 });
 
 test("an object that leaves one watch stays in the cache while another has yet to bring it", async () => {
@@ -281,9 +289,9 @@ test("a change of another shard brings back only the objects that it selects or 
   const arrived = app(api, "arrived", { ...MINE, "serves.shardgate.dev/down": "true" });
   const { cluster } = controller(api);
   const keys: string[] = [];
-  const triggers = new Triggers(cluster, (key) => keys.push(key));
+  const handlers = new EventHandlers(cluster, (key) => keys.push(key));
   cluster.shards.delete("Shard/shardgate-system/down");
   expect(keys.splice(0)).toEqual([leaving, arrived].map(keyOf));
-  triggers.everything();
+  handlers.enqueueAll();
   expect(keys).toHaveLength(3);
 });

@@ -1,7 +1,9 @@
 /** `npm run simulate`: runs seeded schedules, and exits with 1 if one breaks a rule. */
 import { parseArgs } from "node:util";
 import { substituteModules } from "./machine/modules.ts";
-import { MIXES, MUTANTS } from "./mutants.ts";
+
+substituteModules();
+const { MIXES, MUTANTS } = await import("./mutants.ts");
 
 const PROGRESS_EVERY = 500;
 
@@ -32,7 +34,7 @@ const variant = (["break", "mix"] as const).flatMap((name) =>
 
 const total = { schedules: 0, failures: 0, steps: 0, handovers: 0, virtualHours: 0 };
 
-substituteModules(mutant);
+mutant?.();
 const { runSchedule } = await import("./schedule.ts");
 const { setImmediate } = globalThis;
 // Most errors here are injected, and their stacks would take a good part of the time.

@@ -1,71 +1,135 @@
-/** Safeguards that the simulation can break as it loads their source, to show that its checks notice. */
+/**
+ * Safeguards that the simulation can break, to show that its checks notice. Each mutant wraps a method of the product, or
+ * edits what a reconciler observes or plans. Import this only after `substituteModules`.
+ */
+import { Queue } from "bullmq";
+import { Applier } from "../../services/controller/apply.ts";
+import { GeneratedRoutes } from "../../services/controller/cache/generated-routes.ts";
+import { Freshness } from "../../services/controller/freshness.ts";
+import { Session } from "../../services/controller/queue/session.ts";
+import { WorkQueue } from "../../services/controller/queue/work-queue.ts";
+import { reconcilers } from "../../services/controller/reconcile.ts";
+import type { Action } from "../../services/controller/reconcilers/reconciler.ts";
+import type { ObservedRoute } from "../../services/controller/reconcilers/route/observed.ts";
+import { makeKey } from "../../shared/api/meta.ts";
+import { APPLIED_ANNOTATION } from "../../shared/api/names.ts";
+import { REFERENCE_GRANTS, ROUTE_RESOURCES } from "../../shared/api/resources.ts";
+import { Informer } from "../../shared/kube/informer.ts";
+import { Liveness } from "../../shared/ownership/liveness.ts";
+import { ShardView } from "../../shared/ownership/shard-view.ts";
 
-export interface Mutant {
-  readonly file: string;
-  readonly from: string;
-  readonly to: string;
+type Method = (this: any, ...args: any[]) => any;
+
+/** Replaces a method by one that gets the original as its first argument. */
+function wrap<T>(
+  target: T,
+  name: keyof T,
+  replacement: (this: T, original: Method, ...args: any[]) => unknown,
+): void {
+  const original = target[name] as Method;
+  if (typeof original !== "function") throw new Error(`there is no method ${String(name)} to break`);
+  target[name] = function (this: T, ...args: unknown[]) {
+    return replacement.call(this, original.bind(this), ...args);
+  } as T[keyof T];
 }
 
-const controller = (file: string, from: string, to = ""): Mutant => ({
-  file: `services/controller/${file}`,
-  from,
-  to,
-});
-const shared = (file: string, from: string, to = ""): Mutant => ({ file: `shared/${file}`, from, to });
+/** Changes each action before it is applied, or drops it. */
+function editActions(edit: (action: Action) => Action | undefined): void {
+  wrap(Applier.prototype, "apply", (apply, plan) =>
+    apply((refusals: unknown) => {
+      const planned = plan(refusals);
+      return { ...planned, actions: planned.actions.flatMap((action: Action) => edit(action) ?? []) };
+    }),
+  );
+}
 
-export const MUTANTS: Readonly<Record<string, Mutant>> = {
-  "claim-precondition": controller(
-    "reconcile/parent.ts",
-    "this.#kind, this.#resource, { metadata }",
-    "this.#kind, { metadata: { ...this.#resource.metadata, resourceVersion: undefined } }, { metadata }",
-  ),
-  "status-precondition": controller(
-    "reconcile/parent.ts",
-    "this.#kind, this.#resource, { status }",
-    "this.#kind, { metadata: { ...this.#resource.metadata, resourceVersion: undefined } }, { status }",
-  ),
-  "confirm-owner": controller(
-    "reconcile/parent.ts",
-    "async confirm(): Promise<void> {",
-    "async confirm() { return;",
-  ),
-  "make-before-break": controller(
-    "reconcile/keep.ts",
-    "async (): Promise<boolean> =>",
-    "async () => true ||",
-  ),
-  "drain-waits-for-route": controller("ownership/next-step.ts", "facts.routedHere ? Infinity :"),
-  "serves-watch": shared("ownership/shard-informers.ts", "...served(resource),"),
-  "trust-by-record": shared("ownership/shard-view.ts", "|| this.namespaceGrantsOf(namespace).length > 0"),
-  "grant-before-route": controller(
-    "reconcile/namespace.ts",
-    "if (known && !patchFor(known, desired))",
-    "if (true)",
-  ),
-  "confirm-grant-unused": controller("reconcile/namespace.ts", "served.length > 0", "false"),
-  "confirm-grant-exists": controller("reconcile/keep.ts", "if (routed && ", "if (false && "),
-  "heir-publishes-first": controller("reconcile/publish.ts", "&& !isPublished(winner)", "&& false"),
-  "error-stops-deletes": controller(
-    "children/apply.ts",
-    "deletionTimestamp) return;\n  await author.confirm();",
-    "deletionTimestamp) return;\n  await author.confirm().catch(() => {});",
-  ),
-  "compare-before-write": controller("children/compare.ts", "if (covers(live, wanted)) return undefined;"),
-  "stuck-survives-restart": controller(
-    "ownership/next-step.ts",
-    "?.message === trouble.message",
-    "?.message === 0",
-  ),
-  freshness: controller("worker.ts", "!(await freshness.reached(namespace, run))", "false"),
-  "rerun-after-event": controller("queue/session.ts", "id: data.key, keepLastIfActive: true", "id: data.key"),
-  "retry-after-failure": controller("queue/runner.ts", "const delay = failed", "const delay = false"),
-  "resync-after-reset": controller("run.ts", "queue.onReset(() => triggers.everything());"),
-  "timers-outlive-clock": controller(
-    "queue/work-queue.ts",
-    "{ renew: true }",
-    "{ renew: this.#problem !== undefined }",
-  ),
-  failover: shared("ownership/liveness.ts", "changed = shard.dead = true;"),
+function editObserved(edit: (observed: ObservedRoute) => Partial<ObservedRoute>): void {
+  wrap(reconcilers.route, "plan", (plan, observed, refusals) =>
+    plan({ ...observed, ...edit(observed) }, refusals),
+  );
+}
+
+function dropResourceVersion(type: "patch" | "status"): void {
+  editActions((action) => {
+    if (action.type !== type || !ROUTE_RESOURCES.includes(action.resource)) return action;
+    const { object } = action;
+    return { ...action, object: { ...object, metadata: { ...object.metadata, resourceVersion: undefined } } };
+  });
+}
+
+function dropPrecondition(type: string): void {
+  editActions((action) =>
+    "resource" in action && action.precondition?.type === type
+      ? { ...action, precondition: undefined }
+      : action,
+  );
+}
+
+function dropGrantWrites({ shared }: { shared: boolean }): void {
+  editActions((action) =>
+    action.type === "apply" && action.resource === REFERENCE_GRANTS && Boolean(action.shared) === shared
+      ? undefined
+      : action,
+  );
+}
+
+export const MUTANTS: Readonly<Record<string, () => void>> = {
+  "claim-precondition": () => dropResourceVersion("patch"),
+  "status-precondition": () => dropResourceVersion("status"),
+  "confirm-owner": () => dropPrecondition("OwnsParent"),
+  "make-before-break": () =>
+    editObserved(({ handover, spec }) => ({
+      handover: { ...handover, elapsedMs: Math.max(handover.elapsedMs, 1000) },
+      interceptors: spec
+        ? [{ ready: true, report: { ...spec.route, split: spec.splitId, open: 0, idleMs: 0 } }]
+        : [],
+    })),
+  "drain-waits-for-route": () => wrap(GeneratedRoutes.prototype, "sendingHere", () => []),
+  "serves-watch": () =>
+    wrap(Informer.prototype, "setSources", (set, sources) =>
+      set(sources.filter(({ passes }: any) => !passes)),
+    ),
+  "trust-by-grant": () =>
+    wrap(ShardView.prototype, "trusts", function (_, namespace) {
+      return this.selectsNamespace(namespace);
+    }),
+  "grant-before-route": () => dropGrantWrites({ shared: true }),
+  "confirm-grant-unused": () => dropPrecondition("ServesNothingIn"),
+  "confirm-grant-exists": () => dropGrantWrites({ shared: false }),
+  "winner-publishes-first": () =>
+    editObserved(({ spec }) => ({ spec: spec && { ...spec, lostUnpublished: [] } })),
+  // A read that fails is answered from the cache.
+  "error-stops-deletes": () =>
+    wrap(reconcilers.route, "observe", (observe, context, ...rest) => {
+      const { kube, cluster } = context;
+      const get: Method = (resource, namespace, name, options) =>
+        kube.get(resource, namespace, name, options).catch((error: unknown) => {
+          return (
+            cluster.view.stores.objects.get(makeKey(resource.kind, namespace, name)) ?? Promise.reject(error)
+          );
+        });
+      context.kube = { ...kube, get };
+      return observe(context, ...rest);
+    }),
+  "compare-before-write": () =>
+    editActions((action) => {
+      if (action.type !== "apply" || !action.live) return action;
+      const { metadata } = action.live;
+      const annotations = { ...metadata.annotations, [APPLIED_ANNOTATION]: "" };
+      return { ...action, live: { ...action.live, metadata: { ...metadata, annotations } } };
+    }),
+  "stuck-survives-restart": () =>
+    editObserved(({ facts }) => ({ facts: { ...facts, reportedStuck: false } })),
+  freshness: () => wrap(Freshness.prototype, "reached", async () => true),
+  "rerun-after-event": () =>
+    wrap(Queue.prototype, "addBulk", (add, jobs) =>
+      add(jobs.map((job: any) => ({ ...job, opts: { ...job.opts, deduplication: { id: job.data.key } } }))),
+    ),
+  "retry-after-failure": () =>
+    wrap(Session.prototype, "addLater", async (add, job, ms) => job.failures === 0 && add(job, ms)),
+  "resync-after-reset": () => wrap(WorkQueue.prototype, "onReset", () => {}),
+  "timers-outlive-clock": () => wrap(Session.prototype, "epoch", (epoch) => epoch({ renew: false })),
+  failover: () => wrap(Liveness.prototype, "isAlive", () => true),
 };
 
 const MOVES = ["relabel", "annotate", "relabel a namespace"];
@@ -76,16 +140,10 @@ export const MIXES: Readonly<Record<string, readonly string[]>> = {
   "status-precondition": ["relabel a namespace", "hide a kind from a controller"],
   "drain-waits-for-route": [...MOVES, "refuse writes to HTTPRoutes"],
   "confirm-grant-unused": ["relabel", "relabel again", "hide a kind from a controller"],
-  "heir-publishes-first": ["create an object", "create a split", "pause a controller at work"],
+  "winner-publishes-first": ["create an object", "create a split", "pause a controller at work"],
   "error-stops-deletes": ["relabel a namespace", "relabel", "fail API requests"],
   "stuck-survives-restart": ["relabel", "lose a shard"],
-  freshness: ["change a host", "delete or restore a Service", "delay a controller's watches"],
+  freshness: ["change a host", "delete or restore a Service", "lose the node of a lagging controller"],
   "timers-outlive-clock": ["relabel a namespace", "kill a controller"],
   failover: ["lose a shard"],
 };
-
-export function mutate({ file, from, to }: Mutant, source: string): string {
-  if (!source.includes(from))
-    throw new Error(`${file} no longer has "${from}"; update test/simulation/mutants.ts`);
-  return source.replace(from, () => to);
-}

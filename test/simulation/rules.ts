@@ -131,8 +131,9 @@ export class Rules {
     if (before && ownerOf(before) === undefined) this.#unsettle(before);
     // An InterceptorRoute takes the place of the HTTPScaledObject of its name.
     const { namespace, name } = (now ?? before).metadata;
-    const twins = kinds.ROUTE_RESOURCES.map((resource) => this.#world.api.get(resource, namespace, name));
-    if (twins.every(Boolean) && hostOf(twins[0]) !== hostOf(twins[1])) this.#unsettle(twins[1]);
+    const namesakes = kinds.ROUTE_RESOURCES.map((resource) => this.#world.api.get(resource, namespace, name));
+    if (namesakes.every(Boolean) && hostOf(namesakes[0]) !== hostOf(namesakes[1]))
+      this.#unsettle(namesakes[1]);
   }
 
   /** A split's host depends on all its members. */
@@ -153,8 +154,8 @@ export class Rules {
     const object = now ?? before;
     const fail = (rule: string, what: string): void =>
       this.#world.violate(rule, `${by!.pod} ${now ? "wrote" : "deleted"} ${keyOf(object)} ${what}`);
-    const pass = by!.pass && network.passOf(by!.pass);
-    if (!now && pass?.failed) fail(NO_DELETE_AFTER_ERROR, "in a reconcile that had met an error");
+    const reconcile = by!.reconcile && network.logOf(by!.reconcile);
+    if (!now && reconcile?.failed) fail(NO_DELETE_AFTER_ERROR, "in a reconcile that had met an error");
 
     if (object.kind === "HTTPRoute") {
       const parent = this.parentOf(object);
@@ -162,7 +163,7 @@ export class Rules {
       this.#lastWrite.set(object.metadata.uid, change);
       if (!parent || ownerOf(parent) === by!.shard) return;
       // No write can be conditional on another object, so a claim may land between the owner's last look and its write.
-      const seen = pass?.seen.get(parent.metadata.uid);
+      const seen = reconcile?.seen.get(parent.metadata.uid);
       if (!seen || ownerOf(seen) !== by!.shard)
         return fail(ONE_WRITER, `for shard ${ownerOf(parent)}'s object`);
       if (

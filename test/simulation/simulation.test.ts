@@ -1,9 +1,8 @@
 /** The simulation takes over its process's clocks and modules, so each run is a process of its own. */
 import { execFile } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "@jest/globals";
-import { mutate, MUTANTS } from "./mutants.ts";
+import { MUTANTS } from "./mutants.ts";
 
 const ON_DEMAND = process.env.SHARDGATE_SUITE === "simulation";
 const TIMEOUT_MS = ON_DEMAND ? 3_600_000 : 600_000;
@@ -32,11 +31,9 @@ test("a seed gives the same schedule every time", async () => {
   expect(second).toBe(first);
 });
 
+// This changes the product in this file's own copy of the modules, which no other test here runs.
 test("every safeguard that can be broken is still in the source", () => {
-  for (const mutant of Object.values(MUTANTS)) {
-    const source = readFileSync(join(import.meta.dirname, "../..", mutant.file), "utf8");
-    expect(mutate(mutant, source)).not.toBe(source);
-  }
+  for (const mutate of Object.values(MUTANTS)) expect(mutate).not.toThrow();
 });
 
 test.concurrent.each(ON_DEMAND ? Object.keys(MUTANTS) : ["make-before-break", "compare-before-write"])(

@@ -13,7 +13,7 @@ import { RedisServer } from "./stand-ins/redis.ts";
 
 export interface Release extends Blueprint {
   readonly name: string;
-  readonly controllers: number;
+  controllers: number;
   readonly interceptors: number;
   /** All its pods are gone, and none is started. */
   lost: boolean;

@@ -6,8 +6,7 @@ import type { Index, Store } from "../../../shared/kube/store.ts";
 /** The HTTPRoutes that this shard wrote, and those by which others send it traffic. */
 export class GeneratedRoutes {
   readonly store: Store<HttpRoute>;
-  /** The routes that send a route object's traffic to this shard. */
-  readonly sendingHere: Index<HttpRoute>;
+  readonly #sendingHere: Index<HttpRoute>;
   readonly #byParent: Index<HttpRoute>;
   readonly #sendingHereFrom: Index<HttpRoute>;
 
@@ -17,9 +16,14 @@ export class GeneratedRoutes {
       destinationsOf(route).some(([, destination]) => destination === shard) ? [namespaceOf(route)] : [],
     );
     this.#byParent = store.index((route) => [controllerOf(route)?.uid ?? ""]);
-    this.sendingHere = store.index((route) =>
+    this.#sendingHere = store.index((route) =>
       destinationsOf(route).flatMap(([key, destination]) => (destination === shard ? [key] : [])),
     );
+  }
+
+  /** The routes that send a route object's traffic to this shard. */
+  sendingHere(key: Key): HttpRoute[] {
+    return this.#sendingHere(key);
   }
 
   anySendHere(namespace: string): boolean {

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { Queue, Worker, type Job } from "bullmq";
 import { pause } from "../../../shared/runtime/clock.ts";
 import type { RedisClient } from "./connection.ts";
-import { Turns } from "./fairness.ts";
+import { FairPriorities } from "./fairness.ts";
 import { epochKey, QUEUE_NAME, shardPrefix, type JobData, type JobName } from "./keys.ts";
 
 export interface Depth {
@@ -23,7 +23,7 @@ export class Session {
   readonly redis: RedisClient;
   readonly #shard: string;
   readonly #queue: Queue<JobData, void, JobName>;
-  readonly #turns = new Turns();
+  readonly #priorities = new FairPriorities();
   readonly #ended = new AbortController();
   #worker: Worker | undefined;
 
@@ -71,7 +71,7 @@ export class Session {
         name: "reconcile",
         data,
         opts: {
-          priority: this.#turns.next(data.key),
+          priority: this.#priorities.next(data.key),
           deduplication: { id: data.key, keepLastIfActive: true },
         },
       })),
@@ -95,15 +95,16 @@ export class Session {
     return [epoch, ...masters.map(({ options }) => `${options.host}:${options.port}`).sort()].join();
   }
 
-  /** With `discard`, drops every job first. That pauses the queue meanwhile, and a crash could have left it so. */
+  /** With `discard`, drops every job first. That pauses the queue, so it is always resumed in case a replica crashed there. */
   async open({ discard }: { discard: boolean }): Promise<void> {
     if (discard) await this.#queue.obliterate({ force: true });
     await this.#queue.resume();
   }
 
-  async advanceTurns(): Promise<void> {
+  /** Tells the priorities how far the workers have come. */
+  async followHead(): Promise<void> {
     const [head] = await this.#queue.getPrioritized(0, 0);
-    this.#turns.serving(head?.priority);
+    this.#priorities.advanceTo(head?.priority);
   }
 
   async depth(): Promise<Depth> {
@@ -121,7 +122,8 @@ export class Session {
   async close(): Promise<void> {
     const closing = this.#worker
       ?.close(this.signal.aborted)
-      // BullMQ dates a timer by the clock of whoever set it, so ours may never fall due by the others'.
+      // BullMQ dates a timer by the clock of the replica that set it, which may be far ahead of the others. A new epoch
+      // makes the leader enqueue everything again.
       .then(() => (this.signal.aborted ? undefined : this.epoch({ renew: true })))
       .catch(() => undefined);
     await Promise.race([closing, pause(CLOSE_TIMEOUT_MS, this.signal)]);

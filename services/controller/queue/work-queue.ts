@@ -7,13 +7,13 @@ import type { RedisClient } from "./connection.ts";
 import { diagnose, type RedisProblem } from "./diagnosis.ts";
 import { readEvictionPolicy } from "./eviction.ts";
 import { marksKey } from "./keys.ts";
-import { runJob, type RunnerOptions } from "./runner.ts";
+import { runJob, type WorkerOptions } from "./worker.ts";
 import { Session, type Depth } from "./session.ts";
 
-export interface WorkQueueOptions extends RunnerOptions {
+export interface WorkQueueOptions extends WorkerOptions {
   readonly connect: () => Promise<RedisClient>;
   readonly concurrency: number;
-  /** Published before each batch of jobs. A waiting job keeps its first payload, so this cannot travel in it. */
+  /** How far the leader's caches are. They are stored before each batch of jobs, as a waiting job's payload cannot change. */
   readonly marks: () => ReadonlyMap<string, string>;
 }
 
@@ -22,7 +22,7 @@ const SILENCE_MS = 4000;
 /** A session that lasted this long was healthy, however it ended. */
 const HEALTHY_MS = 10_000;
 const BATCH_SIZE = 200;
-/** The first event goes out at once. Those on its heels wait this long, and so share their calls to Redis. */
+/** The first key is sent at once. Keys that follow within this time are sent together, to save calls to Redis. */
 const GATHER_MS = 25;
 
 /**
@@ -42,9 +42,6 @@ export class WorkQueue {
   /** BullMQ cannot get past a job that is not JSON. All jobs can be rebuilt, so the next session starts without them. */
   #garbled = false;
 
-  /** Calls the listener whenever jobs may have been lost, and on the first connection. */
-  readonly onReset = this.#resets.add;
-
   constructor(options: WorkQueueOptions) {
     this.#options = options;
   }
@@ -58,13 +55,18 @@ export class WorkQueue {
     return this.#problem;
   }
 
+  /** Calls the listener whenever jobs may have been lost, and on the first connection. */
+  onReset(listener: () => void): void {
+    this.#resets.add(listener);
+  }
+
   add(key: Key): void {
     if (!this.#session) return;
     this.#pending.add(key);
     if (!this.#flushing) void this.#flush();
   }
 
-  /** Publishes all marks with the next batch, as a new leader must: another has written them meanwhile. */
+  /** Makes the next batch publish all marks. A new leader calls this, because another replica has written them meanwhile. */
   forgetMarks(): void {
     this.#published.clear();
   }
@@ -117,7 +119,7 @@ export class WorkQueue {
       for (await pause(HEARTBEAT_MS, wake); !wake.aborted; await pause(HEARTBEAT_MS, wake)) {
         const [current] = await within(
           session,
-          Promise.all([session.epoch({ renew: false }), session.advanceTurns()]),
+          Promise.all([session.epoch({ renew: false }), session.followHead()]),
         );
         if (this.#problem) log.info("using Redis again");
         this.#problem = undefined;
@@ -157,16 +159,16 @@ export class WorkQueue {
     const { marks, shard } = this.#options;
     const changed = new Map([...marks()].filter(([name, value]) => this.#published.get(name) !== value));
     for (const [name, value] of changed) this.#published.set(name, value);
-    // With the turns up to date, a key that is running goes to the end of its namespace's backlog, not to its old place.
+    // The priorities must be current, or a key that is running would get its old place again and not the last one.
     await Promise.all([
       changed.size > 0 && session.redis.hset(marksKey(shard), changed),
-      session.advanceTurns(),
+      session.followHead(),
     ]);
     await session.add(keys.map((key) => ({ key, failures: 0 })));
   }
 }
 
-/** A connection that is cut off gives no error, so silence ends the session. */
+/** Ends the session if Redis does not answer in time, because a connection that is cut off gives no error. */
 function within<T>(session: Session, answer: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => {

@@ -9,7 +9,7 @@ import type { Peer } from "../../../shared/model/peer.ts";
 import type { RouteReport } from "../../../shared/protocol/route-report.ts";
 import type { Cluster } from "../cache/cluster.ts";
 import type { Child, DesiredStatus, Patch } from "../compare.ts";
-import type { ReconcileResult } from "../queue/runner.ts";
+import type { ReconcileResult } from "../queue/worker.ts";
 
 export interface Reconciler<Observed> {
   /** Reads all that `plan` needs into one plain value, and writes nothing. Undefined means that there is nothing to do. */

@@ -7,7 +7,7 @@ import { redisSettings } from "../../../shared/config/redis.ts";
 import { untilAborted } from "../../../shared/runtime/clock.ts";
 import { connectRedis } from "../../../services/controller/queue/connection.ts";
 import { lockKey, QUEUE_NAME, shardPrefix } from "../../../services/controller/queue/keys.ts";
-import type { Handler } from "../../../services/controller/queue/runner.ts";
+import type { Handler } from "../../../services/controller/queue/worker.ts";
 import { WorkQueue } from "../../../services/controller/queue/work-queue.ts";
 import { startRedis, type RedisServer } from "../../support/redis-server.ts";
 import { waitFor } from "../../support/wait.ts";

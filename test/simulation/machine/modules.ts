@@ -1,6 +1,5 @@
-/** Loads the product as it is, but for the few modules that open sockets, and for one safeguard if asked to break it. */
+/** Loads the product as it is, but for the few modules that open sockets. */
 import { registerHooks } from "node:module";
-import { mutate, type Mutant } from "../mutants.ts";
 
 const STAND_INS: Readonly<Record<string, string>> = {
   "/shared/runtime/admin-server.ts": "admin-server.ts",
@@ -8,7 +7,7 @@ const STAND_INS: Readonly<Record<string, string>> = {
   "/services/controller/reconcilers/route/interceptors.ts": "admin-server.ts",
 };
 
-export function substituteModules(mutant: Mutant | undefined): void {
+export function substituteModules(): void {
   const standIn = (file: string) => ({
     url: new URL(`../stand-ins/${file}`, import.meta.url).href,
     shortCircuit: true,
@@ -19,11 +18,6 @@ export function substituteModules(mutant: Mutant | undefined): void {
       const resolved = next(specifier, context);
       const found = Object.entries(STAND_INS).find(([path]) => resolved.url.endsWith(path));
       return found ? standIn(found[1]) : resolved;
-    },
-    load(url, context, next) {
-      const loaded = next(url, context);
-      if (!mutant || !url.endsWith(`/${mutant.file}`)) return loaded;
-      return { ...loaded, source: mutate(mutant, Buffer.from(loaded.source as string).toString()) };
     },
   });
 }

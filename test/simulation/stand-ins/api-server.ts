@@ -18,7 +18,7 @@ export interface Author {
   readonly shard: string;
   readonly pod: string;
   /** Tells one reconcile from another. */
-  readonly pass: AbortSignal | undefined;
+  readonly reconcile: AbortSignal | undefined;
 }
 
 export class ApiServer {

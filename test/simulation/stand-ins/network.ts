@@ -6,7 +6,7 @@ import type { Process, Scheduler } from "../machine/scheduler.ts";
 import { filterOf, type ApiServer, type Change } from "./api-server.ts";
 
 /** What the API server has told one reconcile. */
-export interface PassRecord {
+export interface ReconcileLog {
   failed: boolean;
   /** The last version of each object that it read or wrote, by uid. */
   readonly seen: Map<string, any>;
@@ -29,7 +29,7 @@ export class Network {
   down = false;
   /** A kind whose writes an admission policy refuses. */
   refused: string | undefined;
-  readonly #passes = new WeakMap<AbortSignal, PassRecord>();
+  readonly #logs = new WeakMap<AbortSignal, ReconcileLog>();
   readonly #scheduler: Scheduler;
   readonly #api: ApiServer;
 
@@ -41,9 +41,9 @@ export class Network {
     });
   }
 
-  passOf(signal: AbortSignal): PassRecord {
-    if (!this.#passes.has(signal)) this.#passes.set(signal, { failed: false, seen: new Map() });
-    return this.#passes.get(signal)!;
+  logOf(signal: AbortSignal): ReconcileLog {
+    if (!this.#logs.has(signal)) this.#logs.set(signal, { failed: false, seen: new Map() });
+    return this.#logs.get(signal)!;
   }
 
   allWatches(): Watch[] {
@@ -59,13 +59,13 @@ export class Network {
       verb: string,
       { kind }: Resource,
       object: any,
-      pass: any,
+      reconcile: any,
       serve: (target: any, by: any) => T,
     ) =>
-      this.#request(pass, () => {
+      this.#request(reconcile, () => {
         if (kind !== "Lease") this.writes.push(`${pod}: ${verb} ${kind} ${object.metadata.name}`);
         if (kind === this.refused) throw new KubeError(403, "Forbidden", "a policy denied the request");
-        return serve({ ...object, kind }, { shard, pod, pass });
+        return serve({ ...object, kind }, { shard, pod, reconcile });
       });
     const request = this.#request.bind(this);
     return {
@@ -100,16 +100,16 @@ export class Network {
   #request<T>(signal: AbortSignal | undefined, serve: () => T): Promise<T> {
     const { random } = this.#scheduler;
     const answer = (): T => {
-      const pass = signal && this.passOf(signal);
+      const reconcile = signal && this.logOf(signal);
       const fail = (error: Error): never => {
-        if (pass) pass.failed = true;
+        if (reconcile) reconcile.failed = true;
         throw error;
       };
       if (this.down) fail(new Error("ECONNREFUSED"));
       if (random.chance(this.errorRate / 2)) fail(new KubeError(500, "InternalError", "etcd is busy"));
       const result: any = serve();
       if (random.chance(this.errorRate / 2)) fail(new Error("the answer was lost"));
-      if (result?.metadata?.uid) pass?.seen.set(result.metadata.uid, result);
+      if (result?.metadata?.uid) reconcile?.seen.set(result.metadata.uid, result);
       return result;
     };
     return this.#scheduler.call(0.2 + random.next() ** 2 * this.maxLatencyMs, answer, signal);

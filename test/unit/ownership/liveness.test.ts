@@ -23,8 +23,9 @@ function timeline() {
 test("a shard is dead after failoverAfter of silence, and alive again with its next renewal", () => {
   const { liveness, pass } = timeline();
   pass(5, "self", "other");
+  expect(liveness.mayBeDead("other")).toBe(false);
   pass(59, "self");
-  expect([liveness.isAlive("other"), liveness.isFading("other")]).toEqual([true, true]);
+  expect([liveness.isAlive("other"), liveness.mayBeDead("other")]).toEqual([true, true]);
   pass(1, "self");
   expect(liveness.isAlive("other")).toBe(false);
   pass(1, "other");

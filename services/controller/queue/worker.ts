@@ -6,7 +6,7 @@ import { marksKey, parseJobData, type JobData } from "./keys.ts";
 import { tryLock, type Lock } from "./lock.ts";
 import { LOCK_TTL_MS, type Session } from "./session.ts";
 
-export interface RunContext {
+export interface JobContext {
   /** Aborts when the key's lock is lost or the run has taken too long. */
   readonly signal: AbortSignal;
   /** Reads what the leader published when it last enqueued. */
@@ -22,25 +22,25 @@ export interface ReconcileResult {
 }
 
 /** Runs one key. Throwing counts as failing. */
-export type Handler = (key: Key, context: RunContext) => Promise<ReconcileResult>;
+export type Handler = (key: Key, context: JobContext) => Promise<ReconcileResult>;
 
-export interface RunnerOptions {
+export interface WorkerOptions {
   readonly shard: string;
   readonly handler: Handler;
   readonly log: Logger;
-  /** Told how long a run waited for a lock that someone else held. */
+  /** Told how long a run waited for a key that another worker had locked. */
   readonly onLockWait: (ms: number) => void;
 }
 
 const RUN_DEADLINE_MS = 60_000;
 const RETRY_BASE_MS = 200;
 const RETRY_CAP_MS = 30_000;
-/** A job that waits for a lock takes up a worker, so it soon steps back and comes again. */
+/** A job that waits for a lock takes up a worker, so after this time it is put back in the queue. */
 const LOCK_PATIENCE_MS = 250;
 const LOCK_POLL_MS = 20;
 
 /** Does one job. Jobs always complete, since BullMQ's own retry would make a fresh event wait out the back-off. */
-export async function runJob(job: Job<unknown>, session: Session, options: RunnerOptions): Promise<void> {
+export async function runJob(job: Job<unknown>, session: Session, options: WorkerOptions): Promise<void> {
   const data = parseJobData(job.data);
   if (!data) return options.log.warn({ job: job.id }, "dropped a garbled job");
   try {
@@ -51,7 +51,7 @@ export async function runJob(job: Job<unknown>, session: Session, options: Runne
   }
 }
 
-async function runKey({ key, failures }: JobData, session: Session, options: RunnerOptions): Promise<void> {
+async function runKey({ key, failures }: JobData, session: Session, options: WorkerOptions): Promise<void> {
   const lock = await waitForLock(key, session, options);
   if (!lock) return session.addLater({ key, failures }, LOCK_PATIENCE_MS);
 
@@ -67,14 +67,14 @@ async function handle(
   key: Key,
   lock: Lock,
   session: Session,
-  options: RunnerOptions,
+  options: WorkerOptions,
 ): Promise<ReconcileResult> {
   const run = new AbortController();
   const abort = ({ target }: Event): void => run.abort((target as AbortSignal).reason);
   for (const signal of [lock.signal, session.signal]) signal.addEventListener("abort", abort);
   const deadline = setTimeout(() => run.abort(new Error("ran past its deadline")), RUN_DEADLINE_MS);
   try {
-    const marks: RunContext["marks"] = (names) => session.redis.hmget(marksKey(options.shard), ...names);
+    const marks: JobContext["marks"] = (names) => session.redis.hmget(marksKey(options.shard), ...names);
     return await options.handler(key, { signal: run.signal, marks });
   } catch (err) {
     options.log.error({ err, key }, "job failed");
@@ -88,7 +88,7 @@ async function handle(
 async function waitForLock(
   key: Key,
   session: Session,
-  { onLockWait }: RunnerOptions,
+  { onLockWait }: WorkerOptions,
 ): Promise<Lock | undefined> {
   let lock = await tryLock(session.redis, key, LOCK_TTL_MS);
   if (lock) return lock;
