@@ -21,7 +21,7 @@ export function keepsMirrorPercent(schema: Schema | undefined): boolean {
   return prunedFields(schema, { filters: [PARTIAL_MIRROR] }).length === 0;
 }
 
-/** Says what the CRD lacks of that which a shard with these settings would use. */
+/** Reports the fields that a shard with these settings would write, but that the CRD lacks. */
 export function findSchemaProblem(
   schema: Schema | undefined,
   gateway: Config["gateway"],

@@ -7,7 +7,7 @@ import { Listeners } from "../runtime/listeners.ts";
 import type { ServedRoute, ServedRoutes } from "./served-route.ts";
 import { memberKeys, type Split, type Splits } from "./splits.ts";
 
-/** A served object's candidate for the requests of one match. */
+/** A served route object that asks for the requests of one match. */
 export interface MatchCandidate {
   readonly match: Match;
   readonly route: RouteObject;
@@ -19,8 +19,8 @@ export interface MatchCandidate {
 export const ROUTE_CONFLICT = "RouteConflict";
 
 /**
- * Settles, within one shard, who gets each match: the older object, an InterceptorRoute over the HTTPScaledObject of
- * its name, a split over its members. Controller and interceptor both read it, so they cannot disagree.
+ * Decides which route object of a shard gets each match. The older object wins, an InterceptorRoute hides the
+ * HTTPScaledObject of its name, and a split replaces its members. The controller and the interceptor both use it.
  */
 export class MatchIndex {
   readonly #view: ServedRoutes;
@@ -55,7 +55,7 @@ export class MatchIndex {
     return this.#byMatch.values().flatMap((candidates) => candidates.slice(0, 1));
   }
 
-  /** The winner first. */
+  /** The winner comes first. */
   candidatesFor(match: Match): readonly MatchCandidate[] {
     return this.#byMatch.get(match.id) ?? [];
   }
@@ -127,7 +127,7 @@ export class MatchIndex {
   }
 }
 
-/** Creation times have whole seconds. Within one second, the object that was already found free of conflict is the older. */
+/** Creation times have whole seconds. Of two objects from the same second, one whose status reports no conflict wins. */
 function tieBreakOf({ resource }: ServedRoute): number {
   const ready = findCondition(resource.status?.conditions, "Ready");
   return ready === undefined ? 1 : ready.reason === ROUTE_CONFLICT ? 2 : 0;

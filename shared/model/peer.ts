@@ -20,7 +20,7 @@ export interface Peer {
   readonly ready: boolean;
   readonly draining: boolean;
   readonly alive: boolean;
-  /** This shard has reported it dead, and this process has not seen it renew. A restart gives it time to, all the same. */
+  /** This shard's status lists the peer as dead, and this process has not seen it renew. After a restart it is still `alive`. */
   readonly presumedDead?: boolean;
   readonly proxy: { readonly namespace: string; readonly service: string };
   /** The proxy Service's port for HTTP/2, if it has one. */
@@ -49,14 +49,14 @@ function parsePort(text: string | undefined): number | undefined {
   return Number.isInteger(port) && port > 0 && port <= 65_535 ? port : undefined;
 }
 
-/** While an upgrade waits for objects to leave, that is the selector to come. */
+/** While an upgrade waits for objects to leave, the upgrade's new selector applies. */
 function selectorInForce({ metadata, spec }: Shard): SelectorSpec {
   const published = metadata.annotations?.[NEXT_SELECTOR_ANNOTATION];
   const next = published ? attempt(() => JSON.parse(published) as NextSelector | null) : undefined;
   return next && next.generation === metadata.generation ? next.selector : spec.selector;
 }
 
-/** Another shard's object may hold anything, and must not stop this one. */
+/** A peer's Shard object may be malformed, and that must not stop this shard. */
 function attempt<T>(read: () => T): T | undefined {
   try {
     return read();

@@ -2,9 +2,9 @@ import type { Key, Problem } from "../api/meta.ts";
 import type { RouteObject } from "../api/route-object.ts";
 import type { RouteResource } from "../api/route-resource.ts";
 
-/** What a shard makes of an object's spec. */
+/** The result of parsing a route object's spec and checking its hosts. */
 export interface ParsedSpec {
-  /** The last spec that parsed, so that a faulty edit does not take an app off the air. Undefined if its hosts are not allowed. */
+  /** The last valid spec, so that a faulty edit does not stop the app's traffic. Undefined if its hosts are not allowed. */
   readonly route: RouteObject | undefined;
   /** What is wrong with the present spec. */
   readonly problem: Problem | undefined;

@@ -57,7 +57,10 @@ export function splitId(split: TrafficSplit): string {
   return `${split.metadata.uid}/${head?.kind}/${head?.name}`;
 }
 
-/** Whether an object has, or is about to have again, an owner that can publish a split. Wiped labels leave the status. */
+/**
+ * Whether an object has an owner that can publish a split. One whose labels were wiped still has a status, and is
+ * claimed again.
+ */
 export function canLeadSplit(object: RouteResource): boolean {
   const ready = findCondition(object.status?.conditions, "Ready");
   return ownerOf(object) !== undefined || (ready !== undefined && ready.reason !== UNCLAIMED);
@@ -75,7 +78,7 @@ export function olderFirst(a: TrafficSplit, b: TrafficSplit): number {
 /** Looks up the split that a route object is a member of. */
 export class Splits {
   readonly store: Store<TrafficSplit>;
-  /** The splits whose accepted spec names a key. Acceptance keeps this to one, but for a moment's race. */
+  /** The splits whose accepted spec names a key. There is one at most, unless two were accepted at the same moment. */
   readonly accepting: Index<TrafficSplit>;
   readonly #view: VisibleRoutes;
   readonly #peers: Peers;

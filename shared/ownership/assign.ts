@@ -11,13 +11,13 @@ export interface Assignment {
   readonly winner: string | undefined;
   /** Shards that select it and are not being drained, whether or not they can take it now. */
   readonly selecting: readonly string[];
-  /** Shards that tie for it by mistake. Empty unless there are at least two. */
+  /** Shards of the same priority that select the object and are not one pool. Empty unless there are at least two. */
   readonly overlap: readonly string[];
 }
 
 /**
- * Who should own a route object. Every shard and the CLI compute the same answer from the same facts.
- * `skipped` names winners that let their time to claim it pass.
+ * Works out which shard should own a route object. Every shard and the CLI get the same answer from the same facts.
+ * `skipped` names shards to leave out, such as those that failed to claim it in time.
  */
 export function assign(
   object: RouteResource,

@@ -7,8 +7,8 @@ import type { Clock } from "../runtime/clock.ts";
 /**
  * Tells which shards are dead: those whose controller's Lease has not changed for `failoverAfterMs`.
  *
- * It has no timer. Time passes only as other Leases, our own among them, are seen to change. So while the API server
- * or our watch is down nobody dies, and after such a gap everyone's time starts anew.
+ * It has no timer, and looks at the clock only when some Lease changes. So no shard is declared dead while the API
+ * server or the watch is down. After such a gap, every shard gets the full time again.
  */
 export class Liveness {
   readonly #clock: Clock;
@@ -32,7 +32,7 @@ export class Liveness {
     });
   }
 
-  /** Starts the time of shards that are new, and forgets those that are gone. */
+  /** Starts timing the shards that are new, and forgets those that are gone. */
   track(shards: readonly string[]): void {
     for (const name of this.#shards.keys()) if (!shards.includes(name)) this.#shards.delete(name);
     for (const name of shards) {

@@ -39,7 +39,7 @@ export function formatMismatch({ part, requirement }: Mismatch): string {
   return requirement ? `${part}: ${formatRequirement(requirement)}` : `${part}: not listed`;
 }
 
-/** One line for people, equal for selectors that are spelled alike. */
+/** Writes a selector on one line. The hooks of every release compare this with a Shard's `status.selector`, so it is fixed. */
 export function formatSelector({ namespaces, ...parts }: Selector): string {
   const clauses = Object.entries(parts).flatMap(([part, selector]) =>
     selector ? [`${part}: ${formatLabelSelector(selector)}`] : [],

@@ -56,8 +56,8 @@ interface Context extends InformerContext {
 }
 
 /**
- * What records that a shard has objects in a namespace. With a gateway that is the ReferenceGrant. Without one an
- * empty Lease stands in, and only where a namespace can leave the selector while the shard runs.
+ * The kind of a shard's namespace grants. With a gateway they are ReferenceGrants. Without one they are empty Leases,
+ * which are needed only if a namespace can leave the selector while the shard runs.
  */
 export function namespaceGrantResource({ gateway, selector }: Config): Resource | undefined {
   if (gateway.parentRefs.length > 0) return REFERENCE_GRANTS;
@@ -132,8 +132,8 @@ export function watchShard(context: Context): ShardInformers {
 }
 
 /**
- * The API server filters by labels. An object that leaves the filter must stay in sight while the shard serves it, and
- * so must a split's members, wherever they belong: hence the `serves` label, and whole namespaces that have a split.
+ * With a label selector, the API server filters the objects. Two more kinds of watch bring what the shard also needs: the
+ * objects that it still serves after their labels changed, and all objects of a namespace that has a split.
  */
 function objectSources({ shard, selector }: Config, splitNamespaces: readonly string[]): Source[] {
   const { namespaces, labels } = selector;

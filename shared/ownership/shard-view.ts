@@ -37,7 +37,7 @@ export class ShardView implements ServedRoutes {
     [key: Key, now: ServedRoute | undefined, before: ServedRoute | undefined]
   >();
 
-  /** Calls the listener after any change to an object in sight, served or not, and when its namespace changes. */
+  /** Calls the listener after any change to a cached object, served or not, and when its namespace changes. */
   readonly onChange = this.#listeners.add;
 
   constructor(identity: ShardIdentity, stores: ShardStores) {
@@ -86,7 +86,10 @@ export class ShardView implements ServedRoutes {
     );
   }
 
-  /** Tenants can write the ownership labels too, so those count only in a namespace that the shard selects or still drains. */
+  /**
+   * Whether the ownership labels count in a namespace. Tenants can write them too, so the shard must select it or have a
+   * grant.
+   */
   trusts(namespace: string): boolean {
     return this.selectsNamespace(namespace) || this.namespaceGrantsOf(namespace).length > 0;
   }
@@ -135,7 +138,7 @@ export class ShardView implements ServedRoutes {
     const resource = this.stores.objects.get(key);
     if (!resource) this.#parsed.delete(key);
 
-    // An object that nobody has claimed is served too: traffic must not wait for a controller, or stop when labels are wiped.
+    // An object without an owner is served too, so that traffic neither waits for a controller nor stops when labels are wiped.
     const wanted =
       resource &&
       (this.ownsOrDrains(resource) || (ownerOf(resource) === undefined && this.selects(resource)));

@@ -72,7 +72,7 @@ export function watchCluster(context: ServiceContext): ClusterWatch {
     context,
     hasGateway(config) ? sourcesIn(namespaces, HTTP_ROUTES, ROUTES_PREFIX + shard) : [],
   );
-  // Native mode only clears away the ScaledObjects that KEDA mode or the add-on has left.
+  // In native mode, ScaledObjects are watched only to delete those that KEDA mode or the add-on left behind.
   const keda = config.scaling.mode === "keda";
   const autoscalers = watchAutoscalers(context, namespaces, { hpas: keda, kedaRequired: keda });
   const routeSchema = new HttpRouteSchemaPoll(context);

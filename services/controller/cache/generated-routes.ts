@@ -43,7 +43,7 @@ export function parentKeyOf(child: KubeObject): Key | undefined {
 }
 
 /**
- * Each route object that a route depends on, with the shard that must serve it. The parent counts even at weight 0 in
+ * Lists the route objects behind a route, each with the shard that must serve it. The parent counts even at weight 0 in
  * a split, because the route's hosts are its own.
  */
 export function destinationsOf(route: HttpRoute): [key: Key, shard: string | undefined][] {

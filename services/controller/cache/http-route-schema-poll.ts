@@ -29,7 +29,7 @@ export class HttpRouteSchemaPoll {
     return this.#schema;
   }
 
-  /** Resolves after the first attempt, even if that failed: a current CRD needs no schema. */
+  /** Resolves after the first attempt, even a failed one. Without a schema, the controller assumes a current CRD. */
   start(): Promise<void> {
     return new Promise((resolve) => {
       void repeat(POLL_MS, this.#context.signal, () => this.#read().then(resolve)).then(resolve);

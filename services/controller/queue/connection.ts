@@ -43,7 +43,7 @@ export async function connectRedis(settings: RedisSettings, secret: RedisSecret)
   // connect() says only "Connection is closed"; the cause comes as an event.
   let cause: Error | undefined;
   client.on("error", (error: Error) => (cause ??= error));
-  // Of a Cluster's nodes, one that refuses us says more than one that is down.
+  // In a Cluster, a node's refusal is a more useful cause to report than a node that is down.
   client.on("node error", (error: Error) => (cause = error.name === "ReplyError" ? error : (cause ?? error)));
   const timeout = Promise.withResolvers<never>();
   const timer = setTimeout(() => timeout.reject(new Error("no answer to connecting")), CONNECT_TIMEOUT_MS);
@@ -66,7 +66,7 @@ function createClient(settings: RedisSettings, secret: RedisSecret): RedisClient
   const url = new URL(spelled);
   const address = hostAndPort(`${url.hostname}:${url.port || 6379}`);
   const direct = settings.cluster.nodes.length === 0 && !settings.sentinel.master;
-  // Node sends no server name unasked, and hosted Redis is often routed by it.
+  // Hosted Redis is often routed by the TLS server name, which Node does not send by default.
   const servername = settings.tlsServerName || (direct && !isIP(address.host) ? address.host : undefined);
   const tls =
     settings.tls || url.protocol === "rediss:"

@@ -8,7 +8,7 @@ export function shardPrefix(shard: string): string {
   return `shardgate:{${shard}}`;
 }
 
-/** Changes or vanishes when jobs may have been lost. */
+/** The value of this key changes or vanishes when jobs may have been lost. */
 export function epochKey(shard: string): string {
   return `${shardPrefix(shard)}:epoch`;
 }
@@ -18,7 +18,7 @@ export function marksKey(shard: string): string {
   return `${shardPrefix(shard)}:marks`;
 }
 
-/** Common to all shards. */
+/** All shards use the same lock for a key, so two shards never reconcile one object at once. */
 export function lockKey(key: Key): string {
   return `shardgate:lock:${key}`;
 }

@@ -13,7 +13,7 @@ export interface Lock {
 const RENEW = `if redis.call("GET", KEYS[1]) == ARGV[1] then return redis.call("PEXPIRE", KEYS[1], ARGV[2]) end`;
 const RELEASE = `if redis.call("GET", KEYS[1]) == ARGV[1] then return redis.call("DEL", KEYS[1]) end`;
 
-/** Of the time to live: how often the lock is renewed, and how long after a renewal was sent it is trusted. */
+/** As shares of the time to live: how often the lock is renewed, and how long a renewal is relied on. */
 const RENEW_SHARE = 1 / 4;
 const TRUST_SHARE = 3 / 4;
 

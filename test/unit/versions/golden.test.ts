@@ -6,7 +6,10 @@ import { expect, test } from "@jest/globals";
 import { patchFor, withAppliedNote } from "../../../services/controller/compare.ts";
 import { forwardingOf } from "../../../services/controller/reconcilers/route/http-routes/forwarding.ts";
 import { destinationsOf } from "../../../services/controller/cache/generated-routes.ts";
-import { derivedName, desiredRoutes } from "../../../services/controller/reconcilers/route/http-routes/desired.ts";
+import {
+  derivedName,
+  desiredRoutes,
+} from "../../../services/controller/reconcilers/route/http-routes/desired.ts";
 import { desiredNamespaceGrant } from "../../../services/controller/reconcilers/grant/plan.ts";
 import * as names from "../../../shared/api/names.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";

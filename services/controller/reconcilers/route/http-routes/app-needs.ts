@@ -25,7 +25,7 @@ export function appNeedsOf(
 ): AppNeeds {
   const apps = (split?.answering ?? [own.key]).map((key) => {
     const resource = view.stores.objects.get(key);
-    // Not the view's last valid spec: replicas of different ages differ on that, and would undo each other's writes.
+    // This does not use the last valid spec. A newer replica may not know it, and two would undo each other's writes.
     const route = key === own.key ? own : resource && parseRoute(resource).route;
     if (!route) return { requestTimeoutMs: Infinity, http2: false };
 

@@ -2,7 +2,7 @@ import { ANY_HOST } from "../../../../../shared/api/host.ts";
 import type { HttpRoute, HttpRouteMatch } from "../../../../../shared/api/http-route.ts";
 import { makeMatch, type HeaderMatch, type Match } from "../../../../../shared/api/match.ts";
 
-/** What fits into one HTTPRoute: each of its hostnames with each match of each of its rules. */
+/** The matches of one HTTPRoute. A gateway combines each hostname with each match of each rule. */
 export interface Chunk {
   /** Empty for any host. */
   readonly hostnames: string[];

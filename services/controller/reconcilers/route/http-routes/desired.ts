@@ -20,13 +20,13 @@ export interface Publication {
   readonly matches: readonly Match[];
   readonly forwarding: Forwarding;
   readonly needs: AppNeeds;
-  /** Of an HTTPRoute's spec in this cluster, if it is known. */
+  /** The schema of an HTTPRoute's spec in this cluster, if it is known. */
   readonly schema?: Schema | undefined;
 }
 
 /**
- * The HTTPRoutes of an object, in the order in which to write them. All but the first are named after their matches,
- * so that they come and go but never trade matches, and are written before it: no match is ever without a route.
+ * Gives an object's HTTPRoutes in the order in which to write them. All but the first are named after their matches, so
+ * they are created and deleted but never edited. The first is written last, so a match that leaves it has a route already.
  */
 export function desiredRoutes(
   config: Config,

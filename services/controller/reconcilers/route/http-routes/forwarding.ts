@@ -9,9 +9,9 @@ export interface Forwarding {
   readonly mirrors: readonly { readonly shard: Peer; readonly percent: number }[];
   readonly split?: {
     readonly id: string;
-    /** The shard that each member's traffic or copies go to. That shard keeps serving it for as long. */
+    /** The shard that each member's traffic or copies go to. That shard serves the member until this changes. */
     readonly members: ReadonlyMap<Key, string>;
-    /** The members that answer requests, as mirrors do not. */
+    /** The backends that get requests. Mirrors are left out, because their responses are discarded. */
     readonly answering: readonly Key[];
   };
 }
@@ -19,7 +19,7 @@ export interface Forwarding {
 /** The Gateway API's limit. */
 const MAX_WEIGHT = 1_000_000;
 
-/** `split` is the one that the object is the first backend of. A member whose shard is not ready leaves its share to the others. */
+/** Pass `split` only if the object is its first backend. The share of a member whose shard is not ready goes to the others. */
 export function forwardingOf(self: Peer, split: Split | undefined): Forwarding {
   if (!split) return { backends: [{ shard: self, weight: 1 }], mirrors: [] };
 

@@ -5,7 +5,10 @@ import type { ParentRef } from "../../../../../shared/api/http-route.ts";
 import type { Config } from "../../../../../shared/config/schema.ts";
 import { Refusal } from "../../reconciler.ts";
 
-/** The shard's parents, or those of its allowed ones that the object picks as `name` or `namespace/name[/section]`. */
+/**
+ * Gives the shard's parentRefs, or the allowed ones that the object's annotation picks as `name` or
+ * `namespace/name[/section]`.
+ */
 export function parentRefsOf(gateway: Config["gateway"], object: KubeObject): ParentRef[] {
   const picks = (object.metadata.annotations?.[PARENT_REFS_ANNOTATION] ?? "")
     .split(/[\s,]+/)
