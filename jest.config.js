@@ -43,6 +43,8 @@ const suite = process.env.SHARDGATE_SUITE || "default";
 export default {
   testTimeout: 180_000,
   maxConcurrency: 20,
+  // On a busy machine, a worker that has leaked nothing can need more than the default half second to exit.
+  workerGracefulExitTimeout: 10_000,
   testSequencer: `${SUPPORT}/sequencer.js`,
   // Any other value names a folder of test/e2e, such as `faults` or `package`, which runs alone.
   ...(SUITES[suite] ?? { maxWorkers: 1, projects: [project(`e2e/${suite}`)] }),
