@@ -4,7 +4,7 @@ import { constants } from "node:os";
 import { delimiter } from "node:path";
 
 /**
- * Runs a launcher, and turns its failure into one line and exit code 1.
+ * Runs a launcher. If it fails, this prints the error's message without a stack and sets exit code 1.
  * @param {() => Promise<void>} main
  * @returns {Promise<void>}
  */

@@ -8,7 +8,7 @@ RUN apt-get update \
 COPY --from=micromamba /bin/micromamba /usr/local/bin/
 WORKDIR /shardgate
 COPY . .
-# Fetches the programs and dependencies and compiles, so that a start needs no network.
+# Asking for help makes the launcher fetch the programs and dependencies and compile, so that a start needs no network.
 RUN node bin/shardgate.js sandbox --help
 ENV PATH=/shardgate/.sandbox/bin:$PATH
 CMD ["node", "bin/shardgate.js", "sandbox", "--publish"]
