@@ -55,7 +55,10 @@ export class RouteLoad {
   }
 
   arrive(ignored = false): void {
-    if (ignored) return void this.#ignoredOpen++;
+    if (ignored) {
+      this.#ignoredOpen++;
+      return;
+    }
     this.#integrate();
     this.open++;
     this.#arrivals++;

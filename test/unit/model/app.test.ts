@@ -129,12 +129,12 @@ describe("any set of objects", () => {
       scaledObject({ name, ownerReferences: [{ kind: "HTTPScaledObject", uid, controller: true }] }, target),
     );
 
-  test("gives the same App in any order, and from any of its route objects", () => {
+  test("gives the same App in any order, and from any of its route objects", async () => {
     const shuffled = (item: fc.Arbitrary<any>, maxLength: number) =>
       fc
         .uniqueArray(item, { maxLength, selector: (object) => (object.resource ?? object).metadata.name })
         .chain((list) => fc.tuple(fc.constant(list), fc.shuffledSubarray(list, { minLength: list.length })));
-    fc.assert(
+    await fc.assert(
       fc.property(
         shuffled(route, 5),
         shuffled(anHpa, 3),
@@ -153,9 +153,9 @@ describe("any set of objects", () => {
     );
   });
 
-  test("is followed by the index, which reports every App that changes", () => {
+  test("is followed by the index, which reports every App that changes", async () => {
     const step = fc.record({ object: fc.oneof(route, route, anHpa, aScaledObject), remove: fc.nat(3) });
-    fc.assert(
+    await fc.assert(
       fc.property(fc.array(step, { minLength: 10, maxLength: 25 }), (steps) => {
         const routes = new Map<string, any>();
         const listeners = new Listeners<any>();

@@ -144,7 +144,7 @@ test("a state names the shards that it waits for, and how long it has waited", (
   ]);
 });
 
-test("without an event, no state changes before its requeueAfterMs", () => {
+test("without an event, no state changes before its requeueAfterMs", async () => {
   const candidates = [higher, peer("lower", { priority: -1 }), peer("down", { alive: false })];
   const given = fc.record({
     owner: fc.constantFrom(undefined, "self", "higher", "lower", "down", "uninstalled"),
@@ -156,7 +156,7 @@ test("without an event, no state changes before its requeueAfterMs", () => {
     winnerMayBeDead: fc.boolean(),
   });
   const time = fc.nat(200_000);
-  fc.assert(
+  await fc.assert(
     fc.property(
       fc.constantFrom(self, notSelecting),
       fc.subarray(candidates),
