@@ -83,7 +83,7 @@ async function disturb(
   if (random.chance(0.4)) act("create a split", createSplit);
   await advance(random.pick([100, 3000, 3000]));
 
-  // A schedule with few kinds of trouble goes deeper into each than one with all of them.
+  // A schedule with few kinds of fault goes deeper into each than one with all of them.
   const some = (actions: typeof CHANGES, share: number) =>
     Object.entries(actions).filter(() => random.chance(share));
   const menu = mix?.map((name) => [name, CHANGES[name] ?? FAULTS[name]!] as const) ?? [

@@ -152,18 +152,18 @@ test("one namespace's backlog does not hold up another's change", async () => {
 });
 
 test("a worker reads the marks of the last event, not those of the first", async () => {
-  const marks = new Map([["feed", "1"]]);
+  const marks = new Map([["watch", "1"]]);
   const read: (string | null | undefined)[] = [];
   await admin.set(lockKey(KEY), "someone else");
   const { queue, seen } = await replica(
-    async (_key, run) => (read.push((await run.marks(["feed"]))[0]), {}),
+    async (_key, run) => (read.push((await run.marks(["watch"]))[0]), {}),
     { marks },
   );
   queue.add(KEY);
   await waitFor(() => seen.lockWaits > 0);
-  marks.set("feed", "2");
+  marks.set("watch", "2");
   queue.add(KEY);
-  await waitFor(async () => (await admin.hget(`${shardPrefix("a")}:marks`, "feed")) === "2");
+  await waitFor(async () => (await admin.hget(`${shardPrefix("a")}:marks`, "watch")) === "2");
   expect(read).toEqual([]);
   await admin.del(lockKey(KEY));
   await waitFor(() => expect(read[0]).toBe("2"));

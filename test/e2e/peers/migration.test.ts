@@ -39,7 +39,7 @@ describe.each(["native", "keda"])("migrating to %s mode", (mode) => {
     await kubectl("patch", "service", service, "--type=json", `--patch=${JSON.stringify(patch)}`);
   }
   const ours = (component: string) => ({
-    "app.kubernetes.io/instance": "heir",
+    "app.kubernetes.io/instance": "successor",
     "app.kubernetes.io/component": component,
   });
 
@@ -63,7 +63,7 @@ describe.each(["native", "keda"])("migrating to %s mode", (mode) => {
       gateway: { parentRefs: [] },
       scaling: { mode, addOnInterceptors: ADD_ON_ADMIN },
     };
-    shard = await sb.installShard("heir", values, { namespace: "keda" });
+    shard = await sb.installShard("successor", values, { namespace: "keda" });
     await waitFor(async () => (await busy[0]!.condition())?.reason === "Served");
   }
 
@@ -129,7 +129,7 @@ describe.each(["native", "keda"])("migrating to %s mode", (mode) => {
       await point(ADD_ON_PROXY, 8080, { app: "keda-add-ons-http-interceptor" });
       await waitFor(async () => (await shard.metric("interceptor", "interceptor_request_concurrency")) === 0);
       await point(ADD_ON_SCALER, 9090, { app: ADD_ON_SCALER });
-      await kubectl("scale", "deployment", "shardgate-heir-controller", "--replicas=0");
+      await kubectl("scale", "deployment", "shardgate-successor-controller", "--replicas=0");
       await waitFor(async () => (await shard.pods("controller")).length === 0);
       await addOn.scale("operator", 1);
       await waitFor(async () => {
