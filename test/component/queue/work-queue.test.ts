@@ -31,7 +31,7 @@ afterEach(async () => {
 
 async function replica(
   handler: Handler,
-  { shard = "a", concurrency = 4, marks = new Map<string, string>() } = {},
+  { shard = "a", concurrency = 4, marks = new Map<string, string>(), resync = [] as string[] } = {},
 ) {
   const seen = { resets: 0, lockWaits: 0, logs: [] as any[] };
   const queue = new WorkQueue({
@@ -43,7 +43,11 @@ async function replica(
     marks: () => marks,
     onLockWait: () => seen.lockWaits++,
   });
-  queue.onReset(() => seen.resets++);
+  // As in the controller, the listener is there before the queue runs, so that it misses no reset.
+  queue.onReset(() => {
+    seen.resets++;
+    for (const key of resync) queue.add(key);
+  });
   const stopping = new AbortController();
   const running = queue.run(stopping.signal);
   stops.push(() => (stopping.abort(), running));
@@ -235,15 +239,19 @@ test("garbled jobs are logged and dropped, and the next one runs", async () => {
   expect(seen.logs.filter(({ msg }) => msg === "dropped a garbled job")).toHaveLength(4);
 });
 
-test.each(["data", "opts"])("a job whose %s field is not JSON does not block the queue", async (field) => {
+test.each([
+  ["data", 0],
+  ["opts", 0],
+  ["data", 500],
+  ["opts", 500],
+])("a job whose %s field is not JSON, due after %i ms, does not block the queue", async (field, delay) => {
   const jobs = new Queue(QUEUE_NAME, { connection: admin, prefix: shardPrefix("a") });
-  const { id } = await jobs.add("reconcile", { key: KEY }, { delay: 500, deduplication: { id: KEY } });
+  const { id } = await jobs.add("reconcile", { key: KEY }, { delay, deduplication: { id: KEY } });
   await admin.hset(`${shardPrefix("a")}:${QUEUE_NAME}:${id}`, field, "{not json");
   await jobs.close();
 
   let runs = 0;
-  const { queue, seen } = await replica(async () => (runs++, {}));
-  queue.onReset(() => queue.add(KEY));
+  const { queue, seen } = await replica(async () => (runs++, {}), { resync: [KEY] });
   await waitFor(() => runs > 0);
   await emptied(queue);
   expect(seen.logs.map(({ msg }) => msg)).toContainEqual(expect.stringContaining("dropped a garbled job"));
