@@ -81,6 +81,9 @@ scaling:
   contestBackoff: "10m"
   # How long an app may have replicas but no ready pod before that is reported.
   neverReadyAfter: "2m"
+  # How long after its last request an app may take to get a ready pod. Its idle period begins then at the
+  # latest.
+  startTimeout: "10m"
   # Give a sleeping workload one replica when its route object is deleted or no shard selects it.
   wakeOnRelease: true
   # During a migration: the admin Service of the KEDA HTTP add-on's interceptors, in the shard's namespace.

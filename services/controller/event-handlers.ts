@@ -4,6 +4,7 @@ import { ownerOf, servingShards } from "../../shared/api/names.ts";
 import { HTTP_SCALED_OBJECTS, INTERCEPTOR_ROUTES } from "../../shared/api/resources.ts";
 import { serviceNameOf, type RouteResource } from "../../shared/api/route-resource.ts";
 import type { TrafficSplit } from "../../shared/api/traffic-split.ts";
+import { findCondition } from "../../shared/kube/conditions.ts";
 import type { Index } from "../../shared/kube/store.ts";
 import type { Peer } from "../../shared/model/peer.ts";
 import { selects } from "../../shared/ownership/selector.ts";
@@ -62,6 +63,19 @@ export class EventHandlers {
         if (head) this.#enqueueObject(head.key);
       }
     });
+    cluster.poolKeys.onChange((key) => this.#enqueueObject(key));
+    cluster.directRoutes.onChange((service) =>
+      usersOf(service).forEach((object) => this.#enqueueObject(keyOf(object))),
+    );
+    cluster.shards.onChange((now, before) => {
+      // Once a shard has nothing left to drain, any label of its own that remains is a stray one.
+      if (!now || (now.status?.departing === 0) === (before?.status?.departing === 0)) return;
+      const { name } = now.metadata;
+      for (const object of view.stores.objects.values()) {
+        if (ownerOf(object) !== name && servingShards(object).includes(name))
+          this.#enqueueObject(keyOf(object));
+      }
+    });
     routeSchema.onChange(() => this.enqueueAll());
     view.stores.namespaceGrants.onChange((now, before) => {
       for (const grant of [now, before]) if (grant) enqueue(namespaceKey(tenantOf(grant)));
@@ -75,9 +89,15 @@ export class EventHandlers {
     this.#enqueueWhere(() => true);
   }
 
-  /** Enqueues the objects that the shards ahead have failed to claim in time. No event tells of that. */
+  /** Enqueues the objects that the shards ahead have failed to claim in time, or a Gateway to take up. No event tells of that. */
   recheckStandby(): void {
+    const { view, gatewaySilence } = this.#cluster;
     for (const key of this.#standby) this.#enqueueObject(key);
+    for (const { route, overdue } of gatewaySilence.all()) {
+      const parent = overdue ? view.stores.objects.get(parentKeyOf(route) ?? "") : undefined;
+      if (parent && findCondition(parent.status?.conditions, "Ready")?.status !== "False")
+        this.#enqueueObject(keyOf(parent));
+    }
   }
 
   #enqueueWhere(isAffected: (object: RouteResource) => boolean): void {

@@ -1,12 +1,15 @@
 import type { Key } from "../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../shared/api/names.ts";
+import type { RouteObject } from "../../shared/api/route-object.ts";
 import type { ScalingSettings } from "../../shared/config/scaling.ts";
 import type { Autoscalers } from "../../shared/kube/autoscalers.ts";
 import { type EndpointSlice, serviceOfSlice, slicesByService } from "../../shared/kube/backends.ts";
+import type { DirectRoutes } from "../../shared/kube/direct-routes.ts";
 import type { Index, Store } from "../../shared/kube/store.ts";
-import { AppIndex } from "../../shared/model/app-index.ts";
-import { appKeyOf } from "../../shared/model/app.ts";
+import { AppIndex, type FindBypasses } from "../../shared/model/app-index.ts";
+import { appKeyOf, serviceKeyOf } from "../../shared/model/app.ts";
 import type { ServedRoute } from "../../shared/model/served-route.ts";
+import { TargetIndex } from "../../shared/model/target-index.ts";
 import type { Peers } from "../../shared/ownership/peers.ts";
 import type { ShardView } from "../../shared/ownership/shard-view.ts";
 import { monotonic } from "../../shared/runtime/clock.ts";
@@ -16,15 +19,20 @@ import { ScaleCache, type TrackedApp } from "./policy/scale-cache.ts";
 
 export interface Caches {
   readonly view: ShardView;
-  readonly peers: Pick<Peers, "isAlive" | "onChange">;
+  readonly peers: Pick<Peers, "get" | "isAlive" | "onChange">;
   readonly autoscalers: Autoscalers;
   readonly slices: Store<EndpointSlice>;
+  readonly directRoutes: DirectRoutes;
 }
+
+type Settings = Pick<ScalingSettings, "mode" | "wakeOnRelease">;
 
 /** Keeps an up-to-date observation of each App that the shard serves. */
 export class AppTracker {
   readonly #caches: Caches;
   readonly #index: AppIndex;
+  readonly #ownedElsewhere: TargetIndex;
+  readonly #settings: Settings;
   readonly #slicesOf: Index<EndpointSlice>;
   readonly #apps = new Map<string, TrackedApp>();
   readonly #dirty = new Set<string>();
@@ -36,10 +44,16 @@ export class AppTracker {
   /** Calls the listener with the last observation of an App that has lost its last route object. */
   readonly onRemoved = this.#removed.add;
 
-  constructor(caches: Caches, mode: ScalingSettings["mode"]) {
-    const { view, peers, autoscalers, slices } = caches;
+  constructor(caches: Caches, settings: Settings) {
+    const { view, peers, autoscalers, slices, directRoutes } = caches;
+    const shard = view.identity.name;
+    this.#settings = settings;
     this.#caches = caches;
-    this.#index = new AppIndex(view, autoscalers, mode);
+    this.#index = new AppIndex(view, autoscalers, settings.mode);
+    this.#ownedElsewhere = new TargetIndex(
+      view.stores.objects,
+      (object) => (ownerOf(object) ?? shard) !== shard,
+    );
     this.#slicesOf = slicesByService(slices);
 
     this.#index.onChange((appKey) => this.#markDirty(appKey));
@@ -49,6 +63,8 @@ export class AppTracker {
     slices.onChange((now, before) => {
       for (const slice of [now, before]) if (slice) this.#podsChanged(serviceOfSlice(slice));
     });
+    directRoutes.onChange((service) => this.#targetChanged(service));
+    this.#ownedElsewhere.onChange((targets) => targets.forEach((target) => this.#targetChanged(target)));
     for (const appKey of this.#index.keys()) this.#update(appKey);
   }
 
@@ -82,6 +98,12 @@ export class AppTracker {
     }
   }
 
+  /** Takes the key of a Service or of a workload. */
+  #targetChanged(target: string): void {
+    if (this.#apps.has(target)) this.#markDirty(target);
+    for (const appKey of this.#index.keysByService(target)) this.#markDirty(appKey);
+  }
+
   /** Watch events come in batches, and an App with many route objects is rebuilt once for each batch. */
   #markDirty(appKey: string): void {
     if (this.#dirty.size === 0) setImmediate(() => this.#dirty.forEach((key) => this.#update(key)));
@@ -104,17 +126,34 @@ export class AppTracker {
   }
 
   #observe(appKey: string, before: ObservedApp | undefined): ObservedApp | undefined {
-    const app = this.#index.get(appKey);
+    const app = this.#index.get(appKey, (routes) => this.#findBypasses(routes));
     if (!app) return undefined;
     const served = this.#index.routesOf(appKey);
     const facts = {
       shard: this.#caches.view.identity.name,
       served,
       slices: app.services.flatMap(this.#slicesOf),
+      backends: app.services.flatMap((key) => this.#caches.directRoutes.service(key) ?? []),
+      wakeOnRelease: this.#settings.wakeOnRelease,
       handingOver: served.some((route) => this.#isServedElsewhere(route)),
       synced: this.#isSynced(app.namespace),
     };
     return observeApp(app, facts, before, { now: monotonic(), wallNow: Date.now() });
+  }
+
+  #findBypasses(routes: readonly RouteObject[]): ReturnType<FindBypasses> {
+    const { view, peers, directRoutes } = this.#caches;
+    const services = [...new Set(routes.map(serviceKeyOf))];
+    return {
+      directRoutes: services.flatMap((service) => directRoutes.to(service)),
+      foreignRoutes: this.#ownedElsewhere
+        .find([...services, ...routes.map(appKeyOf)])
+        .flatMap(({ resource, route }) => {
+          // An object that this shard still serves is in a handover, which is accounted for as such.
+          const owner = view.served(route.key) ? undefined : peers.get(ownerOf(resource));
+          return owner ? { route, shard: owner.name } : [];
+        }),
+    };
   }
 
   #isServedElsewhere({ resource }: ServedRoute): boolean {
@@ -125,7 +164,7 @@ export class AppTracker {
   }
 
   #isSynced(namespace: string): boolean {
-    const { view, autoscalers } = this.#caches;
-    return view.stores.objects.isSynced(namespace) && autoscalers.isSynced(namespace);
+    const { view, autoscalers, directRoutes } = this.#caches;
+    return [view.stores.objects, autoscalers, directRoutes].every((cache) => cache.isSynced(namespace));
   }
 }

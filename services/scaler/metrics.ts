@@ -79,9 +79,9 @@ export function setAppGauges(gauges: ScalerMetrics, scalers: Iterable<AppScaler>
     const route = app.settings?.from ?? app.routes[0];
     if (!route) continue;
     const labels = { route_namespace: route.namespace, route_name: route.name };
-    const { neverReady, contested } = scaler.health(now);
+    const { start, contested } = scaler.health(now);
     if (scaler.desired !== undefined) gauges.desiredReplicas.set(labels, scaler.desired);
-    if (neverReady) gauges.neverReady.set(labels, 1);
+    if (start === "NeverReady") gauges.neverReady.set(labels, 1);
     if (contested) gauges.contested.set(labels, 1);
     for (const load of scaler.activity(route.scaling.targets, now).loads) {
       for (const window of ["stable", "panic"] as const) {

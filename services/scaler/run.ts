@@ -10,6 +10,7 @@
 import { componentName, SCALER_PORT } from "../../shared/api/names.ts";
 import { watchAutoscalers } from "../../shared/kube/autoscalers.ts";
 import { watchEndpointSlices } from "../../shared/kube/backends.ts";
+import { watchDirectRoutes } from "../../shared/kube/direct-routes.ts";
 import { eventRecorder } from "../../shared/kube/events.ts";
 import { LeaderElection } from "../../shared/kube/leader-election.ts";
 import { watchShard } from "../../shared/ownership/shard-informers.ts";
@@ -52,13 +53,16 @@ export async function run(context: ServiceContext): Promise<void> {
   const watch = watchShard(context);
   const autoscalers = watchAutoscalers(context, selector.namespaces);
   const slices = watchEndpointSlices(context, selector.namespaces);
+  const directRoutes = watchDirectRoutes(context, selector.namespaces);
   const scraper = new Scraper(context, watch.view);
-  await Promise.all([watch, autoscalers, slices, scraper].map((cache) => cache.waitForCacheSync()));
+  await Promise.all(
+    [watch, autoscalers, slices, directRoutes, scraper].map((cache) => cache.waitForCacheSync()),
+  );
   if (signal.aborted) return;
 
   // In: the Apps and their activity.
-  const caches = { view: watch.view, peers: watch.peers, autoscalers, slices };
-  const apps = new AppTracker(caches, scaling.mode);
+  const caches = { view: watch.view, peers: watch.peers, autoscalers, slices, directRoutes };
+  const apps = new AppTracker(caches, scaling);
   const collector = new MetricCollector((key) => {
     const routes = apps.byTraffic(key).flatMap(({ app }) => app.routes);
     return retentionFor(routes, scaling);
@@ -114,6 +118,8 @@ export async function run(context: ServiceContext): Promise<void> {
   const housekeeping = repeat(HOUSEKEEPING_MS, signal, () => {
     collector.sweep(monotonic());
     apps.checkSync();
+    // No request and no change repeats a failed wake-up of these Apps.
+    for (const tracked of apps.all()) if (tracked.app.stayAwake) void waker.wakeIfNeeded(tracked);
   });
   await Promise.all([election.run(), housekeeping]);
   await Promise.all(releases);

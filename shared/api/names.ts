@@ -13,9 +13,16 @@ export const PARENT_LABEL = "shardgate.dev/parent-uid";
 export const SHARD_LABEL = "shardgate.dev/shard";
 export const TENANT_LABEL = "shardgate.dev/tenant-namespace";
 
-/** Users set these two on a route object. */
+/** Users set these three on a route object. */
 export const SKIP_ROUTE_ANNOTATION = "shardgate.dev/skip-httproute";
 export const PARENT_REFS_ANNOTATION = "shardgate.dev/parent-refs";
+export const ALLOW_DIRECT_ROUTES = "shardgate.dev/allow-direct-routes";
+/**
+ * A route object's owner sets these two on it. They have a prefix of their own, because a shard reports any
+ * `shardgate.dev/` annotation that it does not know, and its peers may be of a later release.
+ */
+export const POOL_KEY_ANNOTATION = "internal.shardgate.dev/pool-key";
+export const LAST_VALID_SPEC_ANNOTATION = "internal.shardgate.dev/last-valid-spec";
 /** Set on a split's member by its owner: `<shard>/<split id>`, once that shard can take the split's traffic. */
 export const SPLIT_READY_ANNOTATION = "shardgate.dev/split-ready";
 /** On a child: which fields were last written, so that one that is no longer wanted can be removed. */

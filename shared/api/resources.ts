@@ -18,6 +18,7 @@ export const TRAFFIC_SPLITS = resource("shardgate.dev/v1alpha1", "TrafficSplit",
 
 export const GATEWAYS = resource("gateway.networking.k8s.io/v1", "Gateway", "gateways");
 export const HTTP_ROUTES = resource("gateway.networking.k8s.io/v1", "HTTPRoute", "httproutes");
+export const GRPC_ROUTES = resource("gateway.networking.k8s.io/v1", "GRPCRoute", "grpcroutes");
 export const REFERENCE_GRANTS = resource(
   "gateway.networking.k8s.io/v1beta1",
   "ReferenceGrant",

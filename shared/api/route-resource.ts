@@ -8,6 +8,17 @@ const rule = (expression: string, message: string): z.GlobalMeta => ({
 });
 const ONE_PORT = rule("has(self.port) != has(self.portName)", "set either port or portName");
 
+/**
+ * A field that is easily written for `plural`. Without validation the API server drops an unknown field, and a rule without
+ * hosts or paths takes every request. So the field is in the schema, with a rule that refuses it.
+ */
+const mistakenFor = (plural: string): z.ZodOptional<z.ZodString> =>
+  z
+    .string()
+    .meta(rule("false", `this field does not exist; write the list ${plural} instead`))
+    .optional()
+    .describe(`Always refused; use ${plural}.`);
+
 const port = {
   port: int32.optional().describe("Port of the Service, by number."),
   portName: z.string().optional().describe("Port of the Service, by name."),
@@ -28,6 +39,8 @@ const rateWindow = {
 
 export const httpScaledObjectSpec = z.object({
   hosts,
+  host: mistakenFor("hosts"),
+  pathPrefix: mistakenFor("pathPrefixes"),
   pathPrefixes: z.array(z.string()).optional().describe("Path prefixes, matched by whole segments."),
   headers,
   scaleTargetRef: z
@@ -75,6 +88,8 @@ export const httpScaledObjectSpec = z.object({
 
 const routingRule = z.object({
   hosts,
+  host: mistakenFor("hosts"),
+  path: mistakenFor("paths"),
   paths: z
     .array(z.object({ value: z.string().min(1) }))
     .optional()

@@ -1,6 +1,6 @@
 /** The scaling part of a route object, from its spec and its annotations. */
 import type { Problem } from "./meta.ts";
-import { isAnnotated } from "./names.ts";
+import { ALLOW_DIRECT_ROUTES, isAnnotated } from "./names.ts";
 import type { HttpScaledObject, InterceptorRoute, RouteResource } from "./route-resource.ts";
 import { quote, specDuration, SpecError } from "./spec-error.ts";
 
@@ -10,12 +10,23 @@ const MIN_ANNOTATION = "shardgate.dev/min-replicas";
 const MAX_ANNOTATION = "shardgate.dev/max-replicas";
 const SCALEDOWN_ANNOTATION = "shardgate.dev/scaledown-period";
 const INITIAL_COOLDOWN_ANNOTATION = "shardgate.dev/initial-cooldown-period";
+/** For each of those annotations, the field that an HTTPScaledObject has in its place. */
+export const SPEC_FIELDS: Readonly<Record<string, string>> = {
+  [SCALE_TARGET_ANNOTATION]: "spec.scaleTargetRef",
+  [MIN_ANNOTATION]: "spec.replicas.min",
+  [MAX_ANNOTATION]: "spec.replicas.max",
+  [SCALEDOWN_ANNOTATION]: "spec.scaledownPeriod",
+  [INITIAL_COOLDOWN_ANNOTATION]: "spec.initialCooldownPeriod",
+};
 
 /** These are KEDA's annotations, because the add-on's users already pause with them. They mean the same in both modes. */
 export const PAUSED_ANNOTATION = "autoscaling.keda.sh/paused";
 export const PAUSED_REPLICAS_ANNOTATION = "autoscaling.keda.sh/paused-replicas";
-const SKIP_ANNOTATION = "httpscaledobject.keda.sh/skip-scaledobject-creation";
-const ORPHAN_ANNOTATION = "httpscaledobject.keda.sh/orphan-scaledobject";
+export const PAUSED_SCALE_IN_ANNOTATION = "autoscaling.keda.sh/paused-scale-in";
+export const PAUSED_SCALE_OUT_ANNOTATION = "autoscaling.keda.sh/paused-scale-out";
+export const FORCE_ACTIVATION_ANNOTATION = "autoscaling.keda.sh/force-activation";
+export const SKIP_ANNOTATION = "httpscaledobject.keda.sh/skip-scaledobject-creation";
+export const ORPHAN_ANNOTATION = "httpscaledobject.keda.sh/orphan-scaledobject";
 
 const MAX_WINDOW_MS = 3_600_000;
 const MAX_INT32 = 2 ** 31 - 1;
@@ -56,6 +67,14 @@ export interface Scaling extends Bounds {
   readonly targets: readonly Target[];
   /** Without `replicas`, the pause keeps the present count. */
   readonly pause: { readonly replicas?: number } | undefined;
+  /** The count is never lowered. */
+  readonly pausedScaleIn: boolean;
+  /** The count is never raised, not even from zero. */
+  readonly pausedScaleOut: boolean;
+  /** The app never sleeps. */
+  readonly forceActivation: boolean;
+  /** The app may sleep although a route or Service leads to it past the interceptors. */
+  readonly allowDirectRoutes: boolean;
   /** The user scales the workload by other means. `orphan` leaves them the generated ScaledObject. */
   readonly optOut: "skip" | "orphan" | undefined;
   /** A fault in these settings. The object is not Ready and its app is only woken, but its traffic is served. */
@@ -74,12 +93,17 @@ export function parseScaling(resource: RouteResource): Scaling {
       return fallback;
     }
   }
+  const flag = (name: string): boolean => attempt(() => annotatedFlag(resource, name), false);
   const inSpec = resource.kind === "HTTPScaledObject";
   return {
     workload: attempt(() => (inSpec ? specWorkload(resource) : annotatedWorkload(resource)), undefined),
     ...attempt(() => (inSpec ? specBounds(resource) : annotatedBounds(resource)), DEFAULT_BOUNDS),
     targets: attempt(() => parseTargets(resource), [{ metric: "concurrency", value: DEFAULT_TARGET }]),
     pause: attempt(() => parsePause(resource), undefined),
+    pausedScaleIn: flag(PAUSED_SCALE_IN_ANNOTATION),
+    pausedScaleOut: flag(PAUSED_SCALE_OUT_ANNOTATION),
+    forceActivation: flag(FORCE_ACTIVATION_ANNOTATION),
+    allowDirectRoutes: flag(ALLOW_DIRECT_ROUTES),
     optOut: parseOptOut(resource),
     problem,
   };
@@ -183,19 +207,18 @@ function rateTarget(spec: { targetValue?: number; window?: string; granularity?:
 function parsePause(resource: RouteResource): Scaling["pause"] {
   const replicas = annotatedCount(resource, PAUSED_REPLICAS_ANNOTATION);
   if (replicas !== undefined) return { replicas };
-  const paused = annotation(resource, PAUSED_ANNOTATION) ?? "false";
-  if (!/^(true|false)$/i.test(paused)) {
-    throw new SpecError(
-      annotationField(PAUSED_ANNOTATION),
-      `${quote(paused)} is not valid; write "true" or "false"`,
-    );
-  }
-  return isAnnotated(resource, PAUSED_ANNOTATION) ? {} : undefined;
+  return annotatedFlag(resource, PAUSED_ANNOTATION) ? {} : undefined;
 }
 
 function parseOptOut(resource: RouteResource): Scaling["optOut"] {
   if (isAnnotated(resource, ORPHAN_ANNOTATION)) return "orphan";
   return isAnnotated(resource, SKIP_ANNOTATION) ? "skip" : undefined;
+}
+
+function annotatedFlag(resource: RouteResource, name: string): boolean {
+  const text = annotation(resource, name) ?? "false";
+  if (/^(true|false)$/i.test(text)) return isAnnotated(resource, name);
+  throw new SpecError(annotationField(name), `${quote(text)} is not valid; write "true" or "false"`);
 }
 
 function annotatedCount(resource: RouteResource, name: string): number | undefined {
@@ -218,7 +241,7 @@ function annotation({ metadata }: RouteResource, name: string): string | undefin
   return metadata.annotations?.[name]?.trim() || undefined;
 }
 
-function annotationField(name: string): string {
+export function annotationField(name: string): string {
   return `metadata.annotations[${name}]`;
 }
 

@@ -29,6 +29,9 @@ export const scalingSettings = strictObject({
   neverReadyAfter: duration("2m", { min: "1s" }).describe(
     "How long an app may have replicas but no ready pod before that is reported.",
   ),
+  startTimeout: duration("10m", { min: "1s" }).describe(
+    "How long after its last request an app may take to get a ready pod. Its idle period begins then at the latest.",
+  ),
   wakeOnRelease: flag(true).describe(
     "Give a sleeping workload one replica when its route object is deleted or no shard selects it.",
   ),

@@ -23,8 +23,8 @@ export interface ScaledObject extends KubeObject {
     initialCooldownPeriod?: number;
     minReplicaCount?: number;
     maxReplicaCount?: number;
-    advanced?: { restoreToOriginalReplicaCount?: boolean };
-    triggers?: { type?: string; metadata?: Record<string, string> }[];
+    advanced?: { restoreToOriginalReplicaCount?: boolean; scalingModifiers?: { formula?: string } };
+    triggers?: { type?: string; metricType?: string; metadata?: Record<string, string> }[];
   };
   status?: { lastActiveTime?: string };
 }

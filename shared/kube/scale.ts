@@ -17,11 +17,14 @@ export interface Scale {
   readonly replicas: number;
   /** This is the workload's own version, so it also changes with the workload's status. */
   readonly resourceVersion: string;
+  /** The label selector of the workload's pods, if it publishes one. */
+  readonly selector?: string | undefined;
 }
 
 interface ScaleObject extends KubeObject {
   /** `replicas` is left out at zero. */
   spec?: { replicas?: number };
+  status?: { selector?: string };
 }
 
 /** A workload that cannot be scaled until someone mends it. Any other error is worth retrying as it is. */
@@ -91,8 +94,12 @@ export class ScaleClient {
     const resource = await this.#resourceOf(workload);
     const path = pathOf(resource, workload.namespace, workload.name, "scale");
     try {
-      const { metadata, spec } = await this.#kube.call<ScaleObject>({ ...request, path });
-      return { replicas: spec?.replicas ?? 0, resourceVersion: metadata.resourceVersion ?? "" };
+      const { metadata, spec, status } = await this.#kube.call<ScaleObject>({ ...request, path });
+      return {
+        replicas: spec?.replicas ?? 0,
+        resourceVersion: metadata.resourceVersion ?? "",
+        selector: status?.selector,
+      };
     } catch (error) {
       throw toWorkloadError(error, resource, workload) ?? error;
     }

@@ -4,8 +4,13 @@ import type { ScalingSettings } from "../config/scaling.ts";
 import { type Autoscalers, scaledKeys } from "../kube/autoscalers.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import { MultiMap } from "../runtime/multimap.ts";
-import { type App, appKeyOf, type AppRoute, buildApp, serviceKeyOf } from "./app.ts";
+import { type App, appKeyOf, type AppResources, type AppRoute, buildApp, serviceKeyOf } from "./app.ts";
 import type { ServedRoute, ServedRoutes } from "./served-route.ts";
+
+/** Finds what may lead to the Services of some route objects without passing this shard. */
+export type FindBypasses = (
+  routes: readonly RouteObject[],
+) => Pick<AppResources, "directRoutes" | "foreignRoutes">;
 
 /** Indexes the route objects that a shard serves, so that an App is built from only the objects that bear on it. */
 export class AppIndex {
@@ -38,18 +43,19 @@ export class AppIndex {
     return this.#byApp.keys();
   }
 
-  get(appKey: string): App | undefined {
+  get(appKey: string, findBypasses?: FindBypasses): App | undefined {
     const [member] = this.routesOf(appKey);
-    return member && this.appOf(member);
+    return member && this.appOf(member, findBypasses);
   }
 
   /** Builds the App of a route object. `member` may be newer than the cached version. */
-  appOf(member: AppRoute): App {
+  appOf(member: AppRoute, findBypasses?: FindBypasses): App {
     const appKey = appKeyOf(member.route);
     const members = this.routesOf(appKey);
     const services = new Set([member, ...members].map(({ route }) => serviceKeyOf(route)));
     const linked = [...services].flatMap((service) => this.#linkedTo(member.route, service));
-    const resources = { routes: [...members, ...linked], ...this.#autoscalers.of(appKey) };
+    const bypasses = findBypasses?.(members.map(({ route }) => route));
+    const resources = { routes: [...members, ...linked], ...this.#autoscalers.of(appKey), ...bypasses };
     return buildApp(member, resources, this.#mode);
   }
 

@@ -8,8 +8,13 @@ export type AppState = "Asleep" | "Waking" | "Awake" | "Sleeping" | "Paused";
 /** What the EndpointSlices of an App's Services show, without terminating pods. Undefined if there are no slices. */
 export type Pods = "none" | "unready" | "ready" | undefined;
 
+/** Why an App must have a replica, whatever its traffic. */
+export type StayAwake = "ForceActivation" | "DirectRoute" | "Release";
+
 export type ScaleReason =
-  | { readonly type: "Request" | "Pause" | "Release" }
+  | { readonly type: "Request" | "Pause" | StayAwake }
+  | { readonly type: "RecentRequest"; readonly agoMs: number }
+  | { readonly type: "StartTimeout" }
   | { readonly type: "Minimum" | "Maximum"; readonly bound: number }
   | { readonly type: "Idle"; readonly periodMs: number }
   | {
@@ -38,6 +43,17 @@ export function describeReason(reason: ScaleReason): Problem {
   switch (reason.type) {
     case "Request":
       return { reason: "Woken", message: "a request arrived" };
+    case "RecentRequest":
+      return {
+        reason: "Woken",
+        message: `it is within its idle period, as its last request ended ${Math.round(reason.agoMs / 1000)} s ago`,
+      };
+    case "ForceActivation":
+      return { reason: "Woken", message: "its activation is forced" };
+    case "DirectRoute":
+      return { reason: "Woken", message: "it may get requests that cannot wake it" };
+    case "StartTimeout":
+      return { reason: "Idle", message: "no pod became ready in time, and no request is waiting" };
     case "Pause":
       return { reason: "Paused", message: "scaling is paused at that count" };
     case "Release":

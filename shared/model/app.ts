@@ -2,14 +2,16 @@
  * An App is what wakes and sleeps as one: a workload and the route objects that name it. The controller, the scaler and
  * the CLI all get their Apps from `buildApp`, so they cannot disagree about who scales a workload or by which settings.
  */
-import { type Key, namespaceOf, type Problem } from "../api/meta.ts";
+import type { Key, Problem } from "../api/meta.ts";
 import type { RouteObject } from "../api/route-object.ts";
-import { type RouteResource, serviceNameOf } from "../api/route-resource.ts";
+
 import type { Scaling } from "../api/scaling.ts";
 import type { ScalingSettings } from "../config/scaling.ts";
 import { type Hpa, type ScaledObject, scaledKeys, workloadKey } from "../kube/autoscalers.ts";
+import type { DirectRoute } from "../kube/direct-routes.ts";
 import type { Workload } from "../kube/scale.ts";
 import type { ServedRoute } from "./served-route.ts";
+import type { ForeignRoute, UnseenTraffic } from "./unseen-traffic.ts";
 import { byAge, chooseWriter, isLive, type Writer } from "./writer.ts";
 
 export interface App {
@@ -25,6 +27,8 @@ export interface App {
   readonly services: readonly string[];
   /** The route objects whose traffic counts: the App's own, and those that name one of its Services but no workload. */
   readonly trafficKeys: readonly Key[];
+  /** Direct routes come first. */
+  readonly unseenTraffic: readonly UnseenTraffic[];
   /** The ScaledObjects that scale the App, without those that are being deleted. */
   readonly scaledObjects: readonly ScaledObject[];
   readonly writer: Writer;
@@ -57,6 +61,8 @@ export interface AppResources {
   readonly routes: readonly AppRoute[];
   readonly hpas: readonly Hpa[];
   readonly scaledObjects: readonly ScaledObject[];
+  readonly directRoutes?: readonly DirectRoute[];
+  readonly foreignRoutes?: readonly ForeignRoute[];
 }
 
 /** Builds the App that `member` belongs to. `member` replaces any other version of itself in the resources. */
@@ -89,6 +95,7 @@ export function buildApp(member: AppRoute, resources: AppResources, mode: Scalin
     owned: owned.length > 0,
     services: [...services],
     trafficKeys: [...routes, ...withoutWorkload].map((route) => route.key),
+    unseenTraffic: unseenTrafficOf(key, [...routes, ...withoutWorkload], resources),
     scaledObjects: scaledObjects.filter(isLive),
     writer,
     settings,
@@ -106,11 +113,44 @@ export function serviceKeyOf({ namespace, target }: RouteObject): string {
 }
 
 /**
- * What a pool hashes to choose the shard of a route object's App. Shards of different releases share a pool, so an App
- * with one Service must always keep this key. It takes the raw resource, because an invalid one needs an owner too.
+ * The Service by whose name a pool should choose a route object's shard, so that an App's objects get the same one: that of
+ * the App's oldest object. An App with one Service thus stays where every release puts it. `others` may include `route`.
  */
-export function poolKeyOf(resource: RouteResource): [namespace: string, service: string] {
-  return [namespaceOf(resource), serviceNameOf(resource)];
+export function poolServiceOf(route: RouteObject, others: readonly RouteObject[]): string {
+  const withWorkload = [route, ...others].filter(({ scaling }) => scaling.workload).sort(byAge);
+  const member = route.scaling.workload
+    ? route
+    : withWorkload.find((other) => serviceKeyOf(other) === serviceKeyOf(route));
+  const oldest = member && withWorkload.find((other) => appKeyOf(other) === appKeyOf(member));
+  return (oldest ?? route).target.service;
+}
+
+/** Whether the App gets a replica when a shard stops serving it, because no request could wake it then. */
+export function wakesOnRelease({ workload, settings }: App): boolean {
+  return workload !== undefined && settings !== undefined && !settings.pause && !settings.pausedScaleOut;
+}
+
+function unseenTrafficOf(
+  appKey: string,
+  routes: readonly RouteObject[],
+  { directRoutes = [], foreignRoutes = [] }: AppResources,
+): UnseenTraffic[] {
+  const services = new Set(routes.map(serviceKeyOf));
+  const allowed = new Set(routes.filter(({ scaling }) => scaling.allowDirectRoutes).map(serviceKeyOf));
+  const hasWorkload = routes.some(({ scaling }) => scaling.workload);
+  const leadsHere = ({ route }: ForeignRoute): boolean =>
+    route.scaling.workload ? appKeyOf(route) === appKey : hasWorkload && services.has(serviceKeyOf(route));
+  const nameOf = ({ kind, namespace, name }: DirectRoute): string => [kind, namespace, name].join("/");
+  return [
+    ...directRoutes
+      .filter(({ service }) => services.has(service) && !allowed.has(service))
+      .sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1))
+      .map((directRoute) => ({ type: "DirectRoute", directRoute }) as const),
+    ...foreignRoutes
+      .filter(leadsHere)
+      .sort((a, b) => byAge(a.route, b.route))
+      .map((foreign) => ({ type: "SplitAcrossShards", ...foreign }) as const),
+  ];
 }
 
 function autoscalersOf<T extends Hpa | ScaledObject>(appKey: string, autoscalers: readonly T[]): T[] {

@@ -1,11 +1,14 @@
 import type { Key, Problem } from "../api/meta.ts";
 import type { RouteObject } from "../api/route-object.ts";
 import type { RouteResource } from "../api/route-resource.ts";
+import type { SpecVersion } from "./last-valid-spec.ts";
 
 /** The result of parsing a route object's spec and checking its hosts. */
 export interface ParsedSpec {
-  /** The last valid spec, so that a faulty edit does not stop the app's traffic. Undefined if its hosts are not allowed. */
+  /** The last valid spec, so that a faulty edit does not stop the app's traffic. Undefined if none is known. */
   readonly route: RouteObject | undefined;
+  /** What `route` was parsed from. */
+  readonly version: SpecVersion | undefined;
   /** What is wrong with the present spec. */
   readonly problem: Problem | undefined;
 }

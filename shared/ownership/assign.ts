@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
-import type { StringMap } from "../api/meta.ts";
-import { ownerOf } from "../api/names.ts";
-import type { RouteResource } from "../api/route-resource.ts";
-import { poolKeyOf } from "../model/app.ts";
+import { namespaceOf, type StringMap } from "../api/meta.ts";
+import { ownerOf, POOL_KEY_ANNOTATION } from "../api/names.ts";
+import { type RouteResource, serviceNameOf } from "../api/route-resource.ts";
+
 import type { Peer } from "../model/peer.ts";
 import { selects } from "./selector.ts";
 
@@ -41,6 +41,17 @@ export function assign(
     selecting: selecting.map(nameOf).sort(),
     overlap: parties.length > 1 ? tied.map(nameOf).sort() : [],
   };
+}
+
+/**
+ * What a pool hashes: the object's namespace and Service, as in every release, unless its owner has noted the Service of
+ * another object of its App. It is read from the object alone, so that shards agree even if they see different objects.
+ */
+export function poolKeyOf(resource: RouteResource): [namespace: string, service: string] {
+  return [
+    namespaceOf(resource),
+    resource.metadata.annotations?.[POOL_KEY_ANNOTATION] ?? serviceNameOf(resource),
+  ];
 }
 
 /** Rendezvous hashing. Shards of different versions must agree, so this can never change. */

@@ -5,9 +5,10 @@
  * can restart at any point.
  */
 import type { StringMap } from "../api/meta.ts";
-import { ownerOf, servingShards } from "../api/names.ts";
+import { ownerOf, servingShards, UNCLAIMED } from "../api/names.ts";
 import type { RouteResource } from "../api/route-resource.ts";
 import type { Config } from "../config/schema.ts";
+import { findCondition } from "../kube/conditions.ts";
 import type { Peer } from "../model/peer.ts";
 import { assign, type Assignment } from "./assign.ts";
 
@@ -27,6 +28,11 @@ export function ownershipOf(object: RouteResource, { winner, selecting, overlap 
   if (selecting.length === 0) return { state: "Unselected" };
   if (winner === undefined) return { state: "NoShardReady", selecting };
   return winner === ownerOf(object) ? { state: "Owned", overlap } : { state: "AwaitingClaim", winner };
+}
+
+/** Whether the object's last owner has reported that no shard selects it. The scaler then wakes its app. */
+export function isReportedUnclaimed({ status }: RouteResource): boolean {
+  return ["Assigned", "Ready"].some((type) => findCondition(status?.conditions, type)?.reason === UNCLAIMED);
 }
 
 export type HandoverState =
@@ -78,6 +84,8 @@ export interface HandoverFacts {
   readonly serving: boolean;
   /** For each generated HTTPRoute that sends the object's traffic to this shard, the shard that writes that route. */
   readonly routeWriters: readonly (string | undefined)[];
+  /** Shards whose `serves` label the object has, although they report serving nothing that they do not select. */
+  readonly strayLabels?: readonly string[];
   /** Set by an owner that could not write the object's routes yet. */
   readonly routesPending?: boolean;
   /** Whether the `Assigned` condition says that the handover is stuck. A restart resets the time, but not this. */
@@ -93,10 +101,17 @@ type Transition = Pick<Handover, "state"> & Partial<Handover>;
 const LIVENESS_RECHECK_MS = 2000;
 
 /** Names what the shard waits for. The elapsed time starts again at zero whenever this changes. */
-export function waitKey({ resource, assignment, owned, routeWriters }: HandoverFacts): string {
+export function waitKey({ resource, assignment, owned, routeWriters, strayLabels }: HandoverFacts): string {
   const { winner, selecting } = assignment;
   const rerouting = !owned && routeWriters.length > 0;
-  return [resource.metadata.uid, ownerOf(resource), winner, selecting.length > 0, rerouting].join();
+  return [
+    resource.metadata.uid,
+    ownerOf(resource),
+    winner,
+    selecting.length > 0,
+    rerouting,
+    strayLabels,
+  ].join();
 }
 
 /** The state of an object whose `waitKey` has been the same for `elapsedMs`. */

@@ -1,15 +1,16 @@
 import { isDeepStrictEqual } from "node:util";
 import { keyOf, namespaceOf, type Key, type KubeObject, type StringMap } from "../api/meta.ts";
 import { ownerOf, servingShards, TENANT_LABEL } from "../api/names.ts";
-import { parseRoute } from "../api/parse-route.ts";
+import { type ParsedRoute, parseRoute } from "../api/parse-route.ts";
 import { NAMESPACES } from "../api/resources.ts";
-import type { RouteObject } from "../api/route-object.ts";
+
 import type { RouteResource } from "../api/route-resource.ts";
 import type { Index, Store } from "../kube/store.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { AllowedHost } from "../config/selection.ts";
 import type { ParsedSpec, ServedRoute, ServedRoutes } from "../model/served-route.ts";
 import { checkHosts } from "../model/allowed-hosts.ts";
+import { readRecord, type SpecVersion, withSpec } from "../model/last-valid-spec.ts";
 import type { Selector } from "../api/shard.ts";
 import { selects, selectsNamespace } from "./selector.ts";
 
@@ -114,20 +115,28 @@ export class ShardView implements ServedRoutes {
     if (known?.resource === resource) return known;
 
     const last = known?.resource.metadata.uid === resource.metadata.uid ? known : undefined;
-    const parsed = last && sameSpec(last.resource, resource) ? last : this.#parse(resource, last?.route);
+    const parsed = last && sameSpec(last.resource, resource) ? last : this.#parse(resource, last?.version);
     if (this.stores.objects.get(key) === resource) this.#parsed.set(key, { ...parsed, resource });
     return parsed;
   }
 
-  #parse(resource: RouteResource, lastGood: RouteObject | undefined): ParsedSpec {
-    const { route, problem } = parseRoute(resource);
-    if (!route) return { route: lastGood, problem };
-    const refusal = checkHosts(
-      this.identity.allowedHosts,
-      route.namespace,
-      route.matches.map(({ host }) => host),
-    );
-    return refusal ? { route: undefined, problem: refusal } : { route, problem: undefined };
+  #parse(resource: RouteResource, remembered: SpecVersion | undefined): ParsedSpec {
+    const { route, problem } = this.#check(resource);
+    if (route) return { route, version: { generation: route.generation, spec: resource.spec }, problem };
+
+    const earlier = [readRecord(resource), remembered].filter((version) => version !== undefined);
+    for (const version of earlier.sort((a, b) => b.generation - a.generation)) {
+      const lastValid = this.#check(withSpec(resource, version)).route;
+      if (lastValid) return { route: lastValid, version, problem };
+    }
+    return { route: undefined, version: undefined, problem };
+  }
+
+  #check(resource: RouteResource): ParsedRoute {
+    const parsed = parseRoute(resource);
+    const hosts = parsed.route?.matches.map(({ host }) => host) ?? [];
+    const refusal = checkHosts(this.identity.allowedHosts, namespaceOf(resource), hosts);
+    return refusal ? { problem: refusal } : parsed;
   }
 
   #updateNamespace(namespace = ""): void {

@@ -17,7 +17,12 @@ export const snapshot = (fields: Partial<TriggerSnapshot> = {}): TriggerSnapshot
   held: 0,
   lastActiveAt: -Infinity,
   completeSince: 0,
-  hasPods: true,
+  pods: "ready",
+  stayAwake: undefined,
+  readySince: 0,
+  lastReadyAt: 0,
+  watchedSince: 0,
+  startTimeoutMs: 600_000,
   replicas: 4,
   scaledObject: {
     metadata,

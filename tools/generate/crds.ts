@@ -42,6 +42,8 @@ const READY = [
   wide(column("Message", ready("message"))),
 ];
 
+const ROUTE_CONDITIONS = [...READY, column("Scaling", '.status.conditions[?(@.type=="Scaling")].reason')];
+
 const DEFINITIONS: readonly Definition[] = [
   {
     resource: HTTP_SCALED_OBJECTS,
@@ -60,7 +62,7 @@ const DEFINITIONS: readonly Definition[] = [
       wide(column("Workload", ".status.targetWorkload")),
       wide(column("Min", ".spec.replicas.min", "integer")),
       wide(column("Max", ".spec.replicas.max", "integer")),
-      ...READY,
+      ...ROUTE_CONDITIONS,
     ],
   },
   {
@@ -73,7 +75,7 @@ const DEFINITIONS: readonly Definition[] = [
       OWNER,
       column("Hosts", ".spec.rules[0].hosts"),
       column("Service", ".spec.target.service"),
-      ...READY,
+      ...ROUTE_CONDITIONS,
     ],
   },
   {

@@ -1,6 +1,6 @@
 import type { HttpRoute } from "../../../shared/api/http-route.ts";
 import type { KubeObject } from "../../../shared/api/meta.ts";
-import { ROUTES_PREFIX } from "../../../shared/api/names.ts";
+import { PARENT_LABEL, ROUTES_PREFIX } from "../../../shared/api/names.ts";
 import {
   HTTP_ROUTES,
   ROUTE_RESOURCES,
@@ -11,31 +11,42 @@ import {
 import type { Shard } from "../../../shared/api/shard.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { sourcesIn, watchServices, type Service } from "../../../shared/kube/backends.ts";
+import { DirectRoutes, type RouteSummary, summarizeRoute } from "../../../shared/kube/direct-routes.ts";
 import type { Watch } from "../../../shared/kube/watch.ts";
-import type { Store } from "../../../shared/kube/store.ts";
+import { Store } from "../../../shared/kube/store.ts";
 import { Informer } from "../../../shared/kube/informer.ts";
 import type { ServiceContext } from "../../../shared/service/run-service.ts";
 import { monotonic, type Clock } from "../../../shared/runtime/clock.ts";
 import { watchAutoscalers, type Autoscalers } from "../../../shared/kube/autoscalers.ts";
+import { AppIndex } from "../../../shared/model/app-index.ts";
 import { MatchIndex } from "../../../shared/model/match-index.ts";
 import { watchShard, type ShardInformers } from "../../../shared/ownership/shard-informers.ts";
+import { GatewaySilence } from "./gateway-silence.ts";
 import { GeneratedRoutes } from "./generated-routes.ts";
 import { HttpRouteSchemaPoll } from "./http-route-schema-poll.ts";
 import { OwnershipTracker } from "./ownership-tracker.ts";
+import { PoolKeys } from "./pool-keys.ts";
 import { ScaledObjects } from "./scaled-objects.ts";
 
 export interface ClusterStores extends Pick<ShardInformers, "view" | "peers" | "liveness" | "splits"> {
   readonly shards: Store<Shard>;
   readonly services: Store<Service>;
   readonly httpRoutes: Store<HttpRoute>;
+  /** The HTTPRoutes that no shard has generated. */
+  readonly usersRoutes?: Store<RouteSummary>;
   readonly autoscalers: Autoscalers;
   readonly routeSchema: Pick<HttpRouteSchemaPoll, "current" | "onChange">;
 }
 
 /** All that the controller knows, in memory. Reading it does no I/O. */
-export interface Cluster extends Omit<ClusterStores, "httpRoutes" | "autoscalers"> {
+export interface Cluster extends Omit<ClusterStores, "httpRoutes" | "usersRoutes" | "autoscalers"> {
   readonly config: Config;
   readonly routes: GeneratedRoutes;
+  readonly gatewaySilence: GatewaySilence;
+  /** Only HTTPRoutes that name a Service itself, since only those can compete with a generated route. */
+  readonly directRoutes: DirectRoutes;
+  readonly apps: AppIndex;
+  readonly poolKeys: PoolKeys;
   readonly scaledObjects: ScaledObjects;
   readonly matches: MatchIndex;
   readonly ownership: OwnershipTracker;
@@ -43,16 +54,21 @@ export interface Cluster extends Omit<ClusterStores, "httpRoutes" | "autoscalers
 
 export function clusterOf(
   config: Config,
-  { httpRoutes, autoscalers, ...stores }: ClusterStores,
+  { httpRoutes, usersRoutes = new Store(), autoscalers, ...stores }: ClusterStores,
   clock: Clock,
 ): Cluster {
   const { view, splits, peers } = stores;
   const routes = new GeneratedRoutes(httpRoutes, config.shard.name);
+  const apps = new AppIndex(view, autoscalers, config.scaling.mode);
   return {
     ...stores,
     config,
     routes,
-    scaledObjects: new ScaledObjects(view, autoscalers, config.scaling.mode),
+    gatewaySilence: new GatewaySilence(httpRoutes, config.shard.name, clock),
+    directRoutes: new DirectRoutes(usersRoutes, new Store()),
+    apps,
+    poolKeys: new PoolKeys(view, peers, Boolean(config.shard.pool)),
+    scaledObjects: new ScaledObjects(config.scaling.mode === "keda" ? apps : undefined, autoscalers),
     matches: new MatchIndex(view, splits, peers),
     ownership: new OwnershipTracker({ ...stores, config, routes }, clock),
   };
@@ -72,14 +88,23 @@ export function watchCluster(context: ServiceContext): ClusterWatch {
     context,
     hasGateway(config) ? sourcesIn(namespaces, HTTP_ROUTES, ROUTES_PREFIX + shard) : [],
   );
+  const usersRoutes = new Informer<RouteSummary>(
+    context,
+    hasGateway(config) ? sourcesIn(namespaces, HTTP_ROUTES, `!${PARENT_LABEL}`) : [],
+    summarizeRoute,
+  );
   // In native mode, ScaledObjects are watched only to delete those that KEDA mode or the add-on left behind.
   const keda = config.scaling.mode === "keda";
   const autoscalers = watchAutoscalers(context, namespaces, { hpas: keda, kedaRequired: keda });
   const routeSchema = new HttpRouteSchemaPoll(context);
   const schemaRead = hasGateway(config) ? routeSchema.start() : undefined;
-  const caches = [services, httpRoutes, autoscalers];
+  const caches = [services, httpRoutes, usersRoutes, autoscalers];
   return {
-    cluster: clusterOf(config, { ...shardStores, services, httpRoutes, autoscalers, routeSchema }, monotonic),
+    cluster: clusterOf(
+      config,
+      { ...shardStores, services, httpRoutes, usersRoutes, autoscalers, routeSchema },
+      monotonic,
+    ),
     readNamespace,
     watches: () => [...watches(), ...caches.flatMap((cache) => cache.watches)],
     waitForCacheSync: async () => {
@@ -89,11 +114,15 @@ export function watchCluster(context: ServiceContext): ClusterWatch {
 }
 
 /** Whether every watch that bears on a namespace is running. */
-export function isSynced({ view, splits, routes, services, shards }: Cluster, namespace: string): boolean {
+export function isSynced(
+  { view, splits, routes, directRoutes, services, shards }: Cluster,
+  namespace: string,
+): boolean {
   const { objects, namespaces, namespaceGrants } = view.stores;
   return (
-    [objects, namespaces, splits.store, routes.store, services].every((store) => store.isSynced(namespace)) &&
-    [namespaceGrants, shards].every((store) => store.isSynced())
+    [objects, namespaces, splits.store, routes.store, directRoutes, services].every((store) =>
+      store.isSynced(namespace),
+    ) && [namespaceGrants, shards].every((store) => store.isSynced())
   );
 }
 

@@ -1,5 +1,6 @@
 import { namespaceOf, type Key } from "../../../shared/api/meta.ts";
-import { ownerOf } from "../../../shared/api/names.ts";
+import { ownerOf, servingShards, SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
+import { SHARDS } from "../../../shared/api/resources.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import { assign } from "../../../shared/ownership/assign.ts";
 import {
@@ -12,7 +13,7 @@ import {
 import type { Clock } from "../../../shared/runtime/clock.ts";
 import type { Cluster } from "./cluster.ts";
 
-type Sources = Pick<Cluster, "config" | "view" | "peers" | "liveness" | "routes">;
+type Sources = Pick<Cluster, "config" | "view" | "shards" | "peers" | "liveness" | "routes">;
 
 /**
  * Gathers the facts for each route object's handover, and times its waits. The times are on this process's own clock and
@@ -72,8 +73,24 @@ export class OwnershipTracker {
       serving,
       owned,
       routeWriters: routes.sendingHere(key).map(ownerOf),
+      strayLabels: owned
+        ? servingShards(resource).filter(
+            (name) => name !== shard && !assignment.selecting.includes(name) && this.#drainsNothing(name),
+          )
+        : [],
       reportedStuck: findCondition(resource.status?.conditions, "Assigned")?.reason === HANDOVER_STUCK,
       winnerMayBeDead: selected && winner !== undefined && liveness.mayBeDead(winner),
     };
+  }
+
+  /** A shard counts as departing each object that it serves but does not select. A dead shard's count is out of date. */
+  #drainsNothing(name: string): boolean {
+    const { shards, peers } = this.#sources;
+    const peer = peers.get(name);
+    return (
+      peer?.alive === true &&
+      !peer.presumedDead &&
+      shards.find(SHARDS, SYSTEM_NAMESPACE, name)?.status?.departing === 0
+    );
   }
 }

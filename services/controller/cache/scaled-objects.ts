@@ -2,10 +2,10 @@ import { controllerOf, type Key, makeKey, namespaceOf } from "../../../shared/ap
 import { SCALED_OBJECTS } from "../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
-import type { ScalingSettings } from "../../../shared/config/scaling.ts";
+
 import type { Autoscalers, ScaledObject } from "../../../shared/kube/autoscalers.ts";
-import { AppIndex } from "../../../shared/model/app-index.ts";
-import type { ServedRoutes } from "../../../shared/model/served-route.ts";
+import type { AppIndex } from "../../../shared/model/app-index.ts";
+
 import { isChildOf } from "../../../shared/model/writer.ts";
 import { Listeners } from "../../../shared/runtime/listeners.ts";
 
@@ -19,9 +19,9 @@ export class ScaledObjects {
   /** Calls the listener with a route object's key when a change to another object may have changed its answers. */
   readonly onChange = this.#listeners.add;
 
-  constructor(routes: ServedRoutes, autoscalers: Autoscalers, mode: ScalingSettings["mode"]) {
+  constructor(apps: AppIndex | undefined, autoscalers: Autoscalers) {
     this.autoscalers = autoscalers;
-    this.#apps = mode === "keda" ? new AppIndex(routes, autoscalers, mode) : undefined;
+    this.#apps = apps;
     this.#apps?.onChange((appKey, changedRoute) => {
       for (const { route } of this.#apps?.routesOf(appKey) ?? []) {
         if (route.scaling.workload && route.key !== changedRoute) this.#listeners.emit(route.key);

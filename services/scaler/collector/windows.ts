@@ -30,6 +30,8 @@ interface MeasuredApp {
   readonly watchedSince: number;
   readonly handingOver: boolean;
   readonly handoverEndedAt: number;
+  readonly unseenTraffic: readonly unknown[];
+  readonly lastUnseenAt: number;
 }
 
 export function activityOf(
@@ -48,8 +50,8 @@ export function activityOf(
 
 /** During a handover another shard gets some of the App's requests, and this scaler does not see those. */
 export function completeSince(collector: MetricCollector, app: MeasuredApp, now: number): number {
-  if (app.handingOver) return Infinity;
-  return Math.max(collector.completeSince(now), app.watchedSince, app.handoverEndedAt);
+  if (app.handingOver || app.unseenTraffic.length > 0) return Infinity;
+  return Math.max(collector.completeSince(now), app.watchedSince, app.handoverEndedAt, app.lastUnseenAt);
 }
 
 /** Rounds a load, in replicas, up. Measuring overshoots a little: 30.2 requests at a target of 10 need three, not four. */

@@ -1,10 +1,12 @@
 /** Computes what KEDA is told about an App. KEDA applies its own cooldown, and its HPA its own windows. */
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { Target } from "../../../shared/api/scaling.ts";
-import type { ScaledObject } from "../../../shared/kube/autoscalers.ts";
+import { type ScaledObject, TRIGGER_KEYS } from "../../../shared/kube/autoscalers.ts";
+import { hasPods } from "../../../shared/model/app-state.ts";
 import { type Load, replicasFor } from "../collector/windows.ts";
 import type { Activity } from "../collector/metric-collector.ts";
 import { MIN_IDLE_MS } from "../policy/decide.ts";
+import type { ObservedApp } from "../policy/observed-app.ts";
 
 const KEDA_DEFAULT_POLLING_SECONDS = 30;
 const KEDA_DEFAULT_COOLDOWN_SECONDS = 300;
@@ -12,14 +14,15 @@ const KEDA_DEFAULT_COOLDOWN_SECONDS = 300;
 const POLL_SLACK_MS = 5000;
 
 /** What the scaler knows at one moment about the App behind one of KEDA's triggers. */
-export interface TriggerSnapshot extends Activity {
+export interface TriggerSnapshot
+  extends Activity, Pick<ObservedApp, "pods" | "stayAwake" | "readySince" | "lastReadyAt" | "watchedSince"> {
   readonly now: number;
   readonly route: RouteObject;
   /** Undefined if the asking ScaledObject is not in the cache yet. */
   readonly scaledObject: ScaledObject | undefined;
   /** Since when no request can have gone unseen. Infinity while some may. */
   readonly completeSince: number;
-  readonly hasPods: boolean;
+  readonly startTimeoutMs: number;
   /** The count as KEDA's HPA last saw it. */
   readonly replicas: number;
 }
@@ -46,11 +49,20 @@ export function activeForMs(snapshot: Pick<TriggerSnapshot, "route" | "scaledObj
 
 export function isActive(snapshot: TriggerSnapshot): boolean {
   const { now, lastActiveAt, completeSince, scaledObject } = snapshot;
-  if (now - lastActiveAt < activeForMs(snapshot)) return true;
+  if (snapshot.stayAwake || now - lastActiveAt < activeForMs(snapshot) || isStarting(snapshot)) return true;
   // While requests may have gone unseen, a running App stays active. A ScaledObject that has never been active has no
   // cooldown to wait for, so the scaler waits in its place. KEDA would otherwise put a new App to sleep at once.
   const neededMs = scaledObject?.status?.lastActiveTime ? activeForMs(snapshot) : cooldownMs(snapshot);
-  return snapshot.hasPods && now - Math.max(lastActiveAt, completeSince) < neededMs;
+  return hasPods(snapshot.pods) && now - Math.max(lastActiveAt, completeSince) < neededMs;
+}
+
+/** Keeps KEDA's cooldown from beginning before the App can serve, for up to the start timeout. */
+function isStarting(snapshot: TriggerSnapshot): boolean {
+  const { now, pods, lastActiveAt, lastReadyAt, readySince, watchedSince, startTimeoutMs } = snapshot;
+  if (now - Math.max(lastActiveAt, watchedSince) >= startTimeoutMs) return false;
+  // A pod without an address is in no EndpointSlice, so only a request that no pod has followed tells of it.
+  if (pods === "none") return lastActiveAt > lastReadyAt;
+  return pods === "unready" || now - readySince < activeForMs(snapshot);
 }
 
 /** While the window has gaps, the value is at least what keeps the HPA at its present count. */
@@ -64,7 +76,19 @@ export function metricValue(
     Math.min(load, Math.max(1, replicasFor(load / target.value)) * target.value);
   const measured = target.metric === "rate" ? trimmed(stable) : Math.max(trimmed(panic), snapshot.open);
   const complete = snapshot.now - snapshot.completeSince >= windowMs;
-  return complete ? measured : Math.max(measured, snapshot.replicas * target.value);
+  return complete ? measured : Math.max(measured, holdingValue(snapshot, target));
+}
+
+/** The value at which the HPA neither adds nor removes a replica. A larger one would multiply the count at every sync. */
+function holdingValue({ route, scaledObject, replicas }: TriggerSnapshot, target: Target): number {
+  const { advanced, triggers } = scaledObject?.spec ?? {};
+  // No value is neutral in a user's formula. One request keeps the App active, and the HPA's own window delays the rest.
+  if (advanced?.scalingModifiers?.formula) return Math.min(replicas, 1);
+  const trigger = triggers?.find(
+    ({ metadata }) => metadata?.[TRIGGER_KEYS[route.kind]]?.trim() === route.name,
+  );
+  // The HPA divides an AverageValue by the count before it compares it with the target, and a Value not.
+  return (trigger?.metricType === "Value" ? Math.min(replicas, 1) : replicas) * target.value;
 }
 
 function cooldownMs({ route, scaledObject }: Pick<TriggerSnapshot, "route" | "scaledObject">): number {

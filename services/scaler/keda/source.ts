@@ -1,12 +1,13 @@
 import { controllerOf } from "../../../shared/api/meta.ts";
 import { SCALED_OBJECTS } from "../../../shared/api/resources.ts";
+import type { ScalingSettings } from "../../../shared/config/scaling.ts";
 import { scaledWorkloadKey } from "../../../shared/kube/autoscalers.ts";
-import { hasPods } from "../../../shared/model/app-state.ts";
+
 import { appKeyOf } from "../../../shared/model/app.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
 import type { AppTracker, Caches } from "../app-tracker.ts";
 import type { MetricCollector } from "../collector/metric-collector.ts";
-import { completeSince, measureLoad, type Windows } from "../collector/windows.ts";
+import { completeSince, measureLoad } from "../collector/windows.ts";
 import type { KedaSource } from "./service.ts";
 
 /** Gathers what KEDA's calls are answered from. All of it is in memory, so every scaler replica can answer. */
@@ -14,7 +15,7 @@ export function kedaSource(
   { view, autoscalers }: Caches,
   apps: AppTracker,
   collector: MetricCollector,
-  windows: Windows,
+  settings: ScalingSettings,
 ): KedaSource {
   return {
     totalOpen: () => collector.totalOpen(),
@@ -35,11 +36,16 @@ export function kedaSource(
         route,
         scaledObject,
         completeSince: completeSince(collector, app, now),
-        hasPods: hasPods(app.pods),
+        pods: app.pods,
+        stayAwake: app.stayAwake,
+        readySince: app.readySince,
+        lastReadyAt: app.lastReadyAt,
+        watchedSince: app.watchedSince,
+        startTimeoutMs: settings.startTimeout,
         replicas: hpa?.status?.currentReplicas ?? 0,
         loads: () =>
           route.scaling.targets.map((target) =>
-            measureLoad(collector, { ...app, trafficKeys }, target, windows, now),
+            measureLoad(collector, { ...app, trafficKeys }, target, settings, now),
           ),
       };
     },

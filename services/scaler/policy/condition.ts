@@ -1,23 +1,28 @@
-/** The `Scaling` condition. It is absent while the scaler simply scales, so that a healthy object costs no write. */
+/** The scaler's conditions. `Scaling` is absent while the scaler simply scales, so that a healthy object costs no write. */
 import type { Condition, Problem } from "../../../shared/api/meta.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import {
-  PAUSED_ANNOTATION,
-  PAUSED_REPLICAS_ANNOTATION,
+  FORCE_ACTIVATION_ANNOTATION,
+  PAUSED_SCALE_IN_ANNOTATION,
   SCALE_TARGET_ANNOTATION,
 } from "../../../shared/api/scaling.ts";
 import { type DesiredCondition, findCondition, updateConditions } from "../../../shared/kube/conditions.ts";
 import type { App, AppProblem } from "../../../shared/model/app.ts";
+import { BACKEND_READY, BACKEND_REASONS } from "../../../shared/model/backend-ready.ts";
+import { describeUnseenTraffic } from "../../../shared/model/unseen-traffic.ts";
+import {
+  type BackendHealth,
+  describeBackend,
+  describeStart,
+  pauseAnnotationOf,
+} from "./backend-condition.ts";
 import type { ObservedApp } from "./observed-app.ts";
 
 const SCALING = "Scaling";
 
-export interface WorkloadHealth {
-  /** Why the workload cannot be read or written. */
-  readonly problem: Problem | undefined;
+export interface WorkloadHealth extends BackendHealth {
   readonly contested: boolean;
-  readonly neverReady: boolean;
 }
 
 export interface ConditionUpdate {
@@ -37,19 +42,27 @@ export function planConditions(app: ObservedApp, health: WorkloadHealth, date: D
     if (!owned || !ready || ready.reason === "Unclaimed") return [];
 
     // The controller reads the workload too, so a `Ready` that is false already gives the problem.
-    const problem = app.role && ready.status === "True" ? health.problem : undefined;
-    const fault = describeHealth(app, { ...health, problem });
+    const controllerIsContent =
+      ready.status === "True" || BACKEND_REASONS.some((reason) => reason === ready.reason);
+    const reportable = { ...health, problem: app.role && controllerIsContent ? health.problem : undefined };
+    const fault = describeHealth(app, reportable) ?? findUnseenTraffic(app);
+    const backend = describeBackend(app, route, reportable, findCondition(current, BACKEND_READY));
     const desired: DesiredCondition | undefined = fault
       ? { status: "False", ...fault }
       : describeWriter(app, route);
-    const conditions = updateConditions(current, { [SCALING]: desired }, resource.metadata.generation, date);
+    const conditions = updateConditions(
+      current,
+      { [SCALING]: desired, [BACKEND_READY]: backend },
+      resource.metadata.generation,
+      date,
+    );
     const isNew = fault?.reason !== findCondition(current, SCALING)?.reason;
     return conditions ? { resource, conditions, warning: isNew ? fault : undefined } : [];
   });
 }
 
 /** The workload's health as the conditions' reasons give it. A problem with reading is left out, as a read finds it again. */
-export function reportedHealth({ served }: ObservedApp): WorkloadHealth {
+export function reportedHealth({ served }: ObservedApp): Pick<WorkloadHealth, "problem" | "contested"> {
   const conditions = served.map(({ resource }) => findCondition(resource.status?.conditions, SCALING));
   const find = (reason: string): Condition | undefined =>
     conditions.find((found) => found?.reason === reason);
@@ -57,14 +70,13 @@ export function reportedHealth({ served }: ObservedApp): WorkloadHealth {
   return {
     problem: refused && { reason: refused.reason, message: refused.message },
     contested: find("ReplicasContested") !== undefined,
-    neverReady: find("NeverReady") !== undefined,
   };
 }
 
 /** The messages contain no figure that changes with time, since each change would cost a write. */
 function describeHealth(
   { workload }: App,
-  { problem, contested, neverReady }: WorkloadHealth,
+  { problem, contested, start }: WorkloadHealth,
 ): Problem | undefined {
   if (problem) return problem;
   const name = `${workload?.kind} ${workload?.name}`;
@@ -72,9 +84,19 @@ function describeHealth(
     const message = `someone keeps resetting the replicas of ${name}, so it is only woken; remove "replicas" from the manifest that is applied to it, or keep its route objects in one shard`;
     return { reason: "ReplicasContested", message };
   }
-  if (!neverReady) return undefined;
-  const message = `${name} has replicas but no ready pod; look at its Events and its pods' for a quota, a bad image or a failing probe, and at the Service's selector`;
-  return { reason: "NeverReady", message };
+  return start === "NeverReady" ? { reason: start, message: describeStart({ workload }, start) } : undefined;
+}
+
+/** Unseen traffic makes no difference to an App that is paused, or that nobody scales. */
+function findUnseenTraffic({
+  namespace,
+  workload,
+  writer,
+  settings,
+  unseenTraffic: [unseen],
+}: App): Problem | undefined {
+  const isScaled = writer.kind === "foreign" || (workload && settings && !settings.pause);
+  return unseen && isScaled ? describeUnseenTraffic(unseen, namespace) : undefined;
 }
 
 /** Says why a healthy workload is not simply scaled by this route object's settings. */
@@ -88,10 +110,19 @@ function describeWriter(app: App, route: RouteObject): DesiredCondition | undefi
   if (problem) return describeProblem(problem);
   if (!app.workload || settings?.from.key !== route.key) return undefined;
 
-  if (settings.pause) {
-    const annotation = settings.pause.replicas === undefined ? PAUSED_ANNOTATION : PAUSED_REPLICAS_ANNOTATION;
-    const message = `scaling is paused; remove the annotation ${annotation} to resume`;
-    return { status: "False", reason: "Paused", message };
+  const pausedBy =
+    pauseAnnotationOf(settings) ?? (settings.pausedScaleIn ? PAUSED_SCALE_IN_ANNOTATION : undefined);
+  if (pausedBy) {
+    const what = settings.pause ? "scaling" : settings.pausedScaleOut ? "scaling up" : "scaling down";
+    return {
+      status: "False",
+      reason: "Paused",
+      message: `${what} is paused; remove the annotation ${pausedBy} to resume`,
+    };
+  }
+  if (settings.forceActivation) {
+    const message = `the app is kept awake; remove the annotation ${FORCE_ACTIVATION_ANNOTATION} to let it sleep`;
+    return { status: "True", reason: "ActivationForced", message };
   }
   if (writer.kind !== "hpa") return undefined;
   const message = `HorizontalPodAutoscaler ${writer.hpa.metadata.name} sets the count, so this shard only moves it between zero and that one's minimum`;

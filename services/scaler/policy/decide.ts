@@ -19,7 +19,11 @@ const TOLERANCE = 1.1;
 /** Interceptors report once an interval, so a shorter silence does not prove that an App is idle. */
 export const MIN_IDLE_MS = 2.5 * REPORT_INTERVAL_MS;
 
-export type PolicyConfig = Windows & Pick<ScalingSettings, "panicThreshold" | "contestBackoff">;
+/** A request that ended longer ago than this has not just arrived. It is shorter than the least idle period. */
+export const RECENT_MS = 2 * REPORT_INTERVAL_MS;
+
+export type PolicyConfig = Windows &
+  Pick<ScalingSettings, "panicThreshold" | "contestBackoff" | "startTimeout">;
 
 export interface Observation {
   readonly app: ObservedApp;
@@ -38,6 +42,8 @@ export interface Memory {
   readonly panicUntil: number;
   readonly noScaleDownUntil: number;
   readonly keepAwakeUntil: number;
+  /** The latest time at which the App may have been started. */
+  readonly startedAt: number;
   readonly resets: Resets;
 }
 
@@ -46,6 +52,7 @@ export const NO_MEMORY: Memory = {
   panicUntil: -Infinity,
   noScaleDownUntil: -Infinity,
   keepAwakeUntil: -Infinity,
+  startedAt: -Infinity,
   resets: NO_RESETS,
 };
 
@@ -83,13 +90,16 @@ export function decide(seen: Observation, before: Memory, config: PolicyConfig):
   }
 
   const next = propose(state, { ...seen, replicas, settings, config }, memory);
-  const desired = next.write?.replicas ?? replicas;
+  const wanted = next.write?.replicas ?? replicas;
+  const isBarred =
+    state !== "Paused" && (wanted > replicas ? settings.pausedScaleOut : settings.pausedScaleIn);
+  const desired = isBarred ? replicas : wanted;
   return { state, desired, write: desired === replicas ? undefined : next.write, memory: next.memory };
 }
 
-/** The write that wakes a sleeping App for a request. */
-export function wakeWrite({ min, hpaMin }: AppSettings): Write {
-  return { replicas: hpaMin ?? Math.max(min, 1), reason: { type: "Request" } };
+/** The write that wakes a sleeping App. */
+export function wakeWrite({ min, hpaMin }: AppSettings, reason: ScaleReason = { type: "Request" }): Write {
+  return { replicas: hpaMin ?? Math.max(min, 1), reason };
 }
 
 /** The longest that the scaler waits after the last request, or after someone else's change, before it sets the count. */
@@ -111,13 +121,19 @@ function rememberOtherWriters(seen: Observation, before: Memory, config: PolicyC
 
   // Whoever set the present count may have had reasons that only a full window will show.
   const afterWindow = now + longestWindow(settings.targets, config);
-  if (!before.wasScaling) return { ...before, wasScaling: true, noScaleDownUntil: afterWindow };
+  if (!before.wasScaling)
+    return { ...before, wasScaling: true, noScaleDownUntil: afterWindow, startedAt: now };
   if (!change) return before;
   const raised = change.to > change.from;
-  const memory = raised ? { ...before, noScaleDownUntil: afterWindow } : before;
+  const startedAt = change.from === 0 ? now : before.startedAt;
+  const memory = raised ? { ...before, noScaleDownUntil: afterWindow, startedAt } : before;
 
-  const mayHaveTraffic = now - activity.lastActiveAt < idlePeriodMs(settings) || app.handingOver;
-  const byOtherScaler = change.from === 0 && change.to === wakeWrite(settings).replicas && mayHaveTraffic;
+  const mayHaveTraffic =
+    now - activity.lastActiveAt < idlePeriodMs(settings) || app.handingOver || app.unseenTraffic.length > 0;
+  const byOtherScaler =
+    change.from === 0 &&
+    change.to === wakeWrite(settings).replicas &&
+    (mayHaveTraffic || app.stayAwake !== undefined);
   const byHpa = settings.hpaMin !== undefined && change.from > 0 && change.to > 0;
   if (byOtherScaler || byHpa) return memory;
   return {
@@ -132,10 +148,13 @@ function rememberOtherWriters(seen: Observation, before: Memory, config: PolicyC
 function propose(state: AppState, seen: Scalable, memory: Memory): Decision {
   switch (state) {
     case "Paused":
-      return { write: whilePaused(seen), memory };
+      return {
+        write: whilePaused(seen),
+        memory: seen.replicas === 0 ? { ...memory, startedAt: seen.now } : memory,
+      };
     case "Asleep":
     case "Sleeping":
-      return { write: whileAtZero(seen), memory };
+      return { write: whileAtZero(seen), memory: { ...memory, startedAt: seen.now } };
     case "Waking":
     case "Awake":
       return whileRunning(seen, memory);
@@ -148,17 +167,24 @@ function whilePaused({ settings: { pause, hpaMin }, replicas }: Scalable): Write
   return { replicas: pause.replicas, reason: { type: "Pause" } };
 }
 
-function whileAtZero({ settings, activity, now }: Scalable): Write | undefined {
-  if (now - activity.lastActiveAt < idlePeriodMs(settings)) return wakeWrite(settings);
+function whileAtZero({ app, settings, activity, now }: Scalable): Write | undefined {
+  const agoMs = now - activity.lastActiveAt;
+  if (agoMs < RECENT_MS) return wakeWrite(settings);
+  if (app.stayAwake) return wakeWrite(settings, { type: app.stayAwake });
+  if (agoMs < idlePeriodMs(settings)) return wakeWrite(settings, { type: "RecentRequest", agoMs });
   const { min, hpaMin } = settings;
   return min > 0 ? { replicas: hpaMin ?? min, reason: { type: "Minimum", bound: min } } : undefined;
 }
 
 function whileRunning(seen: Scalable, memory: Memory): Decision {
-  const { settings, replicas } = seen;
+  const { app, settings, replicas } = seen;
   const { min, max, hpaMin, scaledownMs } = settings;
   const idle = isIdle(seen, memory);
-  const toMinimum: Write = { replicas: min, reason: { type: "Idle", periodMs: scaledownMs } };
+  const neverStarted = min === 0 && app.lastReadyAt < memory.startedAt && app.readySince === Infinity;
+  const toMinimum: Write = {
+    replicas: min,
+    reason: neverStarted ? { type: "StartTimeout" } : { type: "Idle", periodMs: scaledownMs },
+  };
   if (hpaMin !== undefined) return { write: idle && min === 0 ? toMinimum : undefined, memory };
 
   if (replicas < min) return { write: { replicas: min, reason: { type: "Minimum", bound: min } }, memory };
@@ -168,9 +194,15 @@ function whileRunning(seen: Scalable, memory: Memory): Decision {
   return followLoad(seen, memory);
 }
 
-/** An App is idle only if all of its traffic was seen for a whole period, and there was none. */
+/**
+ * An App is idle only if all of its traffic was seen for a whole period, and there was none. If idleness would put it to
+ * sleep, the period begins only once a pod is ready or the start has timed out. A slow app could otherwise never start.
+ */
 function isIdle({ app, activity, settings, config, now }: Scalable, memory: Memory): boolean {
-  const idleSince = Math.max(activity.lastActiveAt, activity.completeSince);
+  if (app.stayAwake) return false;
+  const startTimesOutAt = Math.max(activity.lastActiveAt, memory.startedAt) + config.startTimeout;
+  const servingSince = settings.min === 0 ? Math.min(app.readySince, startTimesOutAt) : -Infinity;
+  const idleSince = Math.max(activity.lastActiveAt, activity.completeSince, servingSince);
   const afterHandover = app.handoverBeganAt + config.stableWindow;
   const keepAwakeUntil = Math.max(memory.keepAwakeUntil, app.initialCooldownEndsAt, afterHandover);
   return now - idleSince >= idlePeriodMs(settings) && now >= keepAwakeUntil;

@@ -1,8 +1,10 @@
 import { ownerOf } from "../../../shared/api/names.ts";
 import { type EndpointSlice, isReady } from "../../../shared/kube/backends.ts";
-import type { Pods } from "../../../shared/model/app-state.ts";
-import type { App } from "../../../shared/model/app.ts";
+import type { ServiceSummary } from "../../../shared/kube/direct-routes.ts";
+import type { Pods, StayAwake } from "../../../shared/model/app-state.ts";
+import { type App, wakesOnRelease } from "../../../shared/model/app.ts";
 import type { ServedRoute } from "../../../shared/model/served-route.ts";
+import { isReportedUnclaimed } from "../../../shared/ownership/handover.ts";
 
 /** What the scaler's caches say about an App. */
 export interface ClusterFacts {
@@ -10,17 +12,29 @@ export interface ClusterFacts {
   /** The App's route objects with their present labels and status. */
   readonly served: readonly ServedRoute[];
   readonly slices: readonly EndpointSlice[];
+  /** Those of the App's Services that exist. */
+  readonly backends: readonly ServiceSummary[];
+  /** The shard's value of that name. */
+  readonly wakeOnRelease: boolean;
   /** Whether another live shard may be getting some of the App's traffic. */
   readonly handingOver: boolean;
-  /** Whether a route object or autoscaler that is not in the caches can be taken not to exist. */
+  /** Whether a route object, autoscaler or direct route that is not in the caches can be taken not to exist. */
   readonly synced: boolean;
 }
 
 /** An App as this scaler sees it. Its times are on the monotonic clock. */
-export interface ObservedApp extends App, Pick<ClusterFacts, "served" | "handingOver" | "synced"> {
+export interface ObservedApp
+  extends App, Pick<ClusterFacts, "served" | "slices" | "backends" | "handingOver" | "synced"> {
   /** Whether this shard sets the count, or only wakes the App. Undefined if it leaves the replicas alone. */
   readonly role: "scale" | "wake" | undefined;
+  readonly stayAwake: StayAwake | undefined;
   readonly pods: Pods;
+  /** Since when a pod has been ready. Infinity while none is, and -Infinity if the pods cannot be seen. */
+  readonly readySince: number;
+  /** When the App was last observed with a ready pod, or to lose it. */
+  readonly lastReadyAt: number;
+  /** When the App was last observed with unseen traffic, or to lose it. */
+  readonly lastUnseenAt: number;
   readonly watchedSince: number;
   readonly initialCooldownEndsAt: number;
   readonly handoverBeganAt: number;
@@ -34,17 +48,32 @@ export function observeApp(
   before: ObservedApp | undefined,
   { now, wallNow }: { now: number; wallNow: number },
 ): ObservedApp {
-  const { served, handingOver, synced } = facts;
+  const { served, slices, backends, handingOver, synced } = facts;
+  const pods = podsIn(facts);
+  const { readySince = Infinity, lastReadyAt = -Infinity, lastUnseenAt = -Infinity } = before ?? {};
   const { watchedSince = now, handoverBeganAt = -Infinity, handoverEndedAt = -Infinity } = before ?? {};
   // The API server's clock dated the route object and may be ahead of ours, but the object existed when we first saw it.
   const createdAt = Math.min(watchedSince, now - (wallNow - (app.settings?.from.createdAt ?? 0)));
   return {
     ...app,
     served,
+    slices,
+    backends,
     handingOver,
     synced,
     role: roleOf(app, facts),
-    pods: podsIn(facts.slices),
+    stayAwake: whyStayAwake(app, facts),
+    pods,
+    readySince:
+      pods === undefined
+        ? -Infinity
+        : pods !== "ready"
+          ? Infinity
+          : before?.pods === "ready"
+            ? readySince
+            : now,
+    lastReadyAt: pods === "ready" || before?.pods === "ready" ? now : lastReadyAt,
+    lastUnseenAt: app.unseenTraffic.length > 0 || before?.unseenTraffic.length ? now : lastUnseenAt,
     watchedSince,
     initialCooldownEndsAt: createdAt + (app.settings?.initialCooldownMs ?? 0),
     handoverBeganAt: handingOver && !before?.handingOver ? now : handoverBeganAt,
@@ -62,7 +91,14 @@ function roleOf(app: App, { shard, synced }: ClusterFacts): ObservedApp["role"] 
   return owned && synced && scaledObjects.length === 0 && !settings.problem ? "scale" : "wake";
 }
 
-function podsIn(slices: readonly EndpointSlice[]): Pods {
+function whyStayAwake(app: App, { served, wakeOnRelease }: ClusterFacts): StayAwake | undefined {
+  const isLeaving = wakeOnRelease && served.some(({ resource }) => isReportedUnclaimed(resource));
+  if (isLeaving && wakesOnRelease(app)) return "Release";
+  if (app.unseenTraffic.some(({ type }) => type === "DirectRoute")) return "DirectRoute";
+  return app.settings?.forceActivation ? "ForceActivation" : undefined;
+}
+
+function podsIn({ slices }: ClusterFacts): Pods {
   if (slices.length === 0) return undefined;
   const endpoints = slices.flatMap((slice) => slice.endpoints ?? []);
   if (endpoints.some(isReady)) return "ready";

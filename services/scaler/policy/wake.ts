@@ -1,21 +1,25 @@
 /** The two writes that any scaler replica may make, leader or not. Both only ever raise a count from zero. */
 import { hasPods } from "../../../shared/model/app-state.ts";
-import type { App } from "../../../shared/model/app.ts";
-import { REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
-import { wakeWrite, type Write } from "./decide.ts";
+import { type App, wakesOnRelease } from "../../../shared/model/app.ts";
+
+import { RECENT_MS, wakeWrite, type Write } from "./decide.ts";
 import type { ObservedApp } from "./observed-app.ts";
 import type { TrackedApp } from "./scale-cache.ts";
 
-/** This is shorter than the least idle period, so a request cannot wake an App that the leader has since put to sleep. */
-const RECENT_MS = 2 * REPORT_INTERVAL_MS;
 /** How often the count of an App that has requests but no ready pod is read again. */
 const RECHECK_MS = 1500;
 
-/** The write that a recent request calls for, should the App be at zero. */
-export function wakeForRequest(app: ObservedApp, lastActiveAt: number, now: number): Write | undefined {
-  const { role, settings } = app;
-  return role && settings && !settings.pause && now - lastActiveAt < RECENT_MS
-    ? wakeWrite(settings)
+/**
+ * The write that is called for, should the App be at zero. Only a recent request counts, so that an App is not woken for one
+ * after which the leader has put it to sleep.
+ */
+export function wakeAtZero(app: ObservedApp, lastActiveAt: number, now: number): Write | undefined {
+  const { role, settings, stayAwake } = app;
+  if (!settings || settings.pause || settings.pausedScaleOut) return undefined;
+  if (role && now - lastActiveAt < RECENT_MS) return wakeWrite(settings);
+  // A release waits for this write, so it is made even where KEDA or nobody would set the count.
+  return stayAwake && (role === "wake" || stayAwake === "Release")
+    ? wakeWrite(settings, { type: stayAwake })
     : undefined;
 }
 
@@ -27,8 +31,6 @@ export function firstWakeCall({ app, cache }: TrackedApp, now: number): "write" 
 }
 
 /** The write for an App that has lost its last route object, should it be at zero, since no request could wake it again. */
-export function wakeOnRelease({ workload, owned, settings }: App): Write | undefined {
-  return workload && owned && settings && !settings.pause
-    ? { replicas: 1, reason: { type: "Release" } }
-    : undefined;
+export function wakeOnRelease(app: App): Write | undefined {
+  return app.owned && wakesOnRelease(app) ? { replicas: 1, reason: { type: "Release" } } : undefined;
 }

@@ -2,10 +2,10 @@ import { monotonic } from "../../../shared/runtime/clock.ts";
 import type { MetricCollector } from "../collector/metric-collector.ts";
 import type { Write } from "../policy/decide.ts";
 import type { TrackedApp } from "../policy/scale-cache.ts";
-import { firstWakeCall, wakeForRequest } from "../policy/wake.ts";
+import { firstWakeCall, wakeAtZero } from "../policy/wake.ts";
 import type { TargetClient } from "./client.ts";
 
-/** Wakes Apps for requests. It runs in every scaler replica, and waits for no limiter and no timer. */
+/** Wakes Apps for requests, and those that must not sleep. It runs in every scaler replica, and waits for no limiter and no timer. */
 export class Waker {
   readonly #collector: MetricCollector;
   readonly #client: TargetClient;
@@ -36,6 +36,6 @@ export class Waker {
 
   #wantedWrite({ app }: TrackedApp): Write | undefined {
     const now = monotonic();
-    return wakeForRequest(app, this.#collector.activity(app.trafficKeys, now).lastActiveAt, now);
+    return wakeAtZero(app, this.#collector.activity(app.trafficKeys, now).lastActiveAt, now);
   }
 }

@@ -56,6 +56,7 @@ export function observed({
     precondition: { type: "OwnsParent", parent: resource, neverServed },
     grant: grant(),
     httpRoutes: [],
+    silences: [],
     route,
     interceptors: [],
     spec:
@@ -67,6 +68,9 @@ export function observed({
             needs: { requestTimeoutMs: Infinity, http2: false },
             won: route.matches,
             lostUnpublished: [],
+            standby: [],
+            directRoutes: [],
+            poolService: route.target.service,
             service: { spec: { ports: [{ port: 8080 }] } },
             autoscalersSynced: true,
             ...spec,

@@ -4,7 +4,8 @@ import { Autoscalers } from "../../../shared/kube/autoscalers.ts";
 import { Store } from "../../../shared/kube/store.ts";
 import { AppIndex } from "../../../shared/model/app-index.ts";
 import { appState, describeReason } from "../../../shared/model/app-state.ts";
-import { appKeyOf, buildApp, poolKeyOf } from "../../../shared/model/app.ts";
+import { appKeyOf, buildApp } from "../../../shared/model/app.ts";
+import { poolKeyOf } from "../../../shared/ownership/assign.ts";
 import { Listeners } from "../../../shared/runtime/listeners.ts";
 import { hpa, PAUSED, scaledObject, served, SKIPPED } from "../scaler/fixtures.ts";
 

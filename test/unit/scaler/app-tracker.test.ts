@@ -2,6 +2,7 @@ import { beforeEach, describe, expect, jest, test } from "@jest/globals";
 import { AppTracker } from "../../../services/scaler/app-tracker.ts";
 import { servesLabel } from "../../../shared/api/names.ts";
 import { Autoscalers } from "../../../shared/kube/autoscalers.ts";
+import { DirectRoutes } from "../../../shared/kube/direct-routes.ts";
 import { Store } from "../../../shared/kube/store.ts";
 import { ShardView } from "../../../shared/ownership/shard-view.ts";
 import { Listeners } from "../../../shared/runtime/listeners.ts";
@@ -21,10 +22,15 @@ function setUp(...initial: { resource: any }[]) {
   );
   const alive = new Set(["theirs"]);
   const peersChanged = new Listeners<any>();
-  const peers = { isAlive: (name: string) => alive.has(name), onChange: peersChanged.add };
+  const directRoutes = new DirectRoutes(new Store(), new Store());
+  const peers: any = {
+    get: (name: string) => (name === "theirs" ? { name } : undefined),
+    isAlive: (name: string) => alive.has(name),
+    onChange: peersChanged.add,
+  };
   const apps = new AppTracker(
-    { view, peers, autoscalers: new Autoscalers(hpas, new Store()), slices },
-    "native",
+    { view, peers, autoscalers: new Autoscalers(hpas, new Store()), slices, directRoutes },
+    { mode: "native", wakeOnRelease: true },
   );
   const events: string[] = [];
   apps.onChange(({ app }) => events.push(`changed ${app.workload?.name ?? app.key}`));
@@ -34,7 +40,7 @@ function setUp(...initial: { resource: any }[]) {
     jest.runAllTimers();
     return events.splice(0);
   };
-  return { apps, objects, hpas, slices, alive, peersChanged, flush };
+  return { apps, objects, hpas, slices, directRoutes, alive, peersChanged, flush };
 }
 
 describe("the App tracker", () => {

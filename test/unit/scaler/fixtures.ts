@@ -60,11 +60,20 @@ export const slice = (pods: string, service = "shop"): any => ({
 export function observed(options: any = {}) {
   const { routes = [served()], hpas = [], scaledObjects = [], mode = "native", pods, before } = options;
   const { synced = true, handingOver = false, now = 0, wallNow = now } = options;
-  const app = buildApp(routes[0], { routes, hpas, scaledObjects }, mode);
+  const {
+    directRoutes,
+    foreignRoutes,
+    backends = [],
+    slices = pods ? [slice(pods)] : [],
+    wakeOnRelease = true,
+  } = options;
+  const app = buildApp(routes[0], { routes, hpas, scaledObjects, directRoutes, foreignRoutes }, mode);
   const facts = {
     shard: "ours",
     served: routes.filter(({ route }: any) => app.routes.includes(route)),
-    slices: pods ? [slice(pods)] : [],
+    slices,
+    backends,
+    wakeOnRelease,
     synced,
     handingOver,
   };

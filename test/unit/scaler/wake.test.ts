@@ -1,6 +1,6 @@
 import { describe, expect, test } from "@jest/globals";
 import { ScaleCache } from "../../../services/scaler/policy/scale-cache.ts";
-import { firstWakeCall, wakeForRequest, wakeOnRelease } from "../../../services/scaler/policy/wake.ts";
+import { firstWakeCall, wakeAtZero, wakeOnRelease } from "../../../services/scaler/policy/wake.ts";
 import { hpa, observed, PAUSED, scaledObject, served, SKIPPED } from "./fixtures.ts";
 
 const shop = (options: object) => ({ routes: [served("shop", options)] });
@@ -18,16 +18,16 @@ describe("a request", () => {
     [3, shop({ spec: { replicas: { min: 3 } } })],
     [2, { hpas: [hpa(2)] }],
   ])("wakes an App to one, its minimum or its HPA's minimum (%#)", (replicas, cluster) => {
-    expect(wakeForRequest(observed(cluster), 0, 0)).toEqual({ replicas, reason: { type: "Request" } });
+    expect(wakeAtZero(observed(cluster), 0, 0)).toEqual({ replicas, reason: { type: "Request" } });
   });
 
   test("wakes an App only for two seconds", () => {
-    expect(wakeForRequest(observed(), 0, 1999)).toBeDefined();
-    expect(wakeForRequest(observed(), 0, 2000)).toBeUndefined();
+    expect(wakeAtZero(observed(), 0, 1999)).toBeDefined();
+    expect(wakeAtZero(observed(), 0, 2000)).toBeUndefined();
   });
 
   test.each(LEFT_ALONE)("does not wake an App that %s", (_what, cluster) => {
-    expect(wakeForRequest(observed(cluster), 0, 0)).toBeUndefined();
+    expect(wakeAtZero(observed(cluster), 0, 0)).toBeUndefined();
   });
 });
 

@@ -53,6 +53,9 @@ spec:
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].message
           priority: 1
+        - name: Scaling
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Scaling")].reason
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
@@ -77,6 +80,18 @@ spec:
                   type: array
                   items:
                     type: string
+                host:
+                  description: Always refused; use hosts.
+                  type: string
+                  x-kubernetes-validations:
+                    - rule: "false"
+                      message: this field does not exist; write the list hosts instead
+                pathPrefix:
+                  description: Always refused; use pathPrefixes.
+                  type: string
+                  x-kubernetes-validations:
+                    - rule: "false"
+                      message: this field does not exist; write the list pathPrefixes instead
                 pathPrefixes:
                   description: Path prefixes, matched by whole segments.
                   type: array

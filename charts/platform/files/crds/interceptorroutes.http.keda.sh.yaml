@@ -39,6 +39,9 @@ spec:
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].message
           priority: 1
+        - name: Scaling
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Scaling")].reason
         - name: Age
           type: date
           jsonPath: .metadata.creationTimestamp
@@ -88,6 +91,18 @@ spec:
                         type: array
                         items:
                           type: string
+                      host:
+                        description: Always refused; use hosts.
+                        type: string
+                        x-kubernetes-validations:
+                          - rule: "false"
+                            message: this field does not exist; write the list hosts instead
+                      path:
+                        description: Always refused; use paths.
+                        type: string
+                        x-kubernetes-validations:
+                          - rule: "false"
+                            message: this field does not exist; write the list paths instead
                       paths:
                         description: Path prefixes, matched by whole segments.
                         type: array
@@ -238,6 +253,18 @@ spec:
                               type: array
                               items:
                                 type: string
+                            host:
+                              description: Always refused; use hosts.
+                              type: string
+                              x-kubernetes-validations:
+                                - rule: "false"
+                                  message: this field does not exist; write the list hosts instead
+                            path:
+                              description: Always refused; use paths.
+                              type: string
+                              x-kubernetes-validations:
+                                - rule: "false"
+                                  message: this field does not exist; write the list paths instead
                             paths:
                               description: Path prefixes, matched by whole segments.
                               type: array

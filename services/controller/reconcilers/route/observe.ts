@@ -1,27 +1,22 @@
 /** Reads everything about one route object into a plain value. */
 import type { HttpRoute } from "../../../../shared/api/http-route.ts";
-import type { Match } from "../../../../shared/api/match.ts";
+
 import { controllerOf, keyOf, namespaceOf, type Key } from "../../../../shared/api/meta.ts";
-import {
-  isAnnotated,
-  ownerOf,
-  PARENT_LABEL,
-  servingShards,
-  SKIP_ROUTE_ANNOTATION,
-} from "../../../../shared/api/names.ts";
+import { ownerOf, PARENT_LABEL, servingShards } from "../../../../shared/api/names.ts";
 import { HTTP_ROUTES, HTTP_SCALED_OBJECTS, SERVICES } from "../../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../../shared/api/route-resource.ts";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
 import { ignoreNotFound } from "../../../../shared/kube/error.ts";
-import type { MatchCandidate } from "../../../../shared/model/match-index.ts";
+import { serviceKeyOf } from "../../../../shared/model/app.ts";
 import type { Peer } from "../../../../shared/model/peer.ts";
 import { hasGateway, type Cluster } from "../../cache/cluster.ts";
 import { observeGrant } from "../grant/observe.ts";
 import { StaleError, type ReconcileContext } from "../reconciler.ts";
 import { appNeedsOf } from "./http-routes/app-needs.ts";
-import { matchIdsOf } from "./http-routes/chunks.ts";
+
 import { forwardingOf } from "./http-routes/forwarding.ts";
+import { observeMatches } from "./http-routes/matches.ts";
 import { movesTraffic } from "./http-routes/plan.ts";
 import type { ObservedRoute, ObservedSpec } from "./observed.ts";
 
@@ -48,7 +43,7 @@ export async function observeRoute(
   const keepsChildren = (facts.owned || isNewClaim) && !resource.metadata.deletionTimestamp;
   const httpRoutes = keepsChildren ? await findHttpRoutes(context, resource, neverServed) : [];
 
-  const { route, problem } = view.read(resource);
+  const { route, version, problem } = view.read(resource);
   const observed: ObservedRoute = {
     config,
     self,
@@ -58,10 +53,12 @@ export async function observeRoute(
     precondition: { type: "OwnsParent", parent: resource, neverServed },
     grant: observeGrant(cluster, namespaceOf(resource), self),
     httpRoutes,
+    silences: httpRoutes.flatMap((child) => cluster.gatewaySilence.of(keyOf(child))),
     scaledObject: scaledObjects.childOf(resource),
     route,
+    routeVersion: version,
     specProblem: problem,
-    spec: keepsChildren && route && !problem ? observeSpec(cluster, route, self) : undefined,
+    spec: keepsChildren && route ? observeSpec(cluster, resource, route, self) : undefined,
     interceptors: [],
   };
   const asksInterceptors = handover.state === "Drained" || movesTraffic(observed);
@@ -86,7 +83,12 @@ async function findHttpRoutes(
   return listed?.filter((route) => controllerOf(route)?.uid === uid) ?? [];
 }
 
-function observeSpec(cluster: Cluster, route: RouteObject, self: Peer): ObservedSpec {
+function observeSpec(
+  cluster: Cluster,
+  resource: RouteResource,
+  route: RouteObject,
+  self: Peer,
+): ObservedSpec {
   const { config, view, matches, splits, services, scaledObjects } = cluster;
   const { key, namespace, name } = route;
   const current = view.served(key)?.route;
@@ -95,14 +97,17 @@ function observeSpec(cluster: Cluster, route: RouteObject, self: Peer): Observed
 
   const split = hasGateway(config) ? splits.of(key) : undefined;
   const forwarding = forwardingOf(self, split?.head.key === key ? split : undefined);
+  const { rivals, ...ownMatches } = observeMatches(cluster, resource, route);
   const namesake = view.stores.objects.find(HTTP_SCALED_OBJECTS, namespace, name);
   return {
     route,
     splitId: split?.id,
     forwarding,
-    needs: appNeedsOf(cluster, route, forwarding),
+    needs: appNeedsOf(cluster, route, forwarding, rivals),
     schema: cluster.routeSchema.current,
-    ...observeMatches(cluster, route),
+    ...ownMatches,
+    directRoutes: route.scaling.allowDirectRoutes ? [] : cluster.directRoutes.to(serviceKeyOf(route)),
+    poolService: cluster.poolKeys.serviceFor(resource, route),
     supersedes: namesake !== undefined && keyOf(namesake) !== key,
     superseded: matches.hiddenBy(route) !== undefined,
     conflict: matches.conflictOf(key),
@@ -110,28 +115,4 @@ function observeSpec(cluster: Cluster, route: RouteObject, self: Peer): Observed
     autoscalersSynced: scaledObjects.autoscalers.isSynced(namespace),
     wantsScaledObject: scaledObjects.isWantedFor(route),
   };
-}
-
-function observeMatches(
-  { view, matches, routes }: Cluster,
-  route: RouteObject,
-): Pick<ObservedSpec, "won" | "lostUnpublished"> {
-  const matchIds = new Map<Key, Set<string>>();
-  const isPublished = ({ route: { key }, split, match }: MatchCandidate): boolean => {
-    if (split) return split.published;
-    const winner = view.served(key)?.resource;
-    if (!winner || isAnnotated(winner, SKIP_ROUTE_ANNOTATION)) return true;
-    const ids = matchIds.get(key) ?? matchIdsOf(routes.childrenOf(winner));
-    matchIds.set(key, ids);
-    return ids.has(match.id);
-  };
-
-  const won: Match[] = [];
-  const lostUnpublished: Match[] = [];
-  for (const match of route.matches) {
-    const [winner] = matches.candidatesFor(match);
-    if ((winner?.split?.head ?? winner?.route)?.key === route.key) won.push(match);
-    else if (winner && !isPublished(winner)) lostUnpublished.push(match);
-  }
-  return { won, lostUnpublished };
 }

@@ -5,9 +5,12 @@ import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import type { Config } from "../../../../shared/config/schema.ts";
 import type { ScaledObject } from "../../../../shared/kube/autoscalers.ts";
 import type { Service } from "../../../../shared/kube/backends.ts";
+import type { DirectRoute } from "../../../../shared/kube/direct-routes.ts";
+import type { SpecVersion } from "../../../../shared/model/last-valid-spec.ts";
 import type { MatchCandidate } from "../../../../shared/model/match-index.ts";
 import type { Peer } from "../../../../shared/model/peer.ts";
 import type { Handover, HandoverFacts } from "../../../../shared/ownership/handover.ts";
+import type { Silence } from "../../cache/gateway-silence.ts";
 import type { ObservedGrant } from "../grant/plan.ts";
 import type { InterceptorAnswer, Precondition } from "../reconciler.ts";
 import type { Publication } from "./http-routes/desired.ts";
@@ -26,11 +29,14 @@ export interface ObservedRoute {
   readonly grant: ObservedGrant | undefined;
   /** The object's HTTPRoutes, whichever shard wrote them. */
   readonly httpRoutes: readonly HttpRoute[];
+  /** The Gateways that have not taken up those routes. */
+  readonly silences: readonly Silence[];
   readonly scaledObject: ScaledObject | undefined;
   /** The last spec that was valid. */
   readonly route: RouteObject | undefined;
+  readonly routeVersion: SpecVersion | undefined;
   readonly specProblem: Problem | undefined;
-  /** Set if the shard keeps the children and the present spec is valid. */
+  /** Set if the shard keeps the children and knows a valid spec. */
   readonly spec: ObservedSpec | undefined;
   /** Empty unless traffic is about to move or a drain is about to end. */
   readonly interceptors: readonly InterceptorAnswer[];
@@ -45,6 +51,12 @@ export interface ObservedSpec extends Pick<Publication, "forwarding" | "needs" |
   readonly won: readonly Match[];
   /** The matches that another object has won, but for which that object has no HTTPRoute yet. */
   readonly lostUnpublished: readonly Match[];
+  /** Lost matches that this object publishes too, so that the gateway still has a route for them when the winner is deleted. */
+  readonly standby: readonly Match[];
+  /** The user's own HTTPRoutes to the object's Service. Empty if the object allows them. */
+  readonly directRoutes: readonly DirectRoute[];
+  /** The Service by whose name a pool should place the object. */
+  readonly poolService: string;
   /** An InterceptorRoute supersedes the HTTPScaledObject of its name. */
   readonly supersedes: boolean;
   readonly superseded: boolean;

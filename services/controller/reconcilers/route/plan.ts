@@ -12,11 +12,10 @@ import type { Action, Plan, Refusal } from "../reconciler.ts";
 import { deleteHttpRoutes, planHttpRoutes } from "./http-routes/plan.ts";
 import { patchMetadata } from "./metadata.ts";
 import type { ObservedRoute } from "./observed.ts";
+import { removeAddOnFinalizer, removeDeadLabels, updateAnnotations } from "./own-metadata.ts";
 import { deleteScaledObject, planScaledObject } from "./scaled-object.ts";
 import { planStatus, releasedStatus } from "./status.ts";
 
-/** The KEDA HTTP add-on put this on every object that it managed. With the add-on gone, nobody else would remove it. */
-const ADD_ON_FINALIZER = "httpscaledobject.http.keda.sh";
 const SILENT_INTERCEPTOR_RECHECK_MS = 1000;
 const MIN_INTERCEPTOR_RECHECK_MS = 250;
 const MAX_INTERCEPTOR_RECHECK_MS = 2000;
@@ -67,20 +66,15 @@ function claim({ facts: { resource, shard }, grant }: ObservedRoute, refusals: r
 /** The owner's work: each kind of child, and then the status that tells how those went. */
 function planChildren(observed: ObservedRoute, refusals: readonly Refusal[]): Plan {
   const { facts, config } = observed;
-  const { resource, shard, peers } = facts;
+  const { resource, shard } = facts;
   const routes = planHttpRoutes(observed, refusals);
   const scaledObject = planScaledObject(observed, refusals);
   const routesPending = routes.state !== "Current";
   const handover = handoverOf({ ...facts, routesPending }, observed.handover.elapsedMs, config.handover);
   const status = planStatus(observed, { handover, routes, scaledObject }, refusals);
 
-  const serving = servingShards(resource);
-  const restoresLabel = facts.owned && !serving.includes(shard);
-  // A shard that was uninstalled cannot end its own drain.
-  const uninstalled = routesPending
-    ? []
-    : serving.filter((name) => !peers.some((peer) => peer.name === name));
-  const withoutUninstalled = Object.fromEntries(uninstalled.map((name) => [servesLabel(name), null]));
+  const restoresLabel = facts.owned && !servingShards(resource).includes(shard);
+  const deadLabels = routesPending ? undefined : removeDeadLabels(observed);
   // No event tells when the interceptors have caught up. They are asked less often as the wait grows.
   const recheckMs = Math.max(
     MIN_INTERCEPTOR_RECHECK_MS,
@@ -89,12 +83,18 @@ function planChildren(observed: ObservedRoute, refusals: readonly Refusal[]): Pl
   return {
     actions: [
       ...(restoresLabel ? [patchMetadata(resource, { labels: { [servesLabel(shard)]: "true" } })] : []),
+      ...removeAddOnFinalizer(observed),
+      ...updateAnnotations(observed, refusals),
       ...routes.actions,
       ...scaledObject.actions,
       ...status,
-      ...(uninstalled.length > 0 ? [patchMetadata(resource, { labels: withoutUninstalled })] : []),
+      ...(deadLabels?.actions ?? []),
     ],
-    requeueAfterMs: Math.min(handover.requeueAfterMs, routes.state === "Waiting" ? recheckMs : Infinity),
+    requeueAfterMs: Math.min(
+      handover.requeueAfterMs,
+      deadLabels?.requeueAfterMs ?? Infinity,
+      routes.state === "Waiting" ? recheckMs : Infinity,
+    ),
     // No event tells when these problems are mended either.
     failed: Boolean(routes.problem ?? scaledObject.problem) || refusals.some((refusal) => !refusal.resource),
   };
@@ -131,10 +131,4 @@ function release(observed: ObservedRoute): Action[] {
     ...deleteScaledObject(observed),
     patchMetadata(resource, { labels, annotations: { [SPLIT_READY_ANNOTATION]: null } }, "released"),
   ];
-}
-
-function removeAddOnFinalizer({ facts: { resource, owned }, handover }: ObservedRoute): Action[] {
-  const { finalizers = [] } = resource.metadata;
-  if (!(owned || handover.state === "Claiming") || !finalizers.includes(ADD_ON_FINALIZER)) return [];
-  return [patchMetadata(resource, { finalizers: finalizers.filter((name) => name !== ADD_ON_FINALIZER) })];
 }

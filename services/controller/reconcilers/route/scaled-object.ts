@@ -1,5 +1,5 @@
 /** The ScaledObject through which KEDA scales a route object's workload. It has the shape that the add-on gives it. */
-import type { Problem, StringMap } from "../../../../shared/api/meta.ts";
+import type { Problem } from "../../../../shared/api/meta.ts";
 import {
   APPLIED_ANNOTATION,
   componentName,
@@ -10,8 +10,11 @@ import {
 import { SCALED_OBJECTS } from "../../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import {
+  FORCE_ACTIVATION_ANNOTATION,
   PAUSED_ANNOTATION,
   PAUSED_REPLICAS_ANNOTATION,
+  PAUSED_SCALE_IN_ANNOTATION,
+  PAUSED_SCALE_OUT_ANNOTATION,
   type Scaling,
 } from "../../../../shared/api/scaling.ts";
 import { type ScaledObject, TRIGGER_KEYS } from "../../../../shared/kube/autoscalers.ts";
@@ -68,16 +71,14 @@ export function deleteScaledObject({ scaledObject: object, precondition }: Obser
 function desiredScaledObject({ config, self, facts }: ObservedRoute, route: RouteObject): ScaledObject {
   const { scaling } = route;
   const service = config.scaler.service.name || componentName(config.shard.name, "scaler");
-  // KEDA is strict about the spelling of these two, so the child gets them in that spelling.
-  const excludeFromChildren = [
-    ...config.controller.excludeFromChildren,
-    PAUSED_ANNOTATION,
-    PAUSED_REPLICAS_ANNOTATION,
-  ];
+  const pauses = pauseAnnotations(scaling);
+  const excludeFromChildren = [...config.controller.excludeFromChildren, ...Object.keys(pauses)];
   const inheriting = { shard: config.shard, controller: { ...config.controller, excludeFromChildren } };
   return {
     metadata: childMetadata(inheriting, facts.resource, route.name, {
-      annotations: pauseAnnotations(scaling),
+      annotations: Object.fromEntries(
+        Object.entries(pauses).flatMap(([name, value]) => (value === false ? [] : [[name, String(value)]])),
+      ),
     }),
     spec: {
       scaleTargetRef: scaling.workload,
@@ -100,9 +101,13 @@ function desiredScaledObject({ config, self, facts }: ObservedRoute, route: Rout
   };
 }
 
-function pauseAnnotations({ pause }: Scaling): StringMap {
-  if (!pause) return {};
-  return pause.replicas === undefined
-    ? { [PAUSED_ANNOTATION]: "true" }
-    : { [PAUSED_REPLICAS_ANNOTATION]: String(pause.replicas) };
+/** KEDA is strict about how these are spelled, so the child does not inherit them as written. False leaves one out. */
+function pauseAnnotations({ pause, ...scaling }: Scaling): Record<string, boolean | number> {
+  return {
+    [PAUSED_ANNOTATION]: pause !== undefined && pause.replicas === undefined,
+    [PAUSED_REPLICAS_ANNOTATION]: pause?.replicas ?? false,
+    [PAUSED_SCALE_IN_ANNOTATION]: scaling.pausedScaleIn,
+    [PAUSED_SCALE_OUT_ANNOTATION]: scaling.pausedScaleOut,
+    [FORCE_ACTIVATION_ANNOTATION]: scaling.forceActivation,
+  };
 }

@@ -1,4 +1,6 @@
-/** A route object's `Ready` and `Assigned` conditions. The scaler keeps `Scaling`. */
+/** A route object's `Ready` and `Assigned` conditions. The scaler keeps `Scaling` and `BackendReady`. */
+import { findIgnoredAnnotation } from "../../../../shared/api/annotations.ts";
+import { ANY_HOST } from "../../../../shared/api/host.ts";
 import type { HttpRoute } from "../../../../shared/api/http-route.ts";
 import type { Problem } from "../../../../shared/api/meta.ts";
 import { SYSTEM_NAMESPACE, UNCLAIMED } from "../../../../shared/api/names.ts";
@@ -7,8 +9,10 @@ import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import type { RouteResource, RouteStatus } from "../../../../shared/api/route-resource.ts";
 import { findServicePort } from "../../../../shared/kube/backends.ts";
 import { findCondition, type DesiredCondition } from "../../../../shared/kube/conditions.ts";
+import { BACKEND_READY } from "../../../../shared/model/backend-ready.ts";
 import { ROUTE_CONFLICT } from "../../../../shared/model/match-index.ts";
 import { HANDOVER_STUCK, OVERLAP, type Handover } from "../../../../shared/ownership/handover.ts";
+import { describeMissingGateways, GATEWAY_MISSING } from "../../cache/gateway-silence.ts";
 import type { DesiredStatus } from "../../compare.ts";
 import type { Action, Refusal } from "../reconciler.ts";
 import type { HttpRoutesPlan } from "./http-routes/plan.ts";
@@ -32,12 +36,19 @@ export function planStatus(
   const known =
     observed.specProblem ??
     routes.problem ??
-    (spec && (findConflict(spec) ?? spec.route.scaling.problem ?? findServiceProblem(spec))) ??
+    (spec &&
+      (findConflict(spec) ?? routes.withheld ?? spec.route.scaling.problem ?? findServiceProblem(spec))) ??
     refusals.find(({ resource }) => !resource)?.problem;
-  const problem = known ?? scaledObject.problem ?? findGatewayRefusal(routes.unchanged ?? []);
-  const ready: DesiredCondition = problem
-    ? { status: "False", ...problem }
-    : { status: "True", reason: "Served", message: `served by shard ${facts.shard}` };
+  const selectorKeys = facts.peers.flatMap(
+    ({ selector }) => selector?.annotations?.map(({ key }) => key) ?? [],
+  );
+  const problem =
+    known ??
+    scaledObject.problem ??
+    findGatewayRefusal(routes.unchanged ?? []) ??
+    findPathProblem(observed) ??
+    findIgnoredAnnotation(facts.resource, selectorKeys);
+  const ready: DesiredCondition = problem ? { status: "False", ...problem } : readyByBackend(observed);
   const ownershipProblem = findOwnershipProblem(observed, planned);
   const conditions = {
     // While the traffic still goes to the previous owner, what that shard wrote stays true.
@@ -54,7 +65,36 @@ export function releasedStatus(resource: RouteResource): Action[] {
   const message =
     "no shard selects this object, so it is not served; label it for a shard, or extend a shard's selector";
   const ready = { status: "False", reason: UNCLAIMED, message } as const;
-  return writeStatus(resource, { conditions: { Ready: ready, Assigned: undefined, Scaling: undefined } });
+  return writeStatus(resource, {
+    conditions: { Ready: ready, Assigned: undefined, Scaling: undefined, [BACKEND_READY]: undefined },
+  });
+}
+
+/** With nothing wrong on the way to the app, the object is as ready as the scaler finds the app to be. */
+function readyByBackend({ facts, route }: ObservedRoute): DesiredCondition {
+  const backend = findCondition(facts.resource.status?.conditions, BACKEND_READY);
+  if (backend) return { status: backend.status, reason: backend.reason, message: backend.message };
+  // An object without hosts is valid, but also what remains when the API server has dropped a misspelt field.
+  const scope = route?.matches.some(({ host }) => host === ANY_HOST)
+    ? ", for every host; set hosts to narrow that"
+    : "";
+  return { status: "True", reason: "Served", message: `served by shard ${facts.shard}${scope}` };
+}
+
+/** Finds a Gateway or an interceptor that requests need, and that is not there. */
+function findPathProblem({ self, facts, silences }: ObservedRoute): Problem | undefined {
+  if (!self.ready) {
+    return {
+      reason: "NoInterceptor",
+      message: `shard ${self.name} has no ready interceptor; ask the platform team to check its pods`,
+    };
+  }
+  // A replica that has just started has not waited long enough to confirm the report, and must not withdraw it.
+  const isReported = findCondition(facts.resource.status?.conditions, "Ready")?.reason === GATEWAY_MISSING;
+  const gateways = silences.filter(({ overdue }) => overdue || isReported).map(({ gateway }) => gateway);
+  return gateways.length > 0
+    ? { reason: GATEWAY_MISSING, message: describeMissingGateways(gateways, "this object's") }
+    : undefined;
 }
 
 /** Writes the status, and records an Event for each problem that it did not report before. */

@@ -11,14 +11,12 @@ export function observeShard(
   now: number,
   previous: ObservedShard | undefined,
 ): ObservedShard | undefined {
-  const { config, view, shards, peers, routes } = cluster;
+  const { config, view, shards, peers, gatewaySilence } = cluster;
   const shard = shards.find(SHARDS, SYSTEM_NAMESPACE, config.shard.name);
   const self = peers.get(config.shard.name);
   if (!shard || !self) return undefined;
 
-  // If the Gateway does not exist, nothing refuses the routes. They just never get a status.
-  const gatewayIsSilent =
-    routes.store.size > 0 && !routes.store.values().some(({ status }) => status?.parents?.length);
+  const silences = gatewaySilence.all();
   return {
     config,
     shard,
@@ -29,6 +27,8 @@ export function observeShard(
     deadPeers: peers.all.filter(({ alive, presumedDead }) => !alive || presumedDead).map(({ name }) => name),
     problems: health.problems,
     noInterceptorSince: health.interceptorReady ? undefined : (previous?.noInterceptorSince ?? now),
-    gatewaySilentSince: gatewayIsSilent ? (previous?.gatewaySilentSince ?? now) : undefined,
+    gatewaySilentSince:
+      silences.length > 0 ? silences.reduce((first, { since }) => Math.min(first, since), now) : undefined,
+    silentGateways: silences.map(({ gateway }) => gateway),
   };
 }

@@ -9,6 +9,7 @@ import type { Peer } from "../../../../shared/model/peer.ts";
 import { HANDOVER_STUCK, OVERLAP } from "../../../../shared/ownership/handover.ts";
 import { formatSelector } from "../../../../shared/ownership/selector.ts";
 import { DRAINED } from "../../../../shared/ownership/shard-drain.ts";
+import { describeMissingGateways, GATEWAY_MISSING, GATEWAY_TIMEOUT_MS } from "../../cache/gateway-silence.ts";
 import { statusPatchFor, type DesiredStatus } from "../../compare.ts";
 import type { Plan } from "../reconciler.ts";
 import type { ObjectStates } from "./object-states.ts";
@@ -29,10 +30,9 @@ export interface ObservedShard extends Pick<Health, "problems"> {
   readonly deadPeers: readonly string[];
   readonly noInterceptorSince: number | undefined;
   readonly gatewaySilentSince: number | undefined;
+  readonly silentGateways: readonly string[];
 }
 
-const GATEWAY_MISSING = "GatewayMissing";
-const GATEWAY_TIMEOUT_MS = 15_000;
 /** While objects pour in, a status that differs only in their number is written no more often than this. */
 const COUNT_INTERVAL_MS = 5000;
 const EXAMPLES = 3;
@@ -85,18 +85,16 @@ function ready({ self, config, now, noInterceptorSince }: ObservedShard): Desire
 
 function degraded({
   shard,
-  config,
   now,
   problems,
   gatewaySilentSince,
+  silentGateways,
 }: ObservedShard): DesiredCondition | undefined {
   const reported = findCondition(shard.status?.conditions, "Degraded");
   const all = [...problems];
   if (gatewaySilentSince !== undefined) {
     if (now - gatewaySilentSince >= GATEWAY_TIMEOUT_MS || reported?.reason === GATEWAY_MISSING) {
-      const names = config.gateway.parentRefs.map(({ name }) => name).join(", ");
-      const message = `no gateway has taken up the shard's HTTPRoutes; check that Gateway ${names} exists and that its controller runs`;
-      all.push({ reason: GATEWAY_MISSING, message });
+      all.push({ reason: GATEWAY_MISSING, message: describeMissingGateways(silentGateways, "the shard's") });
     } else if (reported && reported.reason === problems[0]?.reason) {
       // The last leader may have listed the gateway after this problem. Its words stay until this one has waited as long.
       return reported;

@@ -1,3 +1,4 @@
+import type { Key } from "../../../../../shared/api/meta.ts";
 import { parseRoute } from "../../../../../shared/api/parse-route.ts";
 import { SERVICES } from "../../../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../../../shared/api/route-object.ts";
@@ -17,15 +18,19 @@ export interface AppSources extends Pick<Cluster, "config" | "services"> {
   readonly view: { readonly stores: Pick<Cluster["view"]["stores"], "objects"> };
 }
 
-/** A split's HTTPRoutes must suit all of its backends. Each interceptor still applies each member's own settings. */
+/**
+ * HTTPRoutes must suit every app that their requests can reach: all backends of a split, and the `rivals` that have won a
+ * match which the routes carry too. The interceptors still apply each object's own settings.
+ */
 export function appNeedsOf(
   { config, services, view }: AppSources,
   own: RouteObject,
   { split }: Forwarding,
+  rivals: readonly Key[] = [],
 ): AppNeeds {
-  const apps = (split?.answering ?? [own.key]).map((key) => {
+  const apps = (split?.answering ?? [own.key, ...rivals]).map((key) => {
     const resource = view.stores.objects.get(key);
-    // This does not use the last valid spec. A newer replica may not know it, and two would undo each other's writes.
+    // An invalid object is taken to need the most, since the shard may not know its last valid spec.
     const route = key === own.key ? own : resource && parseRoute(resource).route;
     if (!route) return { requestTimeoutMs: Infinity, http2: false };
 

@@ -1,5 +1,6 @@
 /** Which of a route object's HTTPRoutes to write and delete, and when traffic may move to this shard. */
 import type { HttpRoute } from "../../../../../shared/api/http-route.ts";
+import type { Match } from "../../../../../shared/api/match.ts";
 import type { Problem } from "../../../../../shared/api/meta.ts";
 import {
   isAnnotated,
@@ -18,15 +19,18 @@ import { patchMetadata } from "../metadata.ts";
 import type { ObservedRoute, ObservedSpec } from "../observed.ts";
 import { matchIdsOf } from "./chunks.ts";
 import { derivedName, desiredRoutes } from "./desired.ts";
+import { describeWithheld, sharesHost } from "./direct.ts";
 
 export interface HttpRoutesPlan {
   /**
    * `Current`: after the actions, the routes are as they should be. `Waiting`: an interceptor does not know the object yet.
-   * `Blocked`: the spec is invalid or a write was refused. In the last two, traffic goes where it went before.
+   * `Blocked`: no valid spec is known or a write was refused. In the last two, traffic goes where it went before.
    */
   readonly state: "Current" | "Waiting" | "Blocked";
   readonly actions: readonly Action[];
   readonly problem?: Problem;
+  /** Why some matches get no route. Unlike `problem`, it ends with an event. */
+  readonly withheld?: Problem | undefined;
   /** The routes whose spec stays as it is, so that what the gateway said of them still holds. */
   readonly unchanged?: readonly HttpRoute[];
 }
@@ -41,10 +45,12 @@ export function planHttpRoutes(observed: ObservedRoute, refusals: readonly Refus
   );
   const refusal = own.find((each, i) => i > 0 || !isTakenByNamesake(observed, each));
   if (refusal) return { state: "Blocked", actions: [], problem: refusal.problem };
-  if (specProblem?.reason === "HostNotAllowed")
-    return { state: "Current", actions: deleteHttpRoutes(observed) };
-  // A faulty edit leaves the routes as they are.
-  if (!spec) return { state: "Blocked", actions: [] };
+  if (!spec) {
+    // The routes stay as they are, unless they may carry a host that the shard no longer allows.
+    return specProblem?.reason === "HostNotAllowed"
+      ? { state: "Current", actions: deleteHttpRoutes(observed) }
+      : { state: "Blocked", actions: [] };
+  }
 
   const actions = ensureGrant(grant);
   const grantIsKnown = actions.length === 0 && observed.handover.elapsedMs >= GRANT_HEAD_START_MS;
@@ -57,10 +63,11 @@ export function planHttpRoutes(observed: ObservedRoute, refusals: readonly Refus
     actions.push(patchMetadata(facts.resource, { annotations: { [SPLIT_READY_ANNOTATION]: mark ?? null } }));
   }
   try {
-    const desired = routesFor(observed, spec, own.length > 0);
+    const { matches, withheld } = matchesFor(observed, spec);
+    const desired = routesFor(observed, spec, matches, own.length > 0);
     if (desired.length > 0 && isRoutedElsewhere(observed) && !canTakeTraffic)
       return { state: "Waiting", actions };
-    return replaceRoutes(observed, desired, actions);
+    return { ...replaceRoutes(observed, desired, actions), withheld };
   } catch (error) {
     if (error instanceof Refusal) return { state: "Blocked", actions, problem: error.problem };
     throw error;
@@ -98,13 +105,32 @@ function replaceRoutes(
   };
 }
 
-function routesFor(observed: ObservedRoute, spec: ObservedSpec, nameIsTaken: boolean): HttpRoute[] {
+function matchesFor(observed: ObservedRoute, spec: ObservedSpec): { matches: Match[]; withheld?: Problem } {
+  if (!getsRoutes(observed)) return { matches: [] };
+  const { won, standby, lostUnpublished, directRoutes } = spec;
+  const carried = matchIdsOf(lostUnpublished.length + directRoutes.length > 0 ? observed.httpRoutes : []);
+  // The object keeps a match that it has lost until the winner has a route for it.
+  const wanted = [...won, ...standby, ...lostUnpublished.filter(({ id }) => carried.has(id))];
+  // A match that is published already stays, because it may be in use.
+  const added = wanted.filter(({ id }) => !carried.has(id));
+  const inTheWay = directRoutes.filter((route) => added.some((match) => sharesHost(route, match)));
+  if (inTheWay.length === 0) return { matches: wanted };
+  return {
+    matches: wanted.filter(
+      (match) => carried.has(match.id) || !inTheWay.some((route) => sharesHost(route, match)),
+    ),
+    withheld: describeWithheld(spec.route, inTheWay),
+  };
+}
+
+function routesFor(
+  observed: ObservedRoute,
+  spec: ObservedSpec,
+  matches: readonly Match[],
+  nameIsTaken: boolean,
+): HttpRoute[] {
   if (!getsRoutes(observed)) return [];
   const { config, httpRoutes, facts } = observed;
-  // The object keeps a match that it has lost until the winner has a route for it.
-  const carried = matchIdsOf(spec.lostUnpublished.length > 0 ? httpRoutes : []);
-  const matches = [...spec.won, ...spec.lostUnpublished.filter(({ id }) => carried.has(id))];
-
   // An InterceptorRoute writes its route before the HTTPScaledObject of its name deletes its own, so it needs another name.
   const [plain, derived] = [spec.route.name, derivedName(facts.resource)];
   const has = (name: string): boolean => httpRoutes.some(({ metadata }) => metadata.name === name);

@@ -1,0 +1,79 @@
+/** Finds the annotations of a route object that look like settings, but have no effect. */
+import leven from "leven";
+import type { Problem } from "./meta.ts";
+import {
+  ALLOW_DIRECT_ROUTES,
+  PARENT_REFS_ANNOTATION,
+  SKIP_ROUTE_ANNOTATION,
+  SPLIT_READY_ANNOTATION,
+} from "./names.ts";
+import type { RouteResource } from "./route-resource.ts";
+import {
+  annotationField,
+  FORCE_ACTIVATION_ANNOTATION,
+  ORPHAN_ANNOTATION,
+  PAUSED_ANNOTATION,
+  PAUSED_REPLICAS_ANNOTATION,
+  PAUSED_SCALE_IN_ANNOTATION,
+  PAUSED_SCALE_OUT_ANNOTATION,
+  SKIP_ANNOTATION,
+  SPEC_FIELDS,
+} from "./scaling.ts";
+import { quote } from "./spec-error.ts";
+
+/** A wrong value of any other setting is a fault of the spec. One of these has always counted as false. */
+const LENIENT_FLAGS = [SKIP_ROUTE_ANNOTATION, SKIP_ANNOTATION, ORPHAN_ANNOTATION];
+const SETTINGS = [
+  ...Object.keys(SPEC_FIELDS),
+  ...LENIENT_FLAGS,
+  PARENT_REFS_ANNOTATION,
+  ALLOW_DIRECT_ROUTES,
+  PAUSED_ANNOTATION,
+  PAUSED_REPLICAS_ANNOTATION,
+  PAUSED_SCALE_IN_ANNOTATION,
+  PAUSED_SCALE_OUT_ANNOTATION,
+  FORCE_ACTIVATION_ANNOTATION,
+];
+/** An annotation with another prefix is someone else's, unless this few edits turn it into a setting. */
+const MAX_TYPOS = 3;
+
+/** Reports the first such annotation. `selectorKeys` are those that shards select objects by, which may have any name. */
+export function findIgnoredAnnotation(
+  { kind, metadata: { annotations = {} } }: RouteResource,
+  selectorKeys: readonly string[],
+): Problem | undefined {
+  for (const [name, value] of Object.entries(annotations)) {
+    if (name === SPLIT_READY_ANNOTATION || selectorKeys.includes(name)) continue;
+    const fault = SETTINGS.includes(name) ? faultOfSetting(kind, name, value) : faultOfUnknown(kind, name);
+    if (fault) return { reason: "AnnotationIgnored", message: `${annotationField(name)}: ${fault}` };
+  }
+  return undefined;
+}
+
+function faultOfSetting(kind: RouteResource["kind"], name: string, value: string): string | undefined {
+  const field = specFieldFor(kind, name);
+  if (field) return `has no effect on an HTTPScaledObject; remove it, and set ${field}`;
+  const isBadFlag = LENIENT_FLAGS.includes(name) && !/^(true|false|)$/i.test(value.trim());
+  return isBadFlag ? `${quote(value)} counts as false; write "true" or "false"` : undefined;
+}
+
+function faultOfUnknown(kind: RouteResource["kind"], name: string): string | undefined {
+  const isOurs = name.startsWith("shardgate.dev/");
+  const lowerCase = name.toLowerCase();
+  const candidates = isOurs
+    ? SETTINGS
+    : SETTINGS.filter(({ length }) => Math.abs(length - name.length) <= MAX_TYPOS);
+  // `shardgate.dev/paused` is nearest to KEDA's `paused`, so under our prefix only the last parts are compared.
+  const comparable = (text: string): string => (isOurs ? text.slice(text.indexOf("/")) : text);
+  const [nearest] = candidates
+    .map((setting) => ({ setting, edits: leven(comparable(lowerCase), comparable(setting)) }))
+    .sort((a, b) => a.edits - b.edits);
+  if (!nearest || (!isOurs && nearest.edits > MAX_TYPOS)) return undefined;
+  const field = specFieldFor(kind, nearest.setting);
+  const instead = field ? `, for which an HTTPScaledObject has ${field}` : "";
+  return `is not known and has no effect; remove or correct it. The nearest valid annotation is ${nearest.setting}${instead}`;
+}
+
+function specFieldFor(kind: RouteResource["kind"], name: string): string | undefined {
+  return kind === "HTTPScaledObject" ? SPEC_FIELDS[name] : undefined;
+}

@@ -1,0 +1,174 @@
+/** The routes and Services by which requests can reach an app without passing an interceptor. */
+import { isDeepStrictEqual } from "node:util";
+import type { HttpRoute } from "../api/http-route.ts";
+import { type KubeObject, namespaceOf, type StringMap } from "../api/meta.ts";
+import { GRPC_ROUTES, HTTP_ROUTES, SERVICES } from "../api/resources.ts";
+import { Listeners } from "../runtime/listeners.ts";
+import { type ServicePort, sourcesIn } from "./backends.ts";
+import { Informer, type InformerContext } from "./informer.ts";
+import type { Index, Store } from "./store.ts";
+
+/** An HTTPRoute or a GRPCRoute, cut down to where it sends requests. */
+export interface RouteSummary extends KubeObject {
+  spec: { hostnames?: string[] | undefined };
+  /** Each as `namespace/name`. */
+  services?: string[];
+}
+
+/** A Service, cut down to which pods it leads to and who can reach it. */
+export interface ServiceSummary extends KubeObject {
+  spec: {
+    type?: string | undefined;
+    externalIPs?: string[] | undefined;
+    selector?: StringMap | undefined;
+    ports?: (ServicePort & { targetPort?: number | string })[] | undefined;
+  };
+}
+
+/** Something that sends requests to the pods behind a Service, past the interceptors. */
+export interface DirectRoute {
+  readonly kind: string;
+  readonly namespace: string;
+  readonly name: string;
+  /** The Service that a route object names, as `namespace/name`. The route may name another with the same selector. */
+  readonly service: string;
+  /** Undefined for any host. */
+  readonly hostnames?: readonly string[] | undefined;
+}
+
+/** The cached routes and Services, indexed by the Service whose pods they lead to. */
+export class DirectRoutes {
+  readonly routes: Store<RouteSummary>;
+  readonly services: Store<ServiceSummary>;
+  readonly #routesTo: Index<RouteSummary>;
+  readonly #servicesSelecting: Index<ServiceSummary>;
+  readonly #listeners = new Listeners<[service: string]>();
+
+  /** Calls the listener with each Service, as `namespace/name`, that has changed or whose direct routes may have. */
+  readonly onChange = this.#listeners.add;
+
+  constructor(routes: Store<RouteSummary>, services: Store<ServiceSummary>) {
+    this.routes = routes;
+    this.services = services;
+    this.#routesTo = routes.index((route) => route.services ?? []);
+    this.#servicesSelecting = services.index(selectorKeys);
+
+    routes.onChange((now, before) => {
+      if (isDeepStrictEqual([now?.spec, now?.services], [before?.spec, before?.services])) return;
+      const named = [...(now?.services ?? []), ...(before?.services ?? [])];
+      for (const service of new Set(named.flatMap((key) => this.#withSameSelector(key))))
+        this.#listeners.emit(service);
+    });
+    services.onChange((now, before) => {
+      if (isDeepStrictEqual(now?.spec, before?.spec)) return;
+      const affected = [now, before].flatMap((service) =>
+        service ? [service, ...selectorKeys(service).flatMap(this.#servicesSelecting)] : [],
+      );
+      for (const service of new Set(affected.map(serviceKey))) this.#listeners.emit(service);
+    });
+  }
+
+  /** Takes `namespace/name`. */
+  service(key: string): ServiceSummary | undefined {
+    const [namespace = "", name = ""] = key.split("/");
+    return this.services.find(SERVICES, namespace, name);
+  }
+
+  /** Takes `namespace/name`. */
+  to(service: string): DirectRoute[] {
+    return this.#withSameSelector(service).flatMap((key) => {
+      const routes = this.#routesTo(key).map((route) => ({ ...identify(route), service, ...route.spec }));
+      const exposed = this.service(key);
+      return exposed && isExposed(exposed) ? [...routes, { ...identify(exposed), service }] : routes;
+    });
+  }
+
+  isSynced(namespace: string): boolean {
+    return this.routes.isSynced(namespace) && this.services.isSynced(namespace);
+  }
+
+  /** Includes the Service itself, even if it does not exist. */
+  #withSameSelector(key: string): string[] {
+    const service = this.service(key);
+    const alike = service ? selectorKeys(service).flatMap(this.#servicesSelecting) : [];
+    return [...new Set([key, ...alike.map(serviceKey)])];
+  }
+}
+
+class WatchedDirectRoutes extends DirectRoutes {
+  declare readonly routes: Informer<RouteSummary>;
+  declare readonly services: Informer<ServiceSummary>;
+
+  async waitForCacheSync(): Promise<void> {
+    await Promise.all([this.routes.waitForCacheSync(), this.services.waitForCacheSync()]);
+  }
+}
+
+/** Watches some namespaces, or all. A cluster without the Gateway API simply has no routes. */
+export function watchDirectRoutes(
+  context: InformerContext,
+  namespaces: readonly string[] | undefined,
+): WatchedDirectRoutes {
+  const sources = [HTTP_ROUTES, GRPC_ROUTES].flatMap((resource) => sourcesIn(namespaces, resource));
+  return new WatchedDirectRoutes(
+    new Informer(
+      context,
+      sources.map((source) => ({ ...source, optional: true })),
+      summarizeRoute,
+    ),
+    new Informer(context, sourcesIn(namespaces, SERVICES), summarizeService),
+  );
+}
+
+/** Both kinds of route have the same `backendRefs`. */
+export function summarizeRoute({ kind, metadata, spec, status }: HttpRoute): RouteSummary {
+  const { name, namespace, resourceVersion } = metadata;
+  // Anyone can name another namespace's Service, which must not keep that app awake. It takes a ReferenceGrant to reach it.
+  const isGranted = status?.parents?.some(({ conditions }) =>
+    conditions?.some(
+      ({ type, status: value, observedGeneration }) =>
+        type === "ResolvedRefs" && value === "True" && observedGeneration === metadata.generation,
+    ),
+  );
+  const backends = spec?.parentRefs?.length
+    ? (spec.rules ?? []).flatMap((rule) => rule.backendRefs ?? [])
+    : [];
+  const services = backends
+    .filter((ref) => !ref.group && (ref.kind ?? "Service") === "Service" && ref.weight !== 0)
+    .filter((ref) => isGranted || (ref.namespace ?? namespace) === namespace)
+    .map((ref) => `${ref.namespace ?? namespace}/${ref.name}`);
+  return {
+    kind,
+    metadata: { name, namespace, resourceVersion },
+    spec: { hostnames: spec?.hostnames?.length ? spec.hostnames : undefined },
+    services: [...new Set(services)],
+  };
+}
+
+function summarizeService({ kind, metadata, spec }: ServiceSummary): ServiceSummary {
+  const { name, namespace, resourceVersion } = metadata;
+  const { type, externalIPs, selector, ports } = spec;
+  return {
+    kind,
+    metadata: { name, namespace, resourceVersion },
+    spec: { type, externalIPs, selector, ports },
+  };
+}
+
+function isExposed({ spec: { type, externalIPs } }: ServiceSummary): boolean {
+  return type === "LoadBalancer" || type === "NodePort" || Boolean(externalIPs?.length);
+}
+
+/** One value that is equal for Services which select the same pods, or none for a Service without a selector. */
+function selectorKeys(service: ServiceSummary): string[] {
+  const labels = Object.entries(service.spec.selector ?? {}).map(([key, value]) => `${key}=${value}`);
+  return labels.length > 0 ? [`${namespaceOf(service)}/${labels.sort().join()}`] : [];
+}
+
+function serviceKey(service: ServiceSummary): string {
+  return `${namespaceOf(service)}/${service.metadata.name}`;
+}
+
+function identify(object: KubeObject): Pick<DirectRoute, "kind" | "namespace" | "name"> {
+  return { kind: object.kind ?? "", namespace: namespaceOf(object), name: object.metadata.name };
+}
