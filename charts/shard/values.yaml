@@ -242,6 +242,9 @@ interceptor:
     maxDelay: "20s"
     # Then wait this long for open requests. 0s is no limit.
     drainTimeout: "30s"
+  # How long requests for an app that has left the shard are passed on to its new shard, for a gateway that
+  # lags. 0s turns that off.
+  relayPeriod: "1h"
   # Add X-KEDA-HTTP-Cold-Start to the app's answers.
   coldStartHeader: true
   # Log one line per request.

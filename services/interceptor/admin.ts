@@ -2,8 +2,18 @@ import type { Splits } from "../../shared/model/splits.ts";
 import { LOAD_PATH } from "../../shared/protocol/load-stream.ts";
 import { ROUTE_REPORT_PATH, type RouteReport } from "../../shared/protocol/route-report.ts";
 import type { AdminRoutes } from "../../shared/runtime/admin-server.ts";
+import type { DepartedMatch } from "./control/relay/departures.ts";
+import { DEPARTURES_PATH } from "./control/relay/siblings.ts";
 import type { Router } from "./control/router.ts";
 import type { LoadReporter } from "./stats/load-reporter.ts";
+
+/** Serves the departures to the shard's interceptors that start later. */
+export function departureRoutes(departures: () => DepartedMatch[]): AdminRoutes {
+  return {
+    [DEPARTURES_PATH]: (_request, response) =>
+      void response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(departures())),
+  };
+}
 
 /** Serves the load stream to the scalers, and route reports to the controller. */
 export function adminRoutes(router: Router, splits: Splits, loadReporter: LoadReporter): AdminRoutes {

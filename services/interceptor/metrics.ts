@@ -70,6 +70,12 @@ export function interceptorMetrics(metrics: Metrics, server?: ProxyServer): void
         value,
       })),
   );
+  counter(
+    "shardgate_relayed_requests_total",
+    "Requests for an app that has left this shard, which its new shard answered.",
+    [],
+    () => single(server?.telemetry.relayed),
+  );
   gauge("shardgate_client_connections", "Open client connections.", ["port"], () =>
     Object.entries(server?.listeners ?? {}).map(([port, { connections: value }]) => ({
       labels: { port },

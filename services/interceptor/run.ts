@@ -5,9 +5,10 @@ import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
 import { repeat, untilAborted } from "../../shared/runtime/clock.ts";
 import { type Logger, messageOf } from "../../shared/runtime/log.ts";
 import type { ServiceContext } from "../../shared/service/run-service.ts";
-import { adminRoutes } from "./admin.ts";
+import { adminRoutes, departureRoutes } from "./admin.ts";
 import { watchReferences } from "./control/informers.ts";
-import { syncRoutes } from "./control/sync-routes.ts";
+import { departuresOfSiblings, relayCluster } from "./control/relay/cluster.ts";
+import { drainingMatches, syncRoutes } from "./control/sync-routes.ts";
 import { Certificates } from "./downstream/certificates.ts";
 import { checkParserBinding } from "./http/llhttp-check.ts";
 import { runScavenger } from "./memory/scavenger.ts";
@@ -39,6 +40,7 @@ export async function run(context: ServiceContext): Promise<void> {
   const server = new ProxyServer({
     settings,
     stores,
+    cluster: relayCluster(watching, shard),
     loadReporter,
     telemetry: new Telemetry(log, settings.accessLog, openTelemetry?.tracing),
     certificates,
@@ -53,7 +55,11 @@ export async function run(context: ServiceContext): Promise<void> {
   openTelemetry?.metrics?.start(() => server.stats());
 
   let whyNotReady: string | undefined = "reading routes and endpoints";
-  const admin = { ...probes(() => whyNotReady), ...adminRoutes(server.router, shard.splits, loadReporter) };
+  const admin = {
+    ...probes(() => whyNotReady),
+    ...adminRoutes(server.router, shard.splits, loadReporter),
+    ...departureRoutes(() => [...server.departures.values(), ...drainingMatches(shard)]),
+  };
   const closed = new AbortController();
   await serveAdmin(ADMIN_PORT, admin, log, closed.signal);
   await keepTlsFilesLoaded(server, certificates, log, drained.signal);
@@ -61,6 +67,11 @@ export async function run(context: ServiceContext): Promise<void> {
   // The ports open only after the caches have synced. Until then, routes that exist would get 404.
   const synced = Promise.all([shard, ...Object.values(stores)].map((watch) => watch.waitForCacheSync()));
   await Promise.race([synced, untilAborted(stopping)]);
+  if (!stopping.aborted && settings.relayPeriod > 0) {
+    // This follows the sync, so that an object which leaves in between is known from one or the other.
+    for (const departed of await departuresOfSiblings(context, config.shard.name))
+      server.router.addDeparture(departed);
+  }
   if (!stopping.aborted) {
     await server.listeners.http.listen(PROXY_PORT);
     await server.listeners.mirror.listen(MIRROR_PORT);

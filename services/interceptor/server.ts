@@ -3,6 +3,8 @@ import type { InterceptorSettings } from "../../shared/config/interceptor.ts";
 import { monotonic } from "../../shared/runtime/clock.ts";
 import { Backends } from "./control/backends.ts";
 import type { Stores } from "./control/informers.ts";
+import { Departures } from "./control/relay/departures.ts";
+import { type RelayCluster, Relays } from "./control/relay/relays.ts";
 import { Router } from "./control/router.ts";
 import type { Certificates } from "./downstream/certificates.ts";
 import { Listener } from "./downstream/listener.ts";
@@ -20,6 +22,8 @@ import { Dialer } from "./upstream/dialer.ts";
 export interface ServerOptions {
   readonly settings: InterceptorSettings;
   readonly stores: Stores;
+  /** Without it, requests for a match that has left the shard are not passed on. */
+  readonly cluster?: RelayCluster | undefined;
   readonly loadReporter: LoadReporter;
   readonly telemetry: Telemetry;
   /** Without certificates, the TLS port stays closed. */
@@ -36,19 +40,30 @@ export class ProxyServer {
   readonly memory: MemoryBudget;
   readonly dialer: Dialer;
   readonly router: Router;
+  readonly departures: Departures;
   readonly mirroring: Mirroring;
   readonly telemetry: Telemetry;
   readonly listeners: { readonly http: Listener; readonly mirror: Listener; readonly tls?: Listener };
+  readonly #relays: Relays | undefined;
 
   constructor(options: ServerOptions) {
-    const { settings, stores, telemetry, certificates } = options;
+    const { settings, stores, telemetry, certificates, cluster } = options;
     this.memory = new MemoryBudget(options.memoryLimit);
     this.telemetry = telemetry;
     this.dialer = new Dialer(settings, this.memory);
-    this.router = new Router(new Backends(stores, this.dialer), options.loadReporter, options.drainPeriod);
+    this.departures = new Departures(settings.relayPeriod);
+    this.#relays = cluster && new Relays(cluster, this.dialer, telemetry.unrouted);
+    const relaying = this.#relays && { departures: this.departures, relays: this.#relays };
+    this.router = new Router(
+      new Backends(stores, this.dialer),
+      options.loadReporter,
+      options.drainPeriod,
+      relaying,
+    );
     const context: ProxyContext = {
       settings,
       telemetry,
+      router: this.router,
       memory: this.memory,
       holdLimits: new HoldLimits(settings.holding),
       localReplies: new LocalReplyQueue(),
@@ -86,6 +101,7 @@ export class ProxyServer {
   async drain(deadline: AbortSignal): Promise<void> {
     await Promise.all(Object.values(this.listeners).map((listener) => listener.drain(deadline)));
     for (const route of this.router.routes.values()) route.remove();
+    this.#relays?.close();
     this.mirroring.close();
   }
 }

@@ -95,6 +95,9 @@ export const interceptorSettings = strictObject({
     maxDelay: duration("20s").describe("The most that requests which keep coming can stretch the delay to."),
     drainTimeout: duration("30s").describe("Then wait this long for open requests. 0s is no limit."),
   }),
+  relayPeriod: duration("1h").describe(
+    "How long requests for an app that has left the shard are passed on to its new shard, for a gateway that lags. 0s turns that off.",
+  ),
   coldStartHeader: flag(true).describe("Add X-KEDA-HTTP-Cold-Start to the app's answers."),
   accessLog: flag(false).describe("Log one line per request."),
   ...openTelemetrySettings,

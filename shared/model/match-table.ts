@@ -28,6 +28,14 @@ export class MatchTable<Value> {
     edit(node, match, (others) => [...others, { match, value, createdAt }].sort(byPrecedence));
   }
 
+  has(match: Match): boolean {
+    let node = this.#hosts.get(match.host);
+    for (const segment of segmentsOf(match)) node = node?.children?.get(segment);
+    const key = headerKey(match);
+    const entries = key === undefined ? node?.plain : node?.byHeader?.get(key);
+    return entries?.some((entry) => entry.match.id === match.id) ?? false;
+  }
+
   delete(match: Match): void {
     remove(this.#hosts, [match.host, ...segmentsOf(match)], match);
   }
@@ -106,18 +114,23 @@ function edit<Value>(
 ): void {
   const edited = (entries: Entry<Value>[] = []): Entry<Value>[] =>
     change(entries.filter((entry) => entry.match.id !== match.id));
-  const header = match.headers.find(({ value }) => value !== undefined) ?? match.headers[0];
-  if (header === undefined) {
+  const key = headerKey(match);
+  if (key === undefined) {
     const entries = edited(node.plain);
     node.plain = entries.length > 0 ? entries : undefined;
     return;
   }
-  const key = header.value === undefined ? header.name : `${header.name}:${header.value}`;
   const byHeader = node.byHeader ?? new Map<string, Entry<Value>[]>();
   const entries = edited(byHeader.get(key));
   if (entries.length > 0) byHeader.set(key, entries);
   else byHeader.delete(key);
   node.byHeader = byHeader.size > 0 ? byHeader : undefined;
+}
+
+/** The header by which a match is indexed. Undefined if it has none. */
+function headerKey({ headers }: Match): string | undefined {
+  const header = headers.find(({ value }) => value !== undefined) ?? headers[0];
+  return header?.value === undefined ? header?.name : `${header.name}:${header.value}`;
 }
 
 /** Removes a match, and the nodes that this leaves empty. */

@@ -28,7 +28,8 @@ spec:
     {{- include "shard.admit" (list (list 2223) $policy.metricsFrom) | nindent 4 }}
     {{- if eq $component "interceptor" }}
     {{- include "shard.admit" (list (list 8080 8443 8081) $policy.proxyFrom) | nindent 4 }}
-    {{- include "shard.admit" (list (list 8081) $interceptors) | nindent 4 }}
+    {{- /* A tenant can copy an interceptor's pod labels, so peers may relay past proxyFrom only from named namespaces. */}}
+    {{- include "shard.admit" (list (ternary (list 8081) (list 8080 8443 8081) (empty $policy.shardNamespaces)) $interceptors) | nindent 4 }}
     {{- else if eq $component "scaler" }}
     {{- include "shard.admit" (list (list 9090) $policy.scalerFrom) | nindent 4 }}
     {{- end }}

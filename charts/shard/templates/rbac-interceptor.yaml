@@ -16,6 +16,12 @@ system:
     verbs: [list, watch]
 own:
   {{- include "shard.rules.namespaceGrants" . | nindent 2 }}
+  {{- /* A new interceptor finds the others, to copy which apps have left the shard. */}}
+  {{- if regexMatch "[1-9]" (toString .Values.interceptor.relayPeriod) }}
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  {{- end }}
 {{- end }}
 
 {{- include "shard.init" . }}

@@ -1,6 +1,9 @@
 import type { Dialer } from "../upstream/dialer.ts";
 import { Endpoint, type EndpointOwner } from "../upstream/endpoint.ts";
-import type { BackendTarget, Resolution } from "./resolve.ts";
+import type { Resolution, Stall } from "./resolve.ts";
+
+/** When a Service's port is renamed, its EndpointSlices follow a moment later. */
+const SLICE_LAG_MS = 2000;
 
 export interface BackendOwner {
   readonly hasHeld: boolean;
@@ -8,21 +11,24 @@ export interface BackendOwner {
   onBackendChange(): void;
 }
 
-/** The ready endpoints of one Service port. */
+/** The ready endpoints of one Service port, or the address of another shard. */
 export class Backend implements EndpointOwner {
-  readonly target: BackendTarget;
   readonly owner: BackendOwner;
   http2 = false;
   /** The Host to send to the app. Undefined keeps the client's. */
   host: string | undefined;
   problem: string | undefined;
+  /** Whether any pod is ready, or may yet become so. */
+  hasPods = false;
+  /** Why it is no use waiting for a pod. */
+  stalled: string | undefined;
   readonly #dialer: Dialer;
+  #stall: { readonly detail: string; readonly timer?: NodeJS.Timeout } | undefined;
   #endpoints = new Map<string, Endpoint>();
   #reachable: Endpoint[] = [];
   #unreachable: Endpoint[] = [];
 
-  constructor(target: BackendTarget, dialer: Dialer, owner: BackendOwner) {
-    this.target = target;
+  constructor(dialer: Dialer, owner: BackendOwner) {
     this.#dialer = dialer;
     this.owner = owner;
   }
@@ -51,7 +57,9 @@ export class Backend implements EndpointOwner {
   }
 
   /** Replaces the endpoints. Those that remain keep their connections. */
-  update({ addresses, http2, host, problem }: Resolution): void {
+  update({ addresses, http2, host, problem, stall, starting = false }: Resolution): void {
+    this.#updateStall(stall);
+    this.hasPods = starting || addresses.length > 0;
     const previous = this.#endpoints;
     this.#endpoints = new Map();
     for (const address of addresses) {
@@ -70,6 +78,20 @@ export class Backend implements EndpointOwner {
   onReachability(): void {
     this.#sort();
     this.owner.onBackendChange();
+  }
+
+  #updateStall(stall: Stall | undefined): void {
+    if (stall?.detail === this.#stall?.detail) return;
+    clearTimeout(this.#stall?.timer);
+    const graceMs = stall?.graceMs ?? (this.ready ? SLICE_LAG_MS : 0);
+    this.#stall = stall;
+    this.stalled = graceMs === 0 ? stall?.detail : undefined;
+    if (stall === undefined || graceMs === 0) return;
+    const timer = setTimeout(() => {
+      this.stalled = stall.detail;
+      this.owner.onBackendChange();
+    }, graceMs).unref();
+    this.#stall = { detail: stall.detail, timer };
   }
 
   #sort(): void {

@@ -8,12 +8,14 @@ import { Backend, type BackendOwner } from "./backend.ts";
 import type { Stores } from "./informers.ts";
 import { type BackendTarget, resolveBackend, serviceName } from "./resolve.ts";
 
+export type ServiceBackend = Backend & { readonly target: BackendTarget };
+
 /** Updates the backends that are in use when their Service or its EndpointSlices change. */
 export class Backends {
   readonly #services: Stores["services"];
   readonly #slices: Index<EndpointSlice>;
   readonly #dialer: Dialer;
-  readonly #byService = new MultiMap<string, Backend>();
+  readonly #byService = new MultiMap<string, ServiceBackend>();
 
   constructor({ services, slices }: Stores, dialer: Dialer) {
     this.#services = services;
@@ -29,14 +31,14 @@ export class Backends {
     });
   }
 
-  open(target: BackendTarget, owner: BackendOwner): Backend {
-    const backend = new Backend(target, this.#dialer, owner);
+  open(target: BackendTarget, owner: BackendOwner): ServiceBackend {
+    const backend = Object.assign(new Backend(this.#dialer, owner), { target });
     this.#byService.add(serviceName(target), backend);
     this.#resolve(backend);
     return backend;
   }
 
-  close(backend: Backend): void {
+  close(backend: ServiceBackend): void {
     this.#byService.delete(serviceName(backend.target), backend);
     backend.update({ addresses: [], http2: false });
   }
@@ -48,7 +50,7 @@ export class Backends {
     }
   }
 
-  #resolve(backend: Backend): void {
+  #resolve(backend: ServiceBackend): void {
     const { target } = backend;
     const service = this.#services.find(SERVICES, target.namespace, target.service);
     const slices = this.#slices(serviceName(target));

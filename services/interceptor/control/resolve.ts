@@ -11,8 +11,6 @@ import type { Address } from "../http/message.ts";
 
 export interface BackendTarget extends ServiceTarget {
   readonly namespace: string;
-  /** Only a fallback may be an ExternalName Service, because such a Service has no readiness to wait for. */
-  readonly role: "primary" | "fallback";
 }
 
 export interface Resolution {
@@ -23,9 +21,21 @@ export interface Resolution {
   readonly host?: string | undefined;
   /** A misconfiguration that waiting for a pod would not mend. */
   readonly problem?: string;
+  /** Why no pod is likely to come, although the Service's port may be right. */
+  readonly stall?: Stall | undefined;
+  /** Whether any pod is listed that is not ready and not terminating. */
+  readonly starting?: boolean;
+}
+
+export interface Stall {
+  readonly detail: string;
+  /** How long requests still wait, in case this is only a step of a larger change. */
+  readonly graceMs?: number;
 }
 
 const TLS_PROTOCOLS = new Set(["https", "kubernetes.io/wss"]);
+/** A Service may be applied after its route object. */
+const SERVICE_GRACE_MS = 30_000;
 const NOWHERE: Resolution = { addresses: [], http2: false };
 
 export function serviceName({ namespace, service }: BackendTarget): string {
@@ -40,11 +50,12 @@ export function resolveBackend(
 ): Resolution {
   const name = serviceName(target);
   if (service === undefined) {
-    // The Service may be applied after the route object, so a request for a numbered port waits for it.
-    return typeof target.port === "number" ? NOWHERE : { ...NOWHERE, problem: `there is no Service ${name}` };
+    const detail = `there is no Service ${name}`;
+    if (typeof target.port !== "number") return { ...NOWHERE, problem: detail };
+    return { ...NOWHERE, stall: { detail, graceMs: SERVICE_GRACE_MS } };
   }
   const { type, clusterIP = "None", externalName } = service.spec;
-  const external = type === "ExternalName" && target.role === "fallback" ? externalName : undefined;
+  const external = type === "ExternalName" ? externalName : undefined;
   const port =
     findServicePort(service, target.port) ??
     (external !== undefined && typeof target.port === "number" ? { port: target.port } : undefined);
@@ -53,21 +64,41 @@ export function resolveBackend(
   const protocol = port.appProtocol?.toLowerCase() ?? "";
   const http2 = speaksHttp2(port);
   const secure = settings.tls.enabled || TLS_PROTOCOLS.has(protocol);
-  const serverName = secure ? (external ?? `${target.service}.${target.namespace}`) : undefined;
+  // An ExternalName may end in a dot, which a certificate's name never does.
+  const certifiedName = external?.replace(/\.$/, "") ?? `${target.service}.${target.namespace}`;
+  const serverName = secure ? certifiedName : undefined;
   const serviceHost = `${external ?? `${target.service}.${target.namespace}.svc`}:${port.port}`;
   const host = settings.hostHeader === "service" ? serviceHost : undefined;
   if (external !== undefined)
     return { http2, host, addresses: [{ host: external, port: port.port, serverName }] };
 
-  const pods: Address[] = [];
-  for (const slice of slices) {
-    const podPort = slice.ports?.find(({ name = "" }) => name === (port.name ?? ""))?.port;
-    if (podPort === undefined || slice.addressType === "FQDN") continue;
-    for (const endpoint of slice.endpoints ?? []) {
-      const [ip] = endpoint.addresses;
-      if (ip !== undefined && isReady(endpoint)) pods.push({ host: ip, port: podPort, serverName });
+  const { ready, starting, unusable } = podsOf(slices, port.name ?? "");
+  const pods = ready.map((address) => ({ ...address, serverName }));
+  const viaService = settings.address === "service" && clusterIP !== "None" && pods.length > 0;
+  const addresses = viaService ? [{ host: clusterIP, port: port.port, serverName }] : pods;
+  const detail = `Service ${name} has ready endpoints, but none with an IP address and the targetPort of its port ${target.port}; give the pods a container port of that name, or correct the targetPort`;
+  return { http2, host, addresses, starting, stall: unusable ? { detail } : undefined };
+}
+
+/** `unusable` is set if there are ready endpoints, but no endpoint, ready or starting, that has the port. */
+function podsOf(
+  slices: Iterable<EndpointSlice>,
+  portName: string,
+): { ready: Address[]; starting: boolean; unusable: boolean } {
+  const ready: Address[] = [];
+  let [starting, startingWithPort, readyWithoutPort] = [false, false, false];
+  for (const { ports, endpoints, addressType } of slices) {
+    // Kubernetes lists a pod that lacks a named targetPort in a slice without that port.
+    const port = addressType === "FQDN" ? undefined : ports?.find(({ name = "" }) => name === portName)?.port;
+    for (const endpoint of endpoints ?? []) {
+      const [host] = endpoint.addresses;
+      if (host === undefined || endpoint.conditions?.terminating) continue;
+      if (!isReady(endpoint)) {
+        starting = true;
+        startingWithPort ||= port !== undefined;
+      } else if (port === undefined) readyWithoutPort = true;
+      else ready.push({ host, port });
     }
   }
-  const viaService = settings.address === "service" && clusterIP !== "None" && pods.length > 0;
-  return { http2, host, addresses: viaService ? [{ host: clusterIP, port: port.port, serverName }] : pods };
+  return { ready, starting, unusable: readyWithoutPort && ready.length === 0 && !startingWithPort };
 }

@@ -1,56 +1,64 @@
 import type { RouteObject, ServiceTarget, StaticRoute } from "../../../shared/api/route-object.ts";
+import type { Scaling } from "../../../shared/api/scaling.ts";
 import type { Location } from "../../../shared/model/location.ts";
 import { MatchTable } from "../../../shared/model/match-table.ts";
 import type { RouteLoad } from "../stats/route-load.ts";
 import type { RouteStats } from "../stats/route-stats.ts";
-import type { Backend, BackendOwner } from "./backend.ts";
-import type { Backends } from "./backends.ts";
+import type { Backend } from "./backend.ts";
+import type { Backends, ServiceBackend } from "./backends.ts";
+import { Destination } from "./destination.ts";
+import { Pause } from "./pause.ts";
 
-export interface HeldRequest {
-  /** Dispatches the request again. It stays held if there is still no pod for it. */
-  retry(): void;
+export interface OpenRequest {
+  /** Called when the request's route object is no longer served. */
+  onRouteRemoved(): void;
 }
 
 /** A route object that this interceptor serves. The Route and its held requests survive edits of the object. */
-export class Route implements BackendOwner {
+export class Route extends Destination {
   object: RouteObject;
-  removed = false;
-  readonly load: RouteLoad;
-  readonly stats: RouteStats;
-  /** The queue of held requests, in order of arrival. */
-  readonly held = new Set<HeldRequest>();
+  readonly open = new Set<OpenRequest>();
   readonly #backends: Backends;
+  readonly #pause = new Pause(() => this.onBackendChange());
   // These are created on first use, because most routes of a large shard are asleep.
-  #primary: Backend | undefined;
-  #fallback: Backend | undefined;
+  #primary: ServiceBackend | undefined;
+  #fallback: ServiceBackend | undefined;
   #staticRoutes: { route: StaticRoute; table: MatchTable<true> }[] | undefined;
 
   constructor(object: RouteObject, backends: Backends, load: RouteLoad, stats: RouteStats) {
+    super(load, stats);
     this.object = object;
     this.#backends = backends;
-    this.load = load;
-    this.stats = stats;
   }
 
   get primary(): Backend {
+    if (this.#primary !== undefined) return this.#primary;
     const { namespace, target } = this.object;
-    return (this.#primary ??= this.#backends.open({ ...target, namespace, role: "primary" }, this));
+    this.#primary = this.#backends.open({ ...target, namespace }, this);
+    this.#pause.onPods(this.#primary.hasPods);
+    return this.#primary;
   }
 
-  get fallback(): Backend | undefined {
+  override get fallback(): Backend | undefined {
     const { namespace, coldStart } = this.object;
     if (coldStart.fallback === undefined) return undefined;
-    return (this.#fallback ??= this.#backends.open(
-      { ...coldStart.fallback, namespace, role: "fallback" },
-      this,
-    ));
+    return (this.#fallback ??= this.#backends.open({ ...coldStart.fallback, namespace }, this));
   }
 
-  get hasHeld(): boolean {
-    return this.held.size > 0;
+  override get pausedAtZero(): boolean {
+    return !this.primary.ready && this.#pause.atZero;
   }
 
-  staticRouteFor(location: Location): StaticRoute | undefined {
+  setPause(pause: Scaling["pause"]): void {
+    this.#pause.set(pause, this.load.used ? performance.now() - this.load.idleMs : -Infinity);
+  }
+
+  override onBackendChange(): void {
+    if (this.#primary !== undefined) this.#pause.onPods(this.#primary.hasPods);
+    super.onBackendChange();
+  }
+
+  override staticRouteFor(location: Location): StaticRoute | undefined {
     if (this.object.staticRoutes.length === 0) return undefined;
     this.#staticRoutes ??= this.object.staticRoutes.map((route) => {
       const table = new MatchTable<true>();
@@ -68,20 +76,16 @@ export class Route implements BackendOwner {
     this.onBackendChange();
   }
 
-  /** Refuses the held requests. Requests that have reached the app finish. */
+  /** Routes the held requests again. Requests that have reached the app finish. */
   remove(): void {
     this.removed = true;
     this.#primary = this.#keep(this.#primary, undefined);
     this.#fallback = this.#keep(this.#fallback, undefined);
     this.onBackendChange();
+    for (const request of Array.from(this.open)) request.onRouteRemoved();
   }
 
-  onBackendChange(): void {
-    // Answering one request can add the next one on its connection to the queue, so iterate over a copy.
-    for (const request of Array.from(this.held)) if (this.held.has(request)) request.retry();
-  }
-
-  #keep(backend: Backend | undefined, target: ServiceTarget | undefined): Backend | undefined {
+  #keep(backend: ServiceBackend | undefined, target: ServiceTarget | undefined): ServiceBackend | undefined {
     if (backend === undefined) return undefined;
     if (backend.target.service === target?.service && backend.target.port === target.port) return backend;
     this.#backends.close(backend);

@@ -6,6 +6,9 @@ import { MatchTable } from "../../../shared/model/match-table.ts";
 import type { LoadReporter } from "../stats/load-reporter.ts";
 import { RouteStats } from "../stats/route-stats.ts";
 import type { Backends } from "./backends.ts";
+import type { Destination } from "./destination.ts";
+import { type DepartedMatch, Departure, type Departures } from "./relay/departures.ts";
+import type { Relays } from "./relay/relays.ts";
 import { Route } from "./route.ts";
 import { Split, type SplitPlan } from "./split.ts";
 
@@ -17,16 +20,30 @@ interface SplitMatch {
   linger?: NodeJS.Timeout;
 }
 
-/** Finds the route or split for a request, among those that this interceptor serves. */
+/** What a router needs to pass on the requests for matches that it no longer serves. */
+export interface Relaying {
+  readonly departures: Departures;
+  readonly relays: Relays;
+}
+
+/** What a match leads to. */
+export type Found = Route | Split | Departure;
+
+/** Finds the route or split for a request, or else the shard that its match has moved to. */
 export class Router {
   readonly #backends: Backends;
   readonly #loadReporter: LoadReporter;
   readonly #drainPeriod: number;
-  readonly #table = new MatchTable<Key | Split>();
+  readonly #table = new MatchTable<Key | Split | Departure>();
+  readonly #relaying: Relaying | undefined;
   readonly #routes = new Map<Key, Route>();
   readonly #splitMatches = new Map<Match["id"], SplitMatch>();
+  /** The splits of removed matches, each with the function that ends its stay. */
+  readonly #lingering = new WeakMap<Split, () => void>();
 
-  constructor(backends: Backends, loadReporter: LoadReporter, drainPeriod: number) {
+  constructor(backends: Backends, loadReporter: LoadReporter, drainPeriod: number, relaying?: Relaying) {
+    this.#relaying = relaying;
+    relaying?.departures.onDelete(({ match }) => this.#table.delete(match));
     this.#backends = backends;
     this.#loadReporter = loadReporter;
     this.#drainPeriod = drainPeriod;
@@ -36,9 +53,27 @@ export class Router {
     return this.#routes;
   }
 
-  find(location: Location): Route | Split | undefined {
+  find(location: Location): Found | undefined {
     const found = this.#table.find(location);
     return typeof found === "string" ? this.#routes.get(found) : found;
+  }
+
+  /** Picks the destination of a request, for which `find` gave `found`. */
+  pick(found: Found | undefined, location: Location, secure: boolean): Destination | undefined {
+    if (found === undefined || found instanceof Route) return found;
+    if (found instanceof Split) {
+      const backend = found.pickBackend(Math.random);
+      const endLinger = this.#lingering.get(found);
+      if (backend !== undefined || endLinger === undefined) return backend;
+      endLinger();
+    } else {
+      const { departures, relays } = this.#relaying!;
+      const relay = departures.isExpired(found) ? undefined : relays.relayFor(found, secure);
+      if (relay !== undefined) return relay;
+      departures.delete(found.match);
+    }
+    // The match is gone now, and a less specific one may apply.
+    return this.pick(this.find(location), location, secure);
   }
 
   setRoute(object: RouteObject): void {
@@ -62,6 +97,7 @@ export class Router {
   assign(match: Match, to: Key | SplitPlan, createdAt: number): void {
     const existing = this.#splitMatches.get(match.id);
     clearInterval(existing?.linger);
+    this.#relaying?.departures.delete(match);
     const target = typeof to === "string" ? to : new Split(to, this.#routes, existing?.split);
     if (target instanceof Split) this.#splitMatches.set(match.id, { split: target });
     else this.#splitMatches.delete(match.id);
@@ -69,23 +105,37 @@ export class Router {
   }
 
   /**
-   * Removes a match. A split's match stays until it has been idle for a drain period, because the gateway goes on
-   * sending by the old weights for a while.
+   * Replaces a match by a departure. A split's match stays until it has been idle for a drain period, because the
+   * gateway goes on sending by the old weights for a while.
    */
-  unassign(match: Match): void {
+  unassign(departed: DepartedMatch): void {
+    const { match } = departed;
     const existing = this.#splitMatches.get(match.id);
-    if (existing === undefined) return this.#table.delete(match);
+    const remove = (): void => {
+      clearInterval(existing?.linger);
+      this.#splitMatches.delete(match.id);
+      this.#table.delete(match);
+      this.addDeparture(departed);
+    };
+    if (existing === undefined) return remove();
+    this.#lingering.set(existing.split, remove);
     existing.split.stopMirroring();
     let periods = 0;
     let seen = existing.split.picks;
     existing.linger ??= setInterval(() => {
       const inUse = existing.split.picks > seen;
       seen = existing.split.picks;
-      if (inUse && ++periods < MAX_LINGER_PERIODS) return;
-      clearInterval(existing.linger);
-      this.#splitMatches.delete(match.id);
-      this.#table.delete(match);
+      if (!inUse || ++periods >= MAX_LINGER_PERIODS) remove();
     }, this.#drainPeriod).unref();
+  }
+
+  /** Does nothing if the match is served, or already has a departure. */
+  addDeparture(departed: DepartedMatch): void {
+    const departures = this.#relaying?.departures;
+    if (departures === undefined || departures.isExpired(departed) || this.#table.has(departed.match)) return;
+    const departure = new Departure(departed);
+    this.#table.set(departure.match, departure, departure.createdAt);
+    departures.add(departure);
   }
 
   /** Finds the route of the other kind with this name. The two share their stats, as metrics have no label for kind. */

@@ -1,10 +1,15 @@
 import type { Key } from "../../../shared/api/meta.ts";
+import { ownerOf } from "../../../shared/api/names.ts";
 import { type MatchCandidate, MatchIndex } from "../../../shared/model/match-index.ts";
+import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import type { Split } from "../../../shared/model/splits.ts";
 import type { ShardInformers } from "../../../shared/ownership/shard-informers.ts";
 import type { ShardView } from "../../../shared/ownership/shard-view.ts";
+import type { DepartedMatch } from "./relay/departures.ts";
+import { mayServeNamespace } from "./relay/successor.ts";
 import type { Router } from "./router.ts";
 import type { SplitPlan } from "./split.ts";
+import { syncPauses } from "./sync-pauses.ts";
 
 /** Keeps the router in sync with what the shard serves. A change updates only the entries that it affects. */
 export function syncRoutes(
@@ -21,15 +26,44 @@ export function syncRoutes(
     router.assign(match, split ? planOf(split) : route.key, route.createdAt);
 
   for (const { route } of view.allServed()) router.setRoute(route);
-  view.onChange((key, now, before) => {
-    if (now === undefined) router.removeRoute(key);
-    else if (now.route !== before?.route) router.setRoute(now.route);
-  });
 
-  // The index subscribes after the listener above, so the router has a route before a match is assigned to it.
+  // The listeners' order matters. A route is added before its matches, and is removed after they have gone to others,
+  // so that its held requests find their new route.
+  let leaving: ServedRoute | undefined;
+  view.onChange((_key, now, before) => {
+    leaving = now ? undefined : before;
+    if (now && now.route !== before?.route) router.setRoute(now.route);
+  });
   const index = new MatchIndex(view, splits, peers);
   index.winners().forEach(assign);
-  index.onChange((match, winner) => (winner ? assign(winner) : router.unassign(match)));
+  index.onChange((match, winner, before) => {
+    if (winner) return assign(winner);
+    const { key, createdAt } = before!.route;
+    const owner = leaving?.route.key === key ? newOwnerOf(leaving, { view, peers }) : undefined;
+    router.unassign({ match, key, createdAt, owner, ageMs: 0 });
+  });
+  syncPauses(router, view);
+  view.onChange((key, now) => {
+    leaving = undefined;
+    if (now === undefined) router.removeRoute(key);
+  });
+}
+
+/** The matches of the objects that the shard is draining. An interceptor that starts now may never see those objects. */
+export function drainingMatches(shard: Pick<ShardInformers, "view" | "peers">): DepartedMatch[] {
+  return Array.from(shard.view.allServed()).flatMap((served) => {
+    const { key, createdAt, matches } = served.route;
+    const owner = newOwnerOf(served, shard);
+    return owner ? matches.map((match) => ({ match, key, createdAt, owner, ageMs: 0 })) : [];
+  });
+}
+
+function newOwnerOf(
+  { resource, route: { namespace }, owned }: ServedRoute,
+  { view, peers }: Pick<ShardInformers, "view" | "peers">,
+): string | undefined {
+  const peer = owned ? undefined : peers.get(ownerOf(resource));
+  return peer && mayServeNamespace(peer, namespace, view.namespaceLabels(namespace)) ? peer.name : undefined;
 }
 
 function planSplit({ key: splitKey, head, backends, mirrors }: Split, view: ShardView): SplitPlan {

@@ -6,8 +6,10 @@ import { type LocalReply, textResponse } from "./responses.ts";
 const REFUSALS = {
   malformed: { status: 400, text: "The request is not valid HTTP." },
   no_route: { status: 404, text: "No route matches this request." },
+  misdirected: { status: 421, text: "The app that this request was passed on for is not here." },
   misconfigured: { status: 500, text: "The route is misconfigured. The interceptor's log says how." },
   app_failed: { status: 502, text: "The app closed the connection or gave an invalid answer." },
+  paused: { status: 503, text: "The app is paused and has no replicas." },
   route_full: { status: 503, text: "Too many requests are waiting for this app." },
   namespace_full: { status: 503, text: "Too many requests are waiting for this app's namespace." },
   interceptor_full: { status: 503, text: "Too many requests are waiting." },

@@ -1,5 +1,8 @@
 /** Decides where a request goes: to a pod, to a local reply, or into its route's queue until a pod can take it. */
-import type { HeldRequest } from "../control/route.ts";
+import type { ColdStart } from "../../../shared/api/route-object.ts";
+import { PAUSED_ANNOTATION, PAUSED_REPLICAS_ANNOTATION } from "../../../shared/api/scaling.ts";
+import type { Backend } from "../control/backend.ts";
+import type { HeldRequest } from "../control/destination.ts";
 import type { Refusal } from "../http/refusals.ts";
 import type { HoldReason } from "../telemetry/telemetry.ts";
 import type { ProxyRequest } from "./proxy-request.ts";
@@ -7,30 +10,65 @@ import { startTimeout } from "./timeouts.ts";
 
 /** How long a request waits for its app before it goes to the fallback, if no readiness timeout is set. */
 const FALLBACK_WAIT_MS = 30_000;
+const PAUSED_REMEDY = `remove the annotation ${PAUSED_REPLICAS_ANNOTATION} or ${PAUSED_ANNOTATION} to resume`;
 
 /** Runs when a request arrives, when the endpoints of a held request change, and before a retry. */
 export function dispatch(request: ProxyRequest): void {
+  // While a request waits, its route object may be replaced, or move on to a further shard.
+  const outdated = request.route.removed || (request.relay !== undefined && request.hasWaited);
+  if (outdated && !request.reroute()) return request.refuse("no_route");
   const { route, staticRoute, context } = request;
-  if (route.removed) return request.refuse("no_route");
   if (!request.hasWaited && !context.memory.admits(request.namespace)) return request.refuse("memory_full");
-  const backend = (request.usesFallback ? route.fallback : undefined) ?? route.primary;
-  if (staticRoute !== undefined && (staticRoute.mode === "Always" || !backend.ready)) {
+  if (request.hasPassedNextShard)
+    return request.refuse("loop", "each shard takes another for the app's owner");
+  const { primary } = route;
+  if (staticRoute !== undefined && (staticRoute.mode === "Always" || !primary.ready)) {
     return request.replyStatic(staticRoute.response);
   }
-  if (backend.problem !== undefined) return request.refuse("misconfigured", backend.problem);
+  if (primary.problem !== undefined) return request.refuse("misconfigured", primary.problem);
+  // The app comes first, even for a request that has already given up waiting for it.
+  if (forward(request, primary)) return;
+  if (route.pausedAtZero) return giveUp(request, "paused", PAUSED_REMEDY);
+  if (primary.stalled !== undefined) return giveUp(request, "misconfigured", primary.stalled);
+  const fallback = request.readinessTimedOut ? route.fallback : undefined;
+  if (fallback !== undefined) return fallBack(request, fallback);
+  hold(request, primary.ready || request.relay !== undefined ? "connect" : "readiness");
+}
+
+/** Returns false if the backend has no endpoint to take the request now. */
+function forward(request: ProxyRequest, backend: Backend): boolean {
   const endpoint = backend.pick(request.attempt?.endpoint);
-  if (endpoint === undefined) {
-    return hold(request, backend.ready || backend.target.role === "fallback" ? "connect" : "readiness");
-  }
+  if (endpoint === undefined) return false;
   request.hold?.release();
   request.forward(backend, endpoint);
+  return true;
+}
+
+function fallBack(request: ProxyRequest, fallback: Backend): void {
+  const problem = fallback.problem ?? fallback.stalled;
+  if (problem !== undefined) request.refuse("misconfigured", problem);
+  else if (!forward(request, fallback)) hold(request, "connect");
+}
+
+/** Ends the wait for a pod that is known not to come, with whatever the route object offers in the app's place. */
+function giveUp(request: ProxyRequest, refusal: Refusal, detail: string): void {
+  const { fallback, object } = request.route;
+  const { placeholder } = object.coldStart;
+  const prefersFallback = placeholder === undefined || isOnlyForOverflow(object.coldStart);
+  if (prefersFallback && fallback?.ready) fallBack(request, fallback);
+  else if (placeholder) request.replyStatic(placeholder);
+  else request.refuse(refusal, detail);
+}
+
+function isOnlyForOverflow({ overflow, maxPendingRequests }: ColdStart): boolean {
+  return overflow === "Placeholder" && maxPendingRequests !== undefined;
 }
 
 function hold(request: ProxyRequest, reason: HoldReason): void {
   if (request.hold === undefined) {
-    const { placeholder, overflow, maxPendingRequests } = request.route.object.coldStart;
-    const onlyOnOverflow = overflow === "Placeholder" && maxPendingRequests !== undefined;
-    if (placeholder && reason === "readiness" && !onlyOnOverflow) return request.replyStatic(placeholder);
+    const { coldStart } = request.route.object;
+    if (coldStart.placeholder && reason === "readiness" && !isOnlyForOverflow(coldStart))
+      return request.replyStatic(coldStart.placeholder);
 
     const exceeded = request.context.holdLimits?.exceeded(request.route, request.client.readAhead);
     if (exceeded !== undefined) return shed(request, exceeded);
@@ -113,8 +151,7 @@ export class Hold implements HeldRequest {
     const { request } = this;
     if (reason === "connect") return request.refuse("connect_timeout");
     if (request.route.fallback === undefined) return request.refuse("readiness_timeout");
-    request.usesFallback = true;
-    request.info.onFallback();
+    request.readinessTimedOut = true;
     dispatch(request);
   }
 }

@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import { locate, type Location } from "../../../shared/model/location.ts";
-import type { Route } from "../control/route.ts";
+import type { Destination } from "../control/destination.ts";
+import { Route } from "../control/route.ts";
 import type { Router } from "../control/router.ts";
 import { Split } from "../control/split.ts";
 import { fieldValue } from "../http/fields.ts";
@@ -11,6 +12,7 @@ import { RequestInfo } from "../telemetry/telemetry.ts";
 import { dispatch } from "./dispatch.ts";
 import type { Mirroring } from "./mirror/mirroring.ts";
 import { type ProxyContext, ProxyRequest } from "./proxy-request.ts";
+import { parseVia } from "./relay-field.ts";
 
 const MAX_HOPS = 64;
 
@@ -22,15 +24,19 @@ export function proxyHandler(context: ProxyContext, router: Router, mirroring: M
     // Health checks are answered before routing, so that they never wake a route that matches any host.
     if (isHealthCheck(request, location)) return sendLocalReply(client, textResponse(200, "ok"));
     const found = router.find(location);
-    const route = found instanceof Split ? found.pickBackend(Math.random) : found;
+    const route = router.pick(found, location, request.remote.secure);
     if (route === undefined) return refuse(context, client, "no_route");
+    const via = parseVia(request.fields);
+    if (via !== undefined && via.namespace !== route.object.namespace)
+      return refuse(context, client, "misdirected");
     if (isLooping(request)) return refuse(context, client, "loop", route);
-    const tap = found instanceof Split ? mirroring.copy(found, route, request, location) : undefined;
-    dispatch(new ProxyRequest(context, client, route, location, tap));
+    const mirrored = found instanceof Split && route instanceof Route;
+    const tap = mirrored ? mirroring.copy(found, route, request, location) : undefined;
+    dispatch(new ProxyRequest(context, client, route, location, tap, via));
   };
 }
 
-function refuse(context: ProxyContext, client: Downstream, refusal: Refusal, route?: Route): void {
+function refuse(context: ProxyContext, client: Downstream, refusal: Refusal, route?: Destination): void {
   const reply = refusalResponse(refusal, context.settings);
   const info = new RequestInfo(context.telemetry, client.request, route?.object.key, route?.stats);
   info.status = reply.head.status;

@@ -1,5 +1,5 @@
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
-import type { Route } from "../control/route.ts";
+import type { Destination } from "../control/destination.ts";
 import type { Refusal } from "../http/refusals.ts";
 
 interface Usage {
@@ -20,7 +20,7 @@ export class HoldLimits {
   }
 
   /** Returns the limit that one more held request of this route would exceed, if any. */
-  exceeded({ object, load }: Route, bytes: number): Refusal | undefined {
+  exceeded({ object, load }: Destination, bytes: number): Refusal | undefined {
     const maxPerRoute = object.coldStart.maxPendingRequests ?? this.#settings.maxPerRoute;
     return load.allHeld >= maxPerRoute ? "route_full" : this.exceededBy(object.namespace, 1, bytes);
   }

@@ -1,10 +1,14 @@
 import type { StaticResponse, StaticRoute } from "../../../shared/api/route-object.ts";
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
 import type { Store } from "../../../shared/kube/store.ts";
+import { serviceKeyOf } from "../../../shared/model/app.ts";
 import type { Location } from "../../../shared/model/location.ts";
 import type { Backend } from "../control/backend.ts";
+import type { Destination } from "../control/destination.ts";
 import type { ConfigMap } from "../control/informers.ts";
-import type { Route } from "../control/route.ts";
+import { Relay } from "../control/relay/relay.ts";
+import { type OpenRequest, Route } from "../control/route.ts";
+import type { Router } from "../control/router.ts";
 import { fieldValue, withoutFields } from "../http/fields.ts";
 import type { Downstream, DownstreamObserver, Fields, ResponseHead } from "../http/message.ts";
 import { type Refusal, refusalResponse } from "../http/refusals.ts";
@@ -19,6 +23,7 @@ import { Attempt, type AttemptOwner } from "./attempt.ts";
 import { dispatch, type Hold } from "./dispatch.ts";
 import type { HoldLimits } from "./hold-limits.ts";
 import type { LocalReplyQueue } from "./local-reply-queue.ts";
+import { type Via, withVia } from "./relay-field.ts";
 import { type BodyTap, RequestBody } from "./request-body.ts";
 import { renderStatic } from "./static-response.ts";
 import { spendGrpcTimeout, startTimeout } from "./timeouts.ts";
@@ -32,6 +37,8 @@ export interface ProxyContext {
   readonly settings: InterceptorSettings;
   /** Undefined for the copies that mirrors get, which have their own limits and must not crowd out real requests. */
   readonly holdLimits: HoldLimits | undefined;
+  /** Undefined for those copies too, which must never be routed again to a real backend. */
+  readonly router: Router | undefined;
   readonly memory: MemoryBudget;
   readonly localReplies: LocalReplyQueue;
   readonly telemetry: Telemetry;
@@ -39,41 +46,65 @@ export interface ProxyContext {
 }
 
 /** One routed request, from its arrival to its last byte. `dispatch` calls `forward`, `replyStatic` or `refuse`. */
-export class ProxyRequest implements DownstreamObserver, AttemptOwner {
+export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenRequest {
   readonly context: ProxyContext;
   readonly client: Downstream;
-  readonly route: Route;
-  readonly namespace: string;
   readonly body: RequestBody | undefined;
   readonly info: RequestInfo;
-  readonly staticRoute: StaticRoute | undefined;
-  readonly requestTimer: NodeJS.Timeout | undefined;
-  /** Set once the request has been held, and kept after its release. */
+  route: Destination;
+  staticRoute: StaticRoute | undefined;
+  requestTimer: NodeJS.Timeout | undefined;
+  /** Set once the request has been held for its present route, and kept after its release. */
   hold: Hold | undefined;
   /** The latest attempt, which may have failed. */
   attempt: Attempt | undefined;
-  usesFallback = false;
-  readonly #path: string;
+  readinessTimedOut = false;
+  readonly #location: Location;
   readonly #tap: BodyTap | undefined;
+  readonly #via: Via | undefined;
   #responseTimer: NodeJS.Timeout | undefined;
   #retries = 0;
+  #rerouted = false;
+  /** Once a request is known to be for one namespace, no route of another may take it over. */
+  #boundToNamespace: boolean;
+  /** Whether the latest attempt went to the app itself, and not to its fallback or another shard. */
+  #toApp = false;
   #responding = false;
 
-  constructor(context: ProxyContext, client: Downstream, route: Route, location: Location, tap?: BodyTap) {
+  constructor(
+    context: ProxyContext,
+    client: Downstream,
+    route: Destination,
+    location: Location,
+    tap?: BodyTap,
+    via?: Via,
+  ) {
     this.context = context;
     this.client = client;
     this.route = route;
-    this.namespace = route.object.namespace;
-    this.#path = location.path;
+    this.#location = location;
     this.#tap = tap;
+    this.#via = via;
+    this.#boundToNamespace = via !== undefined;
     this.body = client.request.bodyless ? undefined : new RequestBody(client, tap);
     this.info = new RequestInfo(context.telemetry, client.request, route.object.key, route.stats);
-    this.staticRoute = route.staticRouteFor(location);
-    route.load.arrive(this.ignored);
-    const timeout = route.object.timeouts.request ?? context.settings.timeouts.request;
-    this.requestTimer = startTimeout(timeout, () => this.refuse("request_timeout"));
+    this.#enterRoute();
+    this.#startRequestTimer(0);
     client.observer = this;
     client.chargeTo(this.namespace);
+  }
+
+  get namespace(): string {
+    return this.route.object.namespace;
+  }
+
+  get relay(): Relay | undefined {
+    return this.route instanceof Relay ? this.route : undefined;
+  }
+
+  /** Whether the shard that the request would be relayed to has relayed it before. */
+  get hasPassedNextShard(): boolean {
+    return this.#via?.shards.some((shard) => shard === this.relay?.hop?.to) ?? false;
   }
 
   /** The scalers are not told of a request for a static route, so it neither wakes the app nor keeps it awake. */
@@ -83,26 +114,52 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner {
 
   /** Whether the request has been held or attempted before. */
   get hasWaited(): boolean {
-    return this.hold !== undefined || this.attempt !== undefined;
+    return this.hold !== undefined || this.attempt !== undefined || this.#rerouted;
   }
 
   get memoryBytes(): number {
     return PROXY_REQUEST_BYTES + (this.body?.memoryBytes ?? 0);
   }
 
+  /** Moves the request to whatever matches it now. Returns false if nothing does. */
+  reroute(): boolean {
+    const { router } = this.context;
+    const next = router?.pick(router.find(this.#location), this.#location, this.client.request.remote.secure);
+    if (next === undefined || next.removed) return false;
+    if (next === this.route) return true;
+    if (this.#boundToNamespace && next.object.namespace !== this.namespace) return false;
+    this.#moveTo(next);
+    this.readinessTimedOut = false;
+    this.#startRequestTimer(performance.now() - this.info.startedAt);
+    this.client.chargeTo(this.namespace);
+    return true;
+  }
+
+  /** A request in flight becomes the load of its route object's replacement, so that the app is not put to sleep under it. */
+  onRouteRemoved(): void {
+    const { route } = this;
+    const next = this.context.router?.find(this.#location);
+    if (!(route instanceof Route && next instanceof Route) || next.removed) return;
+    if (serviceKeyOf(next.object) === serviceKeyOf(route.object)) this.#moveTo(next);
+  }
+
   forward(backend: Backend, endpoint: Endpoint): void {
-    let fields = forwardedFields(this.client.request);
+    const { relay, client } = this;
+    let fields = withVia(forwardedFields(client.request), this.#via, relay);
     if (backend.host !== undefined) fields = withHost(fields, backend.host);
     if (this.hasWaited && !spendGrpcTimeout(fields, performance.now() - this.info.startedAt)) {
       return this.refuse("request_timeout", "the call's grpc-timeout passed while it waited");
     }
-    this.attempt = new Attempt(this, endpoint, this.info.onForward(endpoint.address, fields));
+    this.#toApp = relay === undefined && backend === this.route.primary;
+    this.attempt = new Attempt(this, endpoint, this.info.onForward(endpoint.address, fields, this.#toApp));
+    // Another shard's interceptors take either protocol, and must see the one that the request came in.
+    const http2 = relay === undefined ? backend.http2 : client.request.version === "2";
     // A retry gets a new connection: if one idle connection was dead, the others probably are too.
-    this.attempt.start(backend.http2, this.#retries === 0);
+    this.attempt.start(http2, this.#retries === 0);
   }
 
   replyStatic(response: StaticResponse): void {
-    const rendered = renderStatic(response, this.#path, this.namespace, this.context.configMaps);
+    const rendered = renderStatic(response, this.#location.path, this.namespace, this.context.configMaps);
     if ("problem" in rendered) this.refuse("misconfigured", rendered.problem);
     else this.#reply(rendered);
   }
@@ -126,7 +183,8 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner {
     clearTimeout(this.#responseTimer);
     this.#responding = true;
     this.info.onResponse(head.status);
-    const marked = this.context.settings.coldStartHeader && !this.usesFallback;
+    if (this.relay !== undefined) this.context.telemetry.relayed++;
+    const marked = this.context.settings.coldStartHeader && this.#toApp;
     this.client.respond(marked ? withColdStart(head, this.info.coldSince !== undefined) : head);
   }
 
@@ -165,6 +223,37 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner {
     this.#finish();
   }
 
+  #enterRoute(): void {
+    const { route } = this;
+    this.#boundToNamespace ||= route instanceof Route || this.relay?.hop !== undefined;
+    this.staticRoute = route.staticRouteFor(this.#location);
+    route.load.arrive(this.ignored);
+    if (route instanceof Route) route.open.add(this);
+  }
+
+  #leaveRoute(): void {
+    const { route } = this;
+    this.hold?.release();
+    route.load.finish(this.ignored);
+    if (route instanceof Route) route.open.delete(this);
+  }
+
+  #moveTo(next: Destination): void {
+    this.#leaveRoute();
+    this.route = next;
+    this.hold = undefined;
+    this.#rerouted = true;
+    this.info.onReroute(next.object.key, next.stats);
+    this.#enterRoute();
+  }
+
+  #startRequestTimer(elapsedMs: number): void {
+    const timeout = this.route.object.timeouts.request ?? this.context.settings.timeouts.request;
+    clearTimeout(this.requestTimer);
+    const left = timeout && Math.max(1, Math.ceil(timeout - elapsedMs));
+    this.requestTimer = startTimeout(left, () => this.refuse("request_timeout"));
+  }
+
   #reply(reply: LocalReply): void {
     this.info.status = reply.head.status;
     this.#finish();
@@ -178,10 +267,9 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner {
     this.client.observer = undefined;
     clearTimeout(this.requestTimer);
     clearTimeout(this.#responseTimer);
-    this.hold?.release();
+    this.#leaveRoute();
     this.attempt?.cancel();
     this.#tap?.close();
-    this.route.load.finish(this.ignored);
     this.info.end();
   }
 }

@@ -15,6 +15,8 @@ const WARNING_INTERVAL_MS = 10_000;
 /** Where requests are reported: the log, the tracer, and the stats for requests without a route. */
 export class Telemetry {
   readonly unrouted = new RouteStats("", "");
+  /** How many requests another shard has answered in place of this one. */
+  relayed = 0;
   readonly log: Logger;
   readonly accessLog: boolean;
   readonly tracing: Tracing | undefined;
@@ -39,14 +41,14 @@ export class RequestInfo {
   refusal: Refusal | undefined;
   /** What went wrong, for the log only: it may name pods and Services. */
   detail: string | undefined;
-  /** When the request first found no ready pod. Undefined if it never did, or if it went to the fallback. */
+  /** When the request first found no ready pod. Undefined if it never did. */
   coldSince: number | undefined;
   readonly startedAt = performance.now();
   readonly trace: RequestTrace | undefined;
   readonly #telemetry: Telemetry;
   readonly #request: RequestHead;
-  readonly #key: string | undefined;
-  readonly #stats: RouteStats;
+  #key: string | undefined;
+  #stats: RouteStats;
   #coldMs: number | undefined;
   #upstream: Address | undefined;
 
@@ -58,19 +60,21 @@ export class RequestInfo {
     this.trace = telemetry.tracing?.begin(request, key);
   }
 
+  onReroute(key: string, stats: RouteStats): void {
+    this.#key = key;
+    this.#stats = stats;
+    this.trace?.onReroute(key);
+  }
+
   onHold(reason: HoldReason): void {
     if (reason === "readiness") this.coldSince ??= performance.now();
     this.trace?.onHold(reason);
   }
 
-  onFallback(): void {
-    this.coldSince = undefined;
-  }
-
-  /** Returns the fields to send, with the trace context if tracing is on. */
-  onForward(upstream: Address, fields: Fields): Fields {
+  /** Returns the fields to send, with the trace context if tracing is on. `toApp` is false for a fallback or a relay. */
+  onForward(upstream: Address, fields: Fields, toApp: boolean): Fields {
     this.#upstream = upstream;
-    if (this.coldSince !== undefined) this.#coldMs = performance.now() - this.coldSince;
+    this.#coldMs = toApp && this.coldSince !== undefined ? performance.now() - this.coldSince : undefined;
     return this.trace?.onForward(upstream, fields) ?? fields;
   }
 

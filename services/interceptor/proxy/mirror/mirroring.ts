@@ -41,7 +41,7 @@ export class Mirroring {
 
   /** `port` is the port on which peers accept copies. */
   constructor(context: ProxyContext, router: Router, dialer: Dialer, port: number) {
-    this.#context = { ...context, holdLimits: undefined };
+    this.#context = { ...context, holdLimits: undefined, router: undefined };
     this.#router = router;
     this.#dialer = dialer;
     this.#port = port;

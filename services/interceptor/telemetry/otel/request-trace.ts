@@ -26,6 +26,10 @@ export class RequestTrace {
       this.#span.setAttributes({ ...serverAttributes(request), "shardgate.route": routeKey });
   }
 
+  onReroute(routeKey: string): void {
+    this.#span.setAttribute("shardgate.route", routeKey);
+  }
+
   onHold(reason: string): void {
     if (this.#hold !== undefined) return;
     this.#endStep();

@@ -47,7 +47,7 @@ export function routeObject(qualified: string, spec: object = {}) {
 
 export async function startRig(
   values: object = {},
-  { mirrorPort = 0, memoryLimit = 2 ** 30, tracing }: any = {},
+  { mirrorPort = 0, memoryLimit = 2 ** 30, tracing, cluster }: any = {},
 ) {
   const settings = interceptorSettings.parse(values);
   const logs: any[] = [];
@@ -59,6 +59,7 @@ export async function startRig(
   const server = new ProxyServer({
     settings,
     stores,
+    cluster,
     loadReporter: new LoadReporter(stop.signal),
     telemetry: new Telemetry(log, settings.accessLog, tracing),
     certificates,

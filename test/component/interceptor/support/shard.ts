@@ -1,4 +1,5 @@
 /** The request path behind the shard's real view, whose stores the test fills. */
+import type { RelayCluster } from "../../../../services/interceptor/control/relay/relays.ts";
 import { syncRoutes } from "../../../../services/interceptor/control/sync-routes.ts";
 import { Store } from "../../../../shared/kube/store.ts";
 import { Peers } from "../../../../shared/ownership/peers.ts";
@@ -9,14 +10,24 @@ import { recordingApp } from "./apps.ts";
 import { send } from "./clients.ts";
 import { named, startRig } from "./rig.ts";
 
+let generation = 0;
+
 export const SPLIT_ID = (head: string) => `split-uid/InterceptorRoute/${head}`;
 
-export async function startShard({ allowedHosts = [] as any[], values = {} } = {}) {
-  const rig = await startRig(values);
-  const [objects, splitStore, shards] = [new Store<any>(), new Store<any>(), new Store<any>()];
+/** With `cluster`, the shard relays. */
+export async function startShard({
+  name: self = "here",
+  allowedHosts = [] as any[],
+  values = {},
+  objects = new Store<any>(),
+  shards = new Store<any>(),
+  cluster = undefined as RelayCluster | undefined,
+} = {}) {
+  const rig = await startRig(values, { cluster });
+  const splitStore = new Store<any>();
   const selector = parseSelector({ namespaces: ["shop", "bank"] });
   const view = new ShardView(
-    { name: "here", selector, allowedHosts },
+    { name: self, selector, allowedHosts },
     { objects, namespaces: new Store(), namespaceGrants: new Store() },
   );
   for (const name of ["here", "there"]) {
@@ -28,7 +39,6 @@ export async function startShard({ allowedHosts = [] as any[], values = {} } = {
   }
   const peers = new Peers(shards);
   syncRoutes(rig.server.router, { view, peers, splits: new Splits(splitStore, view, peers) });
-  let generation = 0;
 
   return {
     ...rig,
@@ -42,7 +52,7 @@ export async function startShard({ allowedHosts = [] as any[], values = {} } = {
         kind = "InterceptorRoute",
         hosts = [`${name}.test`],
         paths,
-        owner = "here",
+        owner = self,
         serves = [owner],
         year = 2020,
         readyFor,
@@ -63,14 +73,19 @@ export async function startShard({ allowedHosts = [] as any[], values = {} } = {
             "shardgate.dev/owner": owner,
             ...Object.fromEntries(serves.map((shard: string) => [`serves.shardgate.dev/${shard}`, ""])),
           },
-          annotations: readyFor ? { "shardgate.dev/split-ready": `${owner}/${SPLIT_ID(readyFor)}` } : {},
+          annotations: {
+            ...options.annotations,
+            ...(readyFor && { "shardgate.dev/split-ready": `${owner}/${SPLIT_ID(readyFor)}` }),
+          },
         },
+        status: options.status,
         spec:
           kind === "InterceptorRoute"
             ? {
                 target: { service, port: 80 },
                 rules: [{ hosts, paths: paths?.map((value: string) => ({ value })) }],
                 scalingMetric: { concurrency: { targetValue: 1 } },
+                ...options.spec,
               }
             : { hosts, scaleTargetRef: { name, service, port: 80 } },
       });

@@ -1,0 +1,52 @@
+import type { RouteObject, StaticRoute } from "../../../shared/api/route-object.ts";
+import type { Location } from "../../../shared/model/location.ts";
+import type { RouteLoad } from "../stats/route-load.ts";
+import type { RouteStats } from "../stats/route-stats.ts";
+import type { Backend, BackendOwner } from "./backend.ts";
+
+export interface HeldRequest {
+  /** Dispatches the request again. It stays held if there is still no pod for it. */
+  retry(): void;
+}
+
+/** The parts of a route object that say how to treat its requests. */
+export type RequestPolicy = Pick<RouteObject, "key" | "namespace" | "timeouts" | "coldStart">;
+
+/** What a request is sent to: a Route of this shard, or a Relay to another shard. */
+export abstract class Destination implements BackendOwner {
+  /** Once this is set, the requests that have not reached a pod are routed again. */
+  removed = false;
+  readonly load: RouteLoad;
+  readonly stats: RouteStats;
+  /** The queue of held requests, in order of arrival. */
+  readonly held = new Set<HeldRequest>();
+  abstract readonly object: RequestPolicy;
+  abstract readonly primary: Backend;
+
+  constructor(load: RouteLoad, stats: RouteStats) {
+    this.load = load;
+    this.stats = stats;
+  }
+
+  get fallback(): Backend | undefined {
+    return undefined;
+  }
+
+  /** Whether a pause annotation keeps the app from getting a pod. */
+  get pausedAtZero(): boolean {
+    return false;
+  }
+
+  get hasHeld(): boolean {
+    return this.held.size > 0;
+  }
+
+  staticRouteFor(_location: Location): StaticRoute | undefined {
+    return undefined;
+  }
+
+  onBackendChange(): void {
+    // Answering one request can add the next one on its connection to the queue, so iterate over a copy.
+    for (const request of Array.from(this.held)) if (this.held.has(request)) request.retry();
+  }
+}
