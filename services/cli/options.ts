@@ -1,6 +1,7 @@
 /** The options that several commands share. They are spelled as kubectl's are. */
 import { enableCompileCache } from "node:module";
 import { InvalidArgumentError, Option, type Command } from "commander";
+import { DURATION_HINT, parseDuration } from "../../shared/api/duration.ts";
 import type { Format, Streams } from "./terminal/terminal.ts";
 import type { CommandContext, CommonOptions } from "./context.ts";
 
@@ -43,6 +44,19 @@ export function runAgainstCluster<Options>(
 /** Gathers the values of an option that may be repeated. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value.replace(/^=/, "")];
+}
+
+/** Gives milliseconds, of which 0 means no limit. */
+export function timeoutOption(description: string): Option {
+  return new Option("--timeout <duration>", `${description}; 0 waits for ever`)
+    .argParser(parseTimeout)
+    .default(300_000, "5m");
+}
+
+function parseTimeout(text: string): number {
+  const ms = parseDuration(text);
+  if (ms === undefined) throw new InvalidArgumentError(`Please ${DURATION_HINT}.`);
+  return ms;
 }
 
 function namespaceOptions(description: string): Option[] {

@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { addDoctorCommand } from "./doctor/command.ts";
 import { addDrainCommands } from "./drain/command.ts";
+import { addEjectCommand } from "./eject/command.ts";
 import { addExplainCommand } from "./explain/command.ts";
 import { addHookCommands } from "./hook/command.ts";
 import { addGlobalOptions } from "./options.ts";
@@ -21,7 +22,14 @@ export function createProgram(streams: Streams = process): Command {
   addGlobalOptions(program);
 
   program.commandsGroup("Operating shards:");
-  for (const add of [addStatusCommand, addExplainCommand, addPlanCommand, addDrainCommands, addDoctorCommand])
+  for (const add of [
+    addStatusCommand,
+    addExplainCommand,
+    addPlanCommand,
+    addDrainCommands,
+    addEjectCommand,
+    addDoctorCommand,
+  ])
     add(program, streams);
   program.commandsGroup("Setting up:");
   addValidateCommand(program);

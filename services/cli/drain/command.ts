@@ -1,10 +1,8 @@
-import { InvalidArgumentError, Option, type Command } from "commander";
-import { DURATION_HINT, parseDuration } from "../../../shared/api/duration.ts";
-import { runAgainstCluster } from "../options.ts";
+import type { Command } from "commander";
+import { runAgainstCluster, timeoutOption } from "../options.ts";
 import type { Streams } from "../terminal/terminal.ts";
 
 export function addDrainCommands(program: Command, streams: Streams): void {
-  const timeout = new Option("--timeout <duration>", "how long to wait; 0 waits for ever");
   const drain = program
     .command("drain")
     .description("Hand a shard's route objects to other shards, and keep it from taking new ones.")
@@ -12,7 +10,7 @@ export function addDrainCommands(program: Command, streams: Streams): void {
     .option("--dry-run", "only show where the objects would go")
     .option("--force", "go on even if no other shard can serve some of them")
     .option("--no-wait", "do not wait until the shard serves nothing")
-    .addOption(timeout.argParser(parseTimeout).default(300_000, "5m"));
+    .addOption(timeoutOption("how long to wait"));
   runAgainstCluster(drain, streams, async () => (await import("./run.ts")).drain);
 
   const undrain = program
@@ -20,10 +18,4 @@ export function addDrainCommands(program: Command, streams: Streams): void {
     .description("Let a drained shard take route objects again.")
     .argument("<shard>", "the shard's name");
   runAgainstCluster(undrain, streams, async () => (await import("./run.ts")).undrain);
-}
-
-function parseTimeout(text: string): number {
-  const ms = parseDuration(text);
-  if (ms === undefined) throw new InvalidArgumentError(`Please ${DURATION_HINT}.`);
-  return ms;
 }

@@ -1,14 +1,15 @@
 import { keyOf } from "../../../shared/api/meta.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { listObjects, listVisibleObjects, withNamespaceLabels } from "../cluster/objects.ts";
+import { listVisibleObjects, withNamespaceLabels } from "../cluster/objects.ts";
 import { readShards } from "../cluster/shards.ts";
 import { EXIT_OK, type CommonOptions, type CommandContext } from "../context.ts";
+import { findByName, notFound } from "../cluster/find.ts";
 import { renderExplanation } from "./render.ts";
 import { explainObject, type ExplainReport } from "./report.ts";
 import { matchRequest } from "./request.ts";
 import { formatMatch } from "./routing.ts";
-import { parseTarget, type Target } from "./target.ts";
+import { parseTarget, type Target } from "../cluster/target.ts";
 
 interface ExplainOptions extends CommonOptions {
   readonly header?: readonly string[];
@@ -38,13 +39,7 @@ export async function explain(
 async function find(cluster: Cluster, { object, location }: Target, options: CommonOptions): Promise<Found> {
   const named = object ? await findByName(cluster, object, options) : [];
   if (named.length > 0) return { objects: named };
-  if (!location) {
-    const where =
-      object?.namespace ?? options.namespace ?? (options.allNamespaces ? undefined : cluster.namespace);
-    throw new Error(
-      `there is no ${object?.kinds.map(({ kind }) => kind).join(" or ")} ${object?.name} in ${where ? `namespace ${where}` : "any namespace"}; "shardgate status -o wide" lists them all`,
-    );
-  }
+  if (!location) throw notFound(cluster, object, options);
 
   const url = location.host + location.path;
   const found = matchRequest(await listVisibleObjects(cluster, options), location);
@@ -52,22 +47,4 @@ async function find(cluster: Cluster, { object, location }: Target, options: Com
     throw new Error(`no route object matches ${url}; check the host and path, and pass any headers with -H`);
   const matches = found.map((one) => ({ ...one, object: keyOf(one.object), match: formatMatch(one.match) }));
   return { request: { url, matches }, objects: [found[0].object] };
-}
-
-async function findByName(
-  cluster: Cluster,
-  { kinds, namespace, name }: NonNullable<Target["object"]>,
-  options: CommonOptions,
-): Promise<RouteResource[]> {
-  if (namespace && options.namespace && namespace !== options.namespace)
-    throw new Error(
-      `the target is in namespace ${namespace}, but -n says ${options.namespace}; leave one out`,
-    );
-  if (!namespace && options.allNamespaces) {
-    const all = await listObjects(cluster, { fieldSelector: `metadata.name=${name}` });
-    return all.filter((object) => kinds.some(({ kind }) => kind === object.kind));
-  }
-  const where = namespace ?? options.namespace ?? cluster.namespace;
-  const found = await Promise.all(kinds.map((kind) => cluster.kube.get<RouteResource>(kind, where, name)));
-  return found.filter((object) => object !== undefined);
 }

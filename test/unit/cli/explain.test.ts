@@ -1,7 +1,7 @@
 import { describe, expect, test } from "@jest/globals";
 import { matchRequest } from "../../../services/cli/explain/request.ts";
 import { explainSelection } from "../../../services/cli/explain/selection.ts";
-import { parseTarget } from "../../../services/cli/explain/target.ts";
+import { parseTarget } from "../../../services/cli/cluster/target.ts";
 import { diffAssignments } from "../../../services/cli/reassignment/diff.ts";
 import { parseSelector } from "../../../shared/api/shard.ts";
 import { object, shard, subject } from "./fixtures.ts";

@@ -1,0 +1,74 @@
+/** Turns a generated HTTPRoute into one that is the user's own. */
+import type { BackendRef, HttpRoute, HttpRouteRule } from "../../../shared/api/http-route.ts";
+import { controllerOf, type KubeObject, type StringMap } from "../../../shared/api/meta.ts";
+import { MIRROR_PORT } from "../../../shared/api/names.ts";
+
+export type LocalBackend = Omit<BackendRef, "namespace">;
+
+interface Filter {
+  readonly requestMirror?: { readonly backendRef?: Partial<BackendRef> };
+}
+
+const OUR_KEY = /^([^/]+\.)?shardgate\.dev\//;
+
+export function isChildOf(parent: KubeObject, child: KubeObject): boolean {
+  return controllerOf(child)?.uid === parent.metadata.uid;
+}
+
+/**
+ * One merge patch that both repoints a route and disowns it. In two steps, the controller would either restore the
+ * backends, or lose sight of a route that still needs its proxy.
+ */
+export function handOverPatch(
+  route: HttpRoute,
+  backends: readonly LocalBackend[],
+): { metadata: object; spec: object } {
+  const { labels, annotations, ownerReferences = [] } = route.metadata;
+  const otherOwners = ownerReferences.filter(({ controller }) => !controller);
+  return {
+    metadata: {
+      labels: withoutOurs(labels),
+      annotations: withoutOurs(annotations),
+      ownerReferences: otherOwners.length > 0 ? otherOwners : null,
+    },
+    spec: { rules: route.spec.rules?.map((rule) => directRule(rule, backends)) },
+  };
+}
+
+/** Whether each gateway that has ever answered for the route has answered for its present spec. */
+export function isAcknowledged({ metadata, spec, status }: HttpRoute): boolean {
+  return (status?.parents ?? [])
+    .filter(({ parentRef }) => spec.parentRefs?.some(({ name }) => name === parentRef.name))
+    .flatMap(({ conditions = [] }) => conditions.filter(({ type }) => type === "Accepted"))
+    .every(({ observedGeneration = Infinity }) => observedGeneration >= (metadata.generation ?? 0));
+}
+
+/** What a gateway holds against the route's present spec, if anything. */
+export function findRefusal({ metadata, status }: HttpRoute): string | undefined {
+  for (const { parentRef, conditions = [] } of status?.parents ?? []) {
+    const refusal = conditions.find(
+      (condition) =>
+        /^(Accepted|ResolvedRefs)$/.test(condition.type) &&
+        condition.status === "False" &&
+        condition.observedGeneration === metadata.generation,
+    );
+    if (refusal)
+      return `Gateway ${parentRef.name} refuses HTTPRoute ${metadata.name} (${refusal.message || refusal.reason})`;
+  }
+  return undefined;
+}
+
+function directRule(rule: HttpRouteRule, backendRefs: readonly LocalBackend[]): object {
+  const filters = rule.filters?.filter((filter: Filter) => !mirrorsToProxy(filter));
+  return { ...rule, backendRefs, filters: filters?.length ? filters : undefined };
+}
+
+function mirrorsToProxy({ requestMirror }: Filter): boolean {
+  const { namespace, port } = requestMirror?.backendRef ?? {};
+  return namespace !== undefined && port === MIRROR_PORT;
+}
+
+function withoutOurs(map: StringMap = {}): Record<string, null> {
+  const ours = Object.keys(map).filter((key) => OUR_KEY.test(key));
+  return Object.fromEntries(ours.map((key) => [key, null]));
+}
