@@ -2,8 +2,9 @@
 import { keyOf } from "../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
+import { workloadName } from "./cluster/workloads.ts";
 import type { Rules } from "./rules.ts";
-import { GENERAL, NAMESPACES, OTHERS } from "./shards.ts";
+import { GENERAL, NAMESPACES, OTHERS, PERIODS } from "./shards.ts";
 import type { World } from "./world.ts";
 
 export type Action = (world: World, rules: Rules) => string | undefined;
@@ -11,25 +12,19 @@ export type Action = (world: World, rules: Rules) => string | undefined;
 export const APPS = ["shop", "cart", "blog"];
 
 function specFor(kind: string, service: string, host: string): object {
-  return kind === "InterceptorRoute"
-    ? {
-        target: { service, port: 80 },
-        rules: [{ hosts: [host] }],
-        scalingMetric: { concurrency: { targetValue: 9 } },
-      }
-    : { hosts: [host], scaleTargetRef: { name: service, service, port: 80 } };
+  const scalingMetric = { concurrency: { targetValue: 3 } };
+  if (kind === "InterceptorRoute")
+    return { target: { service, port: 80 }, rules: [{ hosts: [host] }], scalingMetric };
+  const scaleTargetRef = { name: workloadName(service), service, port: 80 };
+  return { hosts: [host], scaleTargetRef, scalingMetric, scaledownPeriod: PERIODS.idle / 1000 };
 }
 
 export function hostOf({ spec }: any): string {
   return (spec.hosts ?? spec.rules[0].hosts)[0];
 }
 
-export function createService({ api }: World, namespace: string, name: string): void {
-  api.create(kinds.SERVICES, { metadata: { namespace, name }, spec: { ports: [{ port: 80 }] } });
-}
-
 /** Acts on one of some objects, and names it. */
-function onOne(
+export function onOne(
   candidates: (world: World) => any[],
   act: (object: any, world: World, rules: Rules) => unknown,
 ): Action {
@@ -39,7 +34,10 @@ function onOne(
   };
 }
 
-function edit(candidates: (world: World) => any[], changes: (object: any, world: World) => object): Action {
+export function edit(
+  candidates: (world: World) => any[],
+  changes: (object: any, world: World) => object,
+): Action {
   return onOne(candidates, (object, world) => {
     const patch = changes(object, world);
     world.edit(object, patch);
@@ -47,16 +45,36 @@ function edit(candidates: (world: World) => any[], changes: (object: any, world:
   });
 }
 
-const objects = (world: World): any[] => world.routeObjects();
+export const objects = (world: World): any[] => world.routeObjects();
+const routes = (world: World): any[] => world.gateway.generatedRoutes();
 const all = (resource: kinds.Resource) => (world: World) => world.api.list(resource);
 
-export const createObject: Action = ({ api, random }) => {
-  const [namespace, name] = [random.pick(NAMESPACES), random.pick(APPS)];
-  const resource = random.chance(0.25) ? kinds.INTERCEPTOR_ROUTES : kinds.HTTP_SCALED_OBJECTS;
+/** An InterceptorRoute's annotations say what an HTTPScaledObject's spec does. */
+function annotationsFor(kind: string, service: string): object {
+  if (kind !== "InterceptorRoute") return {};
+  return {
+    "shardgate.dev/scale-target": workloadName(service),
+    "shardgate.dev/scaledown-period": `${PERIODS.idle / 1000}`,
+  };
+}
+
+export function addObject(
+  { api }: World,
+  resource: kinds.Resource,
+  { namespace, name }: { namespace: string; name: string },
+  tier: string,
+  spec = specFor(resource.kind, name, `${name}.${namespace}.example.com`),
+): string | undefined {
   if (api.get(resource, namespace, name)) return undefined;
-  const labels = { tier: random.pick(["web", "web", "isolated"]) };
-  const spec = specFor(resource.kind, name, `${name}.${namespace}.example.com`);
-  return `${keyOf(api.create(resource, { metadata: { namespace, name, labels }, spec }))} ${labels.tier}`;
+  const metadata = { namespace, name, labels: { tier }, annotations: annotationsFor(resource.kind, name) };
+  return `${keyOf(api.create(resource, { metadata, spec }))} ${tier}`;
+}
+
+export const createObject: Action = (world) => {
+  const { random } = world;
+  const place = { namespace: random.pick(NAMESPACES), name: random.pick(APPS) };
+  const resource = random.chance(0.25) ? kinds.INTERCEPTOR_ROUTES : kinds.HTTP_SCALED_OBJECTS;
+  return addObject(world, resource, place, random.pick(["web", "web", "isolated"]));
 };
 
 function splitSpec(world: World, namespace: string): object | undefined {
@@ -89,11 +107,10 @@ const relabel = edit(objects, ({ metadata }) => ({
 export const CHANGES: Readonly<Record<string, Action>> = {
   "create an object": createObject,
   "delete an object": onOne(objects, (object, { api }) => api.delete(object)),
-  "replace an object": onOne(objects, (object, { api }) => {
-    const { namespace, name, labels } = object.metadata;
-    api.delete(object);
-    const metadata = { namespace, name, labels: { tier: labels.tier } };
-    api.create(kinds.routeResourceOf(object.kind), { metadata, spec: object.spec });
+  "replace an object": onOne(objects, (object, world) => {
+    const { kind, metadata, spec } = object;
+    world.api.delete(object);
+    addObject(world, kinds.routeResourceOf(kind), metadata, metadata.labels.tier, spec);
   }),
   relabel,
   "relabel again": relabel,
@@ -116,7 +133,7 @@ export const CHANGES: Readonly<Record<string, Action>> = {
     const [namespace, name] = [world.random.pick(NAMESPACES), world.random.pick(APPS)];
     const service = world.api.get(kinds.SERVICES, namespace, name);
     if (service) world.api.delete(service);
-    else createService(world, namespace, name);
+    else world.workloads.createService(namespace, name);
     return `${namespace}/${name}`;
   },
   "create a split": createSplit,
@@ -159,11 +176,11 @@ export const CHANGES: Readonly<Record<string, Action>> = {
       world.edit(object, { metadata: { labels: Object.fromEntries(ours.map((label) => [label, null])) } });
     },
   ),
-  "delete a route": onOne(all(kinds.HTTP_ROUTES), (route, { api }, rules) => {
+  "delete a route": onOne(routes, (route, { api }, rules) => {
     rules.excuse(route.metadata.namespace);
     api.delete(route);
   }),
-  "edit a route": onOne(all(kinds.HTTP_ROUTES), (route, world, rules) => {
+  "edit a route": onOne(routes, (route, world, rules) => {
     rules.excuse(route.metadata.namespace);
     world.edit(route, { spec: { hostnames: ["edited.example.com"] } });
   }),

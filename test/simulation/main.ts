@@ -32,7 +32,7 @@ const variant = (["break", "mix"] as const).flatMap((name) =>
   values[name] ? `--${name} ${values[name]}` : [],
 );
 
-const total = { schedules: 0, failures: 0, steps: 0, handovers: 0, virtualHours: 0 };
+const total = { schedules: 0, failures: 0, steps: 0, handovers: 0, requests: 0, sleeps: 0, virtualHours: 0 };
 
 mutant?.();
 const { runSchedule } = await import("./schedule.ts");
@@ -42,13 +42,15 @@ if (!values.trace) Error.stackTraceLimit = 0;
 
 while (total.schedules < count && total.failures < maxFailures) {
   const seed = first + total.schedules++;
-  const { violation, steps, virtualMs, handovers } = await runSchedule(
+  const { violation, steps, virtualMs, handovers, requests, sleeps } = await runSchedule(
     seed,
     MIXES[values.mix ?? values.break ?? ""],
     values.trace ? console.log : undefined,
   );
   total.steps += steps;
   total.handovers += handovers;
+  total.requests += requests;
+  total.sleeps += sleeps;
   total.virtualHours += virtualMs / 3_600_000;
   if (violation) {
     total.failures++;

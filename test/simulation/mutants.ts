@@ -133,6 +133,7 @@ export const MUTANTS: Readonly<Record<string, () => void>> = {
 };
 
 const MOVES = ["relabel", "annotate", "relabel a namespace"];
+const LULL = "let apps fall asleep";
 
 /** For safeguards that matter only in a rare mix of changes and faults: that mix, by the actions' names. */
 export const MIXES: Readonly<Record<string, readonly string[]>> = {
@@ -146,4 +147,17 @@ export const MIXES: Readonly<Record<string, readonly string[]>> = {
   freshness: ["change a host", "delete or restore a Service", "lose the node of a lagging controller"],
   "timers-outlive-clock": ["relabel a namespace", "kill a controller"],
   failover: ["lose a shard"],
+  "pool-keeps-app-together": [
+    "add a second Service and object",
+    "move an app to a pool",
+    "send requests for a while",
+  ],
+  "idle-counts-from-ready": ["make a start slow", LULL],
+  "direct-route-keeps-awake": ["add or remove a direct route", "allow or forbid direct routes", LULL],
+  "pause-keeps-awake": ["pause or resume", "send a request"],
+  "wake-before-release": ["uninstall every shard", LULL],
+  "wake-after-delete": ["delete an object", LULL],
+  "foreign-label-removed": ["add a foreign serves label"],
+  "ready-needs-gateway": ["delete or restore the Gateway"],
+  "ready-needs-start": ["make a start fail", LULL],
 };

@@ -4,8 +4,11 @@ import { keyOf } from "../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { pickFromPool } from "../../shared/ownership/assign.ts";
+import { saysReady } from "./app-rules.ts";
+import * as apps from "./apps.ts";
 import { hostOf } from "./changes.ts";
-import { shardsOf, type Rules } from "./rules.ts";
+import { shardsOf } from "./cluster/gateway.ts";
+import type { Rules } from "./rules.ts";
 import type { World } from "./world.ts";
 
 /** Each way in which the cluster is not yet as it should be. */
@@ -13,12 +16,12 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
   const { api, releases } = world;
   const isUp = (shard: string | undefined): boolean => releases.get(shard ?? "")?.lost === false;
   const isLost = (shard: string | undefined): boolean => releases.get(shard ?? "")?.lost === true;
-  const routes = api.list(kinds.HTTP_ROUTES);
+  const routes = world.gateway.generatedRoutes();
   for (const route of routes) if (!rules.parentOf(route)) yield `${keyOf(route)} has no parent`;
 
   for (const object of world.routeObjects()) {
     const key = keyOf(object);
-    const { namespace, name } = object.metadata;
+    const { namespace } = object.metadata;
     const owner = ownerOf(object);
     const own = routes.filter((route) => rules.parentOf(route) === object);
     const selecting = world.selecting(object);
@@ -38,17 +41,23 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
 
     const pool = best.find((shard) => shard.name === owner)?.pool;
     const party = best.filter((shard) => shard.name === owner || (pool && shard.pool === pool));
+    const members = party.map((shard) => shard.name);
+    // The objects of one workload go where one of their Services hashes to.
+    const siblings = apps.objectsOf(world, world.workloads.of(object.metadata));
     if (
       !owner ||
-      pickFromPool(
-        party.map((shard) => shard.name),
-        namespace,
-        name,
-      ) !== owner
+      !siblings.some(({ metadata }) => pickFromPool(members, namespace, metadata.name) === owner)
     ) {
       yield `${key} is owned by ${owner}, not by one of ${best.map((shard) => shard.name).join()}`;
       continue;
     }
+    if (
+      siblings.some(
+        (other) =>
+          ownerOf(other) !== owner && members.includes(ownerOf(other)!) && world.selecting(other).length > 0,
+      )
+    )
+      yield `${key} and another object of its workload are on different members of a pool`;
     // A member stays with its old shard for as long as the route of a lost shard sends there.
     const stranded = routes.some((route) => route.metadata.namespace === namespace && !isUp(ownerOf(route)));
     const serving = servingShards(object).filter(
@@ -62,6 +71,8 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
     }
     if (!stranded) yield* trafficShortfalls(world, rules, object, own, routes);
   }
+
+  yield* scalingShortfalls(world, rules);
 
   for (const { name: shard, lost } of releases.values()) {
     const { deadPeers = [] } = world.shardObject(shard).status ?? {};
@@ -85,7 +96,40 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
   }
 }
 
-function* statusShortfalls({ api }: World, object: any): Generator<string> {
+/** Without traffic, a workload that one shard scales ends at zero, unless something keeps it up. */
+function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
+  const { now } = world.scheduler;
+  if (!world.traffic.isOver) yield "requests go on";
+  for (const workload of world.workloads.all()) {
+    const objects = apps.objectsOf(world, workload);
+    const [first] = objects;
+    const settled = (object: any): boolean =>
+      apps.hasRunningOwner(world, object) &&
+      servingShards(object).join() === ownerOf(first) &&
+      !rules.hasLostGrant(ownerOf(object)!, workload.namespace);
+    if (!first || !objects.every(settled)) continue;
+    const wanted = wantedReplicas(objects, apps.directPathSince(world, workload, now) !== undefined);
+    if (wanted && !wanted(workload.replicas))
+      yield `${apps.nameOf(workload)} has ${workload.replicas} replicas`;
+  }
+}
+
+/** Undefined if any count may be right. */
+function wantedReplicas(
+  objects: any[],
+  reachedDirectly: boolean,
+): ((replicas: number) => boolean) | undefined {
+  if (objects.every(apps.hasPause(["atZero"]))) return (replicas) => replicas === 0;
+  if (objects.every(apps.hasPause(["atTwo"]))) return (replicas) => replicas === 2;
+  if (objects.every(apps.hasPause(["forcedUp"]))) return (replicas) => replicas > 0;
+  if (objects.some(apps.hasPause([...apps.PAUSES_AGAINST_SLEEP, ...apps.PAUSES_AGAINST_WAKING])))
+    return undefined;
+  if (!reachedDirectly || objects.every(apps.allowsDirect)) return (replicas) => replicas === 0;
+  return objects.some(apps.allowsDirect) ? undefined : (replicas) => replicas > 0;
+}
+
+function* statusShortfalls(world: World, object: any): Generator<string> {
+  const { api } = world;
   const { namespace, name, generation } = object.metadata;
   const ready = object.status?.conditions?.find(({ type }: any) => type === "Ready");
   const usual = api.get(kinds.SERVICES, namespace, name) ? "Served" : "ServiceNotFound";
@@ -96,7 +140,11 @@ function* statusShortfalls({ api }: World, object: any): Generator<string> {
     all.some((other) => other !== one && (hostOf(other) === hostOf(one) || other.metadata.name === name)),
   );
   const reasons = contested ? [usual, "RouteConflict", "Superseded"] : [usual];
-  if (ready?.observedGeneration !== generation || !reasons.includes(ready.reason))
+  const obstacle = apps.obstacleOf(world, object, { knowable: true });
+  const fits = obstacle
+    ? !saysReady(object)
+    : reasons.includes(ready?.reason) || apps.mayBeUnready(world, object);
+  if (ready?.observedGeneration !== generation || !fits)
     yield `${keyOf(object)} reports ${JSON.stringify(ready)}`;
 }
 
@@ -117,7 +165,7 @@ function* trafficShortfalls(
   if (carrying.length === 0 && !hidden) yield `no HTTPRoute carries ${host} of ${key}`;
   for (const shard of own.flatMap(shardsOf).filter((each) => !rules.hasLostGrant(each, namespace))) {
     for (const pod of world.interceptors(shard))
-      if (!pod.serve(host)) yield `${pod.name} answers 404 for ${host}`;
+      if (!pod.find(host)) yield `${pod.name} answers 404 for ${host}`;
   }
   if (others.some((other) => hostOf(other) === host || other.metadata.name === name) || splits.length > 1)
     return;

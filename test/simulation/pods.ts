@@ -1,11 +1,15 @@
-/** The product's processes: the controller whole, and the interceptor up to its routing table. */
+/** The product's processes: the controller and the scaler whole, and the interceptor's routing table and load reports. */
 import { pino } from "pino";
 import { run as runController } from "../../services/controller/run.ts";
 import { adminRoutes } from "../../services/interceptor/admin.ts";
 import { syncRoutes } from "../../services/interceptor/control/sync-routes.ts";
 import { Router } from "../../services/interceptor/control/router.ts";
-import { RouteLoad } from "../../services/interceptor/stats/route-load.ts";
+import type { Route } from "../../services/interceptor/control/route.ts";
+import { LoadReporter } from "../../services/interceptor/stats/load-reporter.ts";
+import { run as runScaler } from "../../services/scaler/run.ts";
 import type { Config } from "../../shared/config/schema.ts";
+import type { AdminRoutes } from "../../shared/runtime/admin-server.ts";
+import { Listeners } from "../../shared/runtime/listeners.ts";
 import { Metrics } from "../../shared/runtime/metrics.ts";
 import { watchShard } from "../../shared/ownership/shard-informers.ts";
 import { Process } from "./machine/scheduler.ts";
@@ -16,15 +20,23 @@ const silent = pino({ enabled: false });
 
 export class Pod extends Process {
   readonly shard: string;
-  readonly component: "controller" | "interceptor";
+  readonly component: "controller" | "interceptor" | "scaler";
   readonly address: string;
-  /** These two are an interceptor's, once it is ready. */
+  /** These three are an interceptor's, once it is ready. */
   router: Router | undefined;
-  report: ((key: string) => unknown) | undefined;
+  admin: AdminRoutes | undefined;
+  readyAt = Infinity;
+  /** No load report leaves it before this time. */
+  cutOffUntil = 0;
+  /** When its last pause ended. Infinity during one. */
+  resumedAt = 0;
   /** Its Deployment replaces it at once, also if it is paused and has not heard. */
   terminating = false;
   readonly #stopping = new AbortController();
   readonly #world: World;
+  readonly #killed = new Listeners<[]>();
+
+  readonly onKilled = this.#killed.add;
 
   constructor(world: World, config: Config, component: Pod["component"], serial: number) {
     const { scheduler, network } = world;
@@ -48,13 +60,23 @@ export class Pod extends Process {
       shard,
       namespace: `shard-${shard}`,
       pod: this.name,
-      kube: network.client(shard, this.name),
+      kube: network.client(shard, this),
       log,
       metrics: new Metrics(shard),
       signal: this.#stopping.signal,
     };
-    const main = () => (component === "controller" ? runController(context) : this.#intercept(context));
+    const services = {
+      controller: runController,
+      scaler: runScaler,
+      interceptor: () => this.#intercept(context),
+    };
+    const main = () => services[component](context);
     scheduler.after(0, () => void main().catch((err) => report({ err }, "crashed")), this);
+  }
+
+  kill(): void {
+    this.dead = true;
+    this.#killed.emit();
   }
 
   /** SIGTERM. */
@@ -68,32 +90,34 @@ export class Pod extends Process {
   async #intercept(context: any): Promise<void> {
     const watch = watchShard(context);
     await watch.waitForCacheSync();
-    const meter: any = {
-      route: (key: string) => new RouteLoad(key, { now: () => performance.now() } as any),
-      remove: () => {},
-    };
-    const router = new Router(undefined as never, meter, context.config.handover.drainPeriod);
+    const reporter = new LoadReporter(context.signal);
+    const router = new Router(undefined as never, reporter, context.config.handover.drainPeriod);
     syncRoutes(router, watch);
     for (const source of [watch.view, watch.splits.store, watch.peers])
       source.onChange(() => (this.#world.changed = true));
 
-    const answer: any = adminRoutes(router, watch.splits, meter)["/routes/"];
     this.router = router;
-    this.report = (key) =>
-      this.#inside(() => {
-        let report: unknown = "unknown";
-        const end = (status: number) => (body: string) => status === 200 && (report = JSON.parse(body));
-        answer({ url: `/routes/${key}` }, { writeHead: (status: number) => ({ end: end(status) }) });
-        return report;
-      });
+    this.admin = adminRoutes(router, watch.splits, reporter);
+    this.readyAt = this.#world.scheduler.now;
     this.#world.scheduler.after(0, () => this.#world.publishEndpoints(this.shard));
   }
 
-  /** Gives where a request for a host would end: the key of a route object, or undefined for a 404. */
-  serve(host: string): string | undefined {
+  /** What an interceptor tells the controller about a route object. */
+  report(key: string): unknown {
+    let report: unknown = "unknown";
+    const end = (status: number) => (body: string) => status === 200 && (report = JSON.parse(body));
+    const [request, response]: any[] = [
+      { url: `/routes/${key}` },
+      { writeHead: (status: number) => ({ end: end(status) }) },
+    ];
+    this.#inside(() => this.admin!["/routes/"]!(request, response));
+    return report;
+  }
+
+  /** Gives the route that would get a request for a host, or undefined for a 404. */
+  find(host: string, random = (): number => 0.5): Route | undefined {
     const found: any = this.router?.find({ host, path: "/", fields: [] as never });
-    const route = found?.pickBackend ? found.pickBackend(() => 0.5) : found;
-    return route?.object.key;
+    return found?.pickBackend ? found.pickBackend(random) : found;
   }
 
   /** Runs a synchronous function on this process's clock. */

@@ -4,6 +4,7 @@ import { controllerOf, keyOf } from "../../shared/api/meta.ts";
 import { ownerOf, servesLabel, servingShards } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { hostOf } from "./changes.ts";
+import { shardsOf } from "./cluster/gateway.ts";
 import type { Pod } from "./pods.ts";
 import type { Change } from "./stand-ins/api-server.ts";
 import type { World } from "./world.ts";
@@ -12,10 +13,6 @@ const ONE_WRITER = "one writer";
 const SERVED = "a route points at a shard that serves it";
 const NO_DELETE_AFTER_ERROR = "nothing is deleted after an error";
 const STAYS_ROUTED = "a selected object keeps its route";
-
-export function shardsOf(route: any): string[] {
-  return route.spec.rules[0].backendRefs.map(({ namespace }: any) => namespace.replace("shard-", ""));
-}
 
 export class Rules {
   readonly #world: World;
@@ -69,7 +66,7 @@ export class Rules {
       if (world.selecting(object).length === 0) this.#unsettle(object);
 
     const routed = new Map<string, string[]>();
-    for (const route of world.api.list(kinds.HTTP_ROUTES)) {
+    for (const route of world.gateway.generatedRoutes()) {
       const { namespace } = route.metadata;
       const [host] = route.spec.hostnames;
       if (this.#excused.has(namespace) || this.#unsettled.has(host) || !this.parentOf(route)) continue;
@@ -100,7 +97,7 @@ export class Rules {
     for (const pod of world.interceptors(shard)) {
       if (!this.#expected.has(pod)) this.#expected.set(pod, new Set());
       const expected = this.#expected.get(pod)!;
-      if (pod.serve(host) !== undefined) expected.add(host);
+      if (pod.find(host) !== undefined) expected.add(host);
       else if (moved || expected.has(host)) world.violate(SERVED, `${what}, where ${pod.name} answers 404`);
     }
   }
@@ -119,8 +116,8 @@ export class Rules {
   }
 
   #carried(host: string, besides: any): boolean {
-    return this.#world.api
-      .list(kinds.HTTP_ROUTES)
+    return this.#world.gateway
+      .generatedRoutes()
       .some((route) => route !== besides && route.spec.hostnames.includes(host));
   }
 
@@ -158,6 +155,7 @@ export class Rules {
     if (!now && reconcile?.failed) fail(NO_DELETE_AFTER_ERROR, "in a reconcile that had met an error");
 
     if (object.kind === "HTTPRoute") {
+      if (!controllerOf(object)) return fail(ONE_WRITER, "which is a team's own");
       const parent = this.parentOf(object);
       const last = this.#lastWrite.get(object.metadata.uid);
       this.#lastWrite.set(object.metadata.uid, change);

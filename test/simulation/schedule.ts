@@ -3,12 +3,16 @@ import { setMaxListeners } from "node:events";
 import { controllerOf, keyOf } from "../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../shared/api/names.ts";
 import { NAMESPACES as NAMESPACE_RESOURCE } from "../../shared/api/resources.ts";
-import { APPS, CHANGES, createObject, createService, createSplit, type Action } from "./changes.ts";
+import { APP_CHANGES, TRAFFIC } from "./app-changes.ts";
+import { AppRules } from "./app-rules.ts";
+import { APPS, CHANGES, createObject, createSplit, type Action } from "./changes.ts";
+import { shardsOf } from "./cluster/gateway.ts";
 import { FAULTS, LONGEST_FAULT_MS } from "./faults.ts";
 import { takeOverTime } from "./machine/virtual-time.ts";
 import { shortfalls } from "./outcome.ts";
-import { Rules, shardsOf } from "./rules.ts";
-import { GENERAL, NAMESPACES, OTHERS, PERIODS } from "./shards.ts";
+import { probe } from "./probe.ts";
+import { Rules } from "./rules.ts";
+import { GENERAL, NAMESPACES, OTHERS, PERIODS, POOL } from "./shards.ts";
 import type { Change } from "./stand-ins/api-server.ts";
 import { current } from "./stand-ins/current.ts";
 import { Violation, World } from "./world.ts";
@@ -16,12 +20,15 @@ import { Violation, World } from "./world.ts";
 /** The longest back-off, and a few periods one after another. */
 const SETTLE_LIMIT_MS = 120_000;
 const QUIET_MS = PERIODS.failover + 2000;
+const ACTIONS = { ...CHANGES, ...TRAFFIC, ...APP_CHANGES, ...FAULTS };
 
 export interface Result {
   readonly violation: Violation | undefined;
   readonly steps: number;
   readonly virtualMs: number;
   readonly handovers: number;
+  readonly requests: number;
+  readonly sleeps: number;
 }
 
 export async function runSchedule(
@@ -34,14 +41,16 @@ export async function runSchedule(
   takeOverTime(scheduler);
   setMaxListeners(0);
   world.trace = print && ((line) => print(`${scheduler.now.toFixed(1).padStart(9)} ${line}`));
-  let handovers = 0;
+  let [handovers, sleeps] = [0, 0];
   api.onChange((change) => {
     const { now, before } = change;
     if (now?.kind === "HTTPRoute" && before && ownerOf(now) !== ownerOf(before)) handovers++;
+    if (now?.kind === "Deployment" && change.by && now.spec.replicas === 0) sleeps++;
     if (change.by && (now ?? before).kind !== "Lease") world.trace?.(describe(change));
   });
 
   const rules = new Rules(world);
+  const appRules = new AppRules(world);
   const advance = (ms: number): Promise<void> =>
     scheduler.advance(ms, () => {
       if (world.changed) rules.checkTraffic();
@@ -51,12 +60,16 @@ export async function runSchedule(
   try {
     await disturb(world, rules, advance, mix);
     await settle(world, rules, advance);
+    appRules.checkNoneStranded();
     await checkSilence(world, advance);
+    await probe(world, advance);
   } catch (error) {
     if (!(error instanceof Violation)) throw error;
     world.violation = error;
   }
-  return { violation: world.violation, steps: scheduler.steps, virtualMs: scheduler.now, handovers };
+  const { violation, traffic } = world;
+  const counts = { handovers, sleeps, requests: traffic.visits.length };
+  return { violation, steps: scheduler.steps, virtualMs: scheduler.now, ...counts };
 }
 
 async function disturb(
@@ -74,10 +87,14 @@ async function disturb(
   network.maxLagMs = random.pick([2, 30, 400]);
   for (const name of NAMESPACES) {
     api.create(NAMESPACE_RESOURCE, { metadata: { name, labels: { tenancy: "shared" } } });
-    for (const app of APPS) createService(world, name, app);
+    for (const app of APPS) {
+      world.workloads.create(name, app, random.pick([0, 1, 1]));
+      world.workloads.createService(name, app);
+    }
   }
-  for (const blueprint of [GENERAL, ...random.shuffled(OTHERS).slice(0, random.pick([1, 2, 2, 3]))])
-    world.install(blueprint);
+  world.gateway.create();
+  const others = random.chance(0.25) ? POOL : random.shuffled(OTHERS).slice(0, random.pick([1, 2, 2, 3]));
+  for (const blueprint of [GENERAL, ...others]) world.install(blueprint);
   world.trace?.(`== shards ${[...world.releases.keys()].join()}; lag up to ${network.maxLagMs} ms`);
   for (let i = 0; i < 5; i++) act("create an object", createObject);
   if (random.chance(0.4)) act("create a split", createSplit);
@@ -86,15 +103,18 @@ async function disturb(
   // A schedule with few kinds of fault goes deeper into each than one with all of them.
   const some = (actions: typeof CHANGES, share: number) =>
     Object.entries(actions).filter(() => random.chance(share));
-  const menu = mix?.map((name) => [name, CHANGES[name] ?? FAULTS[name]!] as const) ?? [
+  const menu = mix?.map((name) => [name, ACTIONS[name]!] as const) ?? [
     ["relabel", CHANGES.relabel!] as const,
     ...some(CHANGES, 0.3),
-    ...some(FAULTS, 0.25),
+    ...some(TRAFFIC, 0.6),
+    ...some(APP_CHANGES, 0.2),
+    ...some(FAULTS, 0.2),
   ];
   for (let left = random.pick([4, 10, 20]); left > 0; left--) {
     const [name, action] = random.pick(menu);
     act(name, action);
-    await advance(random.next() ** 2 * random.pick([30, 1500, 9000]));
+    await advance(world.lullMs + random.next() ** 2 * random.pick([30, 1500, 9000]));
+    world.lullMs = 0;
   }
   await advance(LONGEST_FAULT_MS / 2);
 }
@@ -115,8 +135,8 @@ async function settle(world: World, rules: Rules, advance: (ms: number) => Promi
 
 /** New processes, new leaders and an empty Redis bring every key back. */
 async function checkSilence(world: World, advance: (ms: number) => Promise<void>): Promise<void> {
-  world.trace?.("== settled; restart all controllers");
-  for (const pod of world.pods) if (pod.component === "controller") pod.terminate();
+  world.trace?.("== settled; restart all controllers and scalers");
+  for (const pod of world.pods) if (pod.component !== "interceptor") pod.terminate();
   await advance(500);
   world.redis.flush();
   world.replacePods();
@@ -130,6 +150,7 @@ async function checkSilence(world: World, advance: (ms: number) => Promise<void>
 function describe({ now, before, by }: Change): string {
   const head = `${by!.pod} ${now ? "writes" : "deletes"} ${keyOf(now ?? before)}`;
   if (!now) return head;
+  if (now.kind === "Deployment") return `${head} ${before.spec.replicas} -> ${now.spec.replicas}`;
   if (now.kind === "HTTPRoute") {
     const members = now.metadata.annotations["shardgate.dev/split-members"] ?? "";
     return `${head} of ${controllerOf(now)?.uid} ${now.spec.hostnames} -> ${shardsOf(now).join()} ${members}`;

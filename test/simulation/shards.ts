@@ -1,8 +1,9 @@
 /** The shards that a schedule picks from. Each says twice what it selects: in values, and in plain code for the checks. */
 import { parseConfig } from "../../shared/config/load.ts";
 import type { Config } from "../../shared/config/schema.ts";
+import { GATEWAY } from "./cluster/gateway.ts";
 
-export const PERIODS = { lease: 4000, failover: 8000, drain: 5000, grace: 6000 };
+export const PERIODS = { lease: 4000, failover: 8000, drain: 5000, grace: 6000, idle: 6000, start: 40_000 };
 export const NAMESPACES = ["red", "blue"];
 
 export interface Blueprint {
@@ -17,13 +18,14 @@ function blueprint(shard: object, selector: object, selects: Blueprint["selects"
   const values = {
     shard,
     selector,
-    gateway: { parentRefs: [{ name: "shared", namespace: "shardgate-system" }] },
+    gateway: { parentRefs: [GATEWAY] },
     handover: {
       failoverAfter: `${PERIODS.failover}ms`,
       drainPeriod: `${PERIODS.drain}ms`,
       gracePeriod: `${PERIODS.grace}ms`,
     },
     leaderElection: { leaseDuration: `${PERIODS.lease}ms` },
+    scaling: { stableWindow: "4s", panicWindow: "2s" },
     // No resync may cover up for a lost event.
     controller: { concurrency: 3, resyncPeriod: "24h" },
   };
@@ -57,3 +59,5 @@ export const OTHERS: readonly Blueprint[] = [
   ),
   blueprint({ name: "rest", priority: -1 }, { all: true }, () => true),
 ];
+
+export const POOL = OTHERS.filter(({ config }) => config.shard.pool);

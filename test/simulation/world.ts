@@ -1,8 +1,12 @@
 /** One simulated cluster: its servers, its shards' pods, and the parts of Kubernetes that act by themselves. */
-import { controllerOf, keyOf } from "../../shared/api/meta.ts";
+import { controllerOf } from "../../shared/api/meta.ts";
 import { componentName, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { SERVICE_NAME_LABEL } from "../../shared/kube/backends.ts";
+import { Gateway } from "./cluster/gateway.ts";
+import { Traffic } from "./cluster/traffic.ts";
+import { Workloads } from "./cluster/workloads.ts";
+import { History } from "./history.ts";
 import { Random } from "./machine/random.ts";
 import { Scheduler } from "./machine/scheduler.ts";
 import { Pod } from "./pods.ts";
@@ -15,6 +19,7 @@ export interface Release extends Blueprint {
   readonly name: string;
   controllers: number;
   readonly interceptors: number;
+  readonly scalers: number;
   /** All its pods are gone, and none is started. */
   lost: boolean;
 }
@@ -34,10 +39,16 @@ export class World {
   readonly api = new ApiServer();
   readonly network: Network;
   readonly redis: RedisServer;
+  readonly history: History;
+  readonly gateway: Gateway;
+  readonly workloads: Workloads;
+  readonly traffic: Traffic;
   readonly releases = new Map<string, Release>();
   pods: Pod[] = [];
   /** Whether something that bears on traffic has changed since the last check. */
   changed = false;
+  /** The least time before the schedule's next action. */
+  lullMs = 0;
   violation: Violation | undefined;
   trace: ((line: string) => void) | undefined;
   #serial = 0;
@@ -47,10 +58,13 @@ export class World {
     this.scheduler = new Scheduler(this.random);
     this.network = new Network(this.scheduler, this.api);
     this.redis = new RedisServer(this.scheduler);
+    this.history = new History(this.scheduler, this.api);
+    this.gateway = new Gateway(this.scheduler, this.api);
+    this.workloads = new Workloads(this.scheduler, this.api);
+    this.traffic = new Traffic(this);
     this.api.onChange((change) => {
-      if ((change.now ?? change.before).kind !== "Lease") this.changed = true;
+      if (!["Lease", "Deployment"].includes((change.now ?? change.before).kind)) this.changed = true;
       this.#collectGarbage(change);
-      this.#admitRoute(change);
     });
   }
 
@@ -94,7 +108,8 @@ export class World {
       addressType: "IPv4",
     });
     const [controllers, interceptors] = [this.random.pick([1, 2, 2]), this.random.pick([1, 1, 2])];
-    this.releases.set(name, { ...blueprint, name, controllers, interceptors, lost: false });
+    const scalers = this.random.pick([1, 1, 2]);
+    this.releases.set(name, { ...blueprint, name, controllers, interceptors, scalers, lost: false });
     this.replacePods();
   }
 
@@ -106,18 +121,19 @@ export class World {
   }
 
   kill(pods: readonly Pod[]): void {
-    for (const pod of pods) pod.dead = true;
+    for (const pod of pods) pod.kill();
     for (const pod of pods) if (pod.component === "interceptor") this.publishEndpoints(pod.shard);
   }
 
   /** Starts what the Deployments lack. */
   replacePods(): void {
     this.pods = this.pods.filter(({ dead }) => !dead);
-    for (const { name, config, lost, controllers, interceptors } of this.releases.values()) {
+    for (const { name, config, lost, controllers, interceptors, scalers } of this.releases.values()) {
       if (lost) continue;
       for (const [component, wanted] of [
         ["controller", controllers],
         ["interceptor", interceptors],
+        ["scaler", scalers],
       ] as const) {
         const running = this.pods.filter(
           (pod) => pod.shard === name && pod.component === component && !pod.terminating,
@@ -153,19 +169,6 @@ export class World {
         const parent = owner && this.api.find(`${owner.kind}/${child.metadata.namespace}/${owner.name}`);
         if (owner && parent?.metadata.uid !== owner.uid) this.api.delete(child);
       }
-    });
-  }
-
-  /** The gateway's status writes make the controllers' versions stale. */
-  #admitRoute({ now, before }: Change): void {
-    if (now?.kind !== "HTTPRoute" || now.metadata.generation === before?.metadata.generation) return;
-    this.scheduler.after(this.random.between(1, 200), () => {
-      const route = this.api.find(keyOf(now));
-      if (!route) return;
-      const conditions = [
-        { type: "Accepted", status: "True", observedGeneration: route.metadata.generation },
-      ];
-      this.edit(route, { status: { parents: [{ parentRef: { name: "shared" }, conditions }] } }, true);
     });
   }
 }

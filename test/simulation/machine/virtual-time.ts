@@ -67,6 +67,7 @@ export function takeOverTime(next: Scheduler): void {
     Date: VirtualDate,
     setTimeout: (run: () => void, ms: number) => new Timer(run, ms, false),
     setInterval: (run: () => void, ms: number) => new Timer(run, ms, true),
+    setImmediate: (run: () => void) => scheduler.after(0, run, scheduler.current),
     clearTimeout: cancel,
     clearInterval: cancel,
   });

@@ -5,6 +5,7 @@ import type { Scope } from "../../../shared/kube/client.ts";
 import { KubeError } from "../../../shared/kube/error.ts";
 import { Listeners } from "../../../shared/runtime/listeners.ts";
 import { matchesLabels, parseLabelSelector } from "../../../shared/api/label-selector.ts";
+import type { Process } from "../machine/scheduler.ts";
 
 export interface Change {
   readonly version: number;
@@ -17,6 +18,7 @@ export interface Change {
 export interface Author {
   readonly shard: string;
   readonly pod: string;
+  readonly process: Process;
   /** Tells one reconcile from another. */
   readonly reconcile: AbortSignal | undefined;
 }

@@ -4,6 +4,8 @@ import type { CallOptions, Scope } from "../../../shared/kube/client.ts";
 import { KubeError } from "../../../shared/kube/error.ts";
 import type { Process, Scheduler } from "../machine/scheduler.ts";
 import { filterOf, type ApiServer, type Change } from "./api-server.ts";
+import { Inbox } from "./inbox.ts";
+import { serveRaw, type RawRequest } from "./scale.ts";
 
 /** What the API server has told one reconcile. */
 export interface ReconcileLog {
@@ -11,13 +13,6 @@ export interface ReconcileLog {
   /** The last version of each object that it read or wrote, by uid. */
   readonly seen: Map<string, any>;
 }
-
-const DISCOVERY = {
-  resources: [
-    { name: "deployments", kind: "Deployment", namespaced: true },
-    { name: "deployments/scale", kind: "Scale", namespaced: true },
-  ],
-};
 
 export class Network {
   readonly watches = new Map<string, Set<Watch>>();
@@ -53,7 +48,8 @@ export class Network {
   }
 
   /** Stands in for one pod's KubeClient. */
-  client(shard: string, pod: string) {
+  client(shard: string, process: Process) {
+    const pod = process.name;
     const api = this.#api;
     const write = <T>(
       verb: string,
@@ -65,7 +61,7 @@ export class Network {
       this.#request(reconcile, () => {
         if (kind !== "Lease") this.writes.push(`${pod}: ${verb} ${kind} ${object.metadata.name}`);
         if (kind === this.refused) throw new KubeError(403, "Forbidden", "a policy denied the request");
-        return serve({ ...object, kind }, { shard, pod, reconcile });
+        return serve({ ...object, kind }, { shard, pod, process, reconcile });
       });
     const request = this.#request.bind(this);
     return {
@@ -91,9 +87,11 @@ export class Network {
         ),
       delete: (resource: Resource, object: any, { signal }: CallOptions = {}) =>
         write("delete", resource, object, signal, (target, by) => api.delete(target, by)),
-      /** Every workload exists. */
-      call: ({ path, signal }: { path: string; signal?: AbortSignal }) =>
-        request(signal, () => (path.endsWith("/scale") ? { metadata: {} } : DISCOVERY)),
+      call: (raw: RawRequest) =>
+        request(raw.signal, () => {
+          if (raw.method !== "GET") this.writes.push(`${pod}: ${raw.method} ${raw.path}`);
+          return serveRaw(api, raw, { shard, pod, process, reconcile: raw.signal });
+        }),
     };
   }
 
@@ -137,8 +135,7 @@ export class Watch {
   readonly #scheduler: Scheduler;
   readonly #passes: (object: any) => boolean;
   readonly #maxLagMs: () => number;
-  readonly #arrived: (object | undefined)[] = [];
-  #wake = (): void => {};
+  readonly #arrived = new Inbox<object>();
 
   constructor(scheduler: Scheduler, kind: string, passes: (object: any) => boolean, maxLagMs: () => number) {
     this.process = scheduler.current;
@@ -163,28 +160,18 @@ export class Watch {
     this.onEnd();
     this.#scheduler.after(
       0,
-      () => this.#arrive(code ? { type: "ERROR", object: { code } } : undefined),
+      () => this.#arrived.put(code ? { type: "ERROR", object: { code } } : undefined),
       this.process,
     );
   }
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<object> {
-    for (;;) {
-      if (this.#arrived.length === 0) await new Promise<void>((resolve) => (this.#wake = resolve));
-      const event = this.#arrived.shift();
-      if (!event) return;
-      yield event;
-    }
+  [Symbol.asyncIterator](): AsyncGenerator<object> {
+    return this.#arrived[Symbol.asyncIterator]();
   }
 
   #send(event: object): void {
     const { now, random } = this.#scheduler;
     this.silentUntil = Math.max(this.silentUntil + 1e-3, now + random.next() ** 3 * this.#maxLagMs());
-    this.#scheduler.after(this.silentUntil - now, () => this.#arrive(event), this.process);
-  }
-
-  #arrive(event: object | undefined): void {
-    this.#arrived.push(event);
-    this.#wake();
+    this.#scheduler.after(this.silentUntil - now, () => this.#arrived.put(event), this.process);
   }
 }

@@ -1,0 +1,207 @@
+/** The rules for sleeping, waking and `Ready`. They judge by what the world knows, and never ask a scaler. */
+import { keyOf, makeKey } from "../../shared/api/meta.ts";
+import { ownerOf, servingShards } from "../../shared/api/names.ts";
+import * as kinds from "../../shared/api/resources.ts";
+import * as apps from "./apps.ts";
+import type { Visit } from "./cluster/traffic.ts";
+import type { Workload } from "./cluster/workloads.ts";
+import { USUAL_LAG_MS } from "./history.ts";
+import type { Pod } from "./pods.ts";
+import { PERIODS } from "./shards.ts";
+import type { Change } from "./stand-ins/api-server.ts";
+import type { World } from "./world.ts";
+
+export const SLEEPS_ONLY_IDLE = "only an idle app sleeps";
+export const CAN_WAKE = "a sleeping app can be woken";
+export const READY_IS_TRUE = "Ready means served";
+
+/** A report and the write that crosses it. */
+const REPORT_LAG_MS = 200;
+/** A scaler takes this long to notice that a load stream has stopped, or that it has itself stalled. */
+const SILENCE_MS = 3500 + REPORT_LAG_MS;
+const WAKE_WITHIN_MS = 5000;
+/** After a fault, a scaler may have to wait for its Lease and for a back-off. */
+const RECOVERY_MS = 15_000;
+export const CONDITION_WITHIN_MS = 30_000;
+
+export function saysReady({ status }: any): boolean {
+  return status?.conditions?.some((each: any) => each.type === "Ready" && each.status === "True") ?? false;
+}
+
+export class AppRules {
+  readonly #world: World;
+  /** Since when each object, by uid, has said `Ready=True` although its owner could know better. */
+  #wrongSince = new Map<string, number>();
+  /** Sleeping workloads whose route object a tenant took away while a fault may have kept every scaler from seeing it. */
+  readonly #unseenLoss = new Set<Workload>();
+
+  constructor(world: World) {
+    this.#world = world;
+    world.api.onChange((change) => this.#checkChange(change));
+    world.traffic.onVisit((visit) => world.scheduler.after(WAKE_WITHIN_MS, () => this.#checkWoken(visit)));
+    world.traffic.onDirectFailure((workload) => this.#checkDirectFailure(workload));
+    const everySecond = (): void => (this.#checkReady(), void world.scheduler.after(1000, everySecond));
+    everySecond();
+  }
+
+  /** At the end: what we put to sleep still has a route object that is served, or that a lost shard would serve. */
+  checkNoneStranded(): void {
+    const world = this.#world;
+    for (const workload of world.workloads.all()) {
+      if (!workload.putToSleep || this.#unseenLoss.has(workload) || this.#wasPaused(workload, 0)) continue;
+      if (!apps.objectsOf(world, workload).some((object) => world.releases.has(ownerOf(object) ?? "")))
+        world.violate(CAN_WAKE, `${apps.nameOf(workload)} was left asleep, and no shard serves it`);
+    }
+  }
+
+  #checkChange({ now, before, by }: Change): void {
+    const world = this.#world;
+    if (now?.kind === "Deployment" && by && now.spec.replicas === 0) {
+      const workload = world.workloads.of(now.metadata);
+      const objection = this.#whyNotIdle(workload, by.process as Pod);
+      if (objection)
+        world.violate(SLEEPS_ONLY_IDLE, `${by.pod} put ${apps.nameOf(workload)} to sleep, but ${objection}`);
+    }
+    const isRouteObject = kinds.ROUTE_RESOURCES.some(({ kind }) => kind === before?.kind);
+    if (!isRouteObject || ownerOf(before) === undefined || (now && ownerOf(now) !== undefined)) return;
+    if (by) this.#checkRelease(before, by.pod);
+    else this.#noteLoss(before);
+  }
+
+  #whyNotIdle(workload: Workload, scaler: Pod): string | undefined {
+    const world = this.#world;
+    const { now } = world.scheduler;
+    const known = world.history.knownUntil(scaler);
+    const versions = apps.versionsSince(world, workload, known);
+    if (versions.some(apps.hasPause(["atZero"]))) return undefined;
+    if (versions.length > 0 && versions.every(apps.hasPause(apps.PAUSES_AGAINST_SLEEP)))
+      return "it is paused";
+
+    const direct = apps.directPathSince(world, workload, known);
+    if (direct && !versions.some(apps.allowsDirect)) return `${direct} reaches it directly`;
+
+    const visit = world.traffic.visits.findLast(
+      (each) =>
+        each.workload === workload &&
+        each.endedAt > now - PERIODS.idle + REPORT_LAG_MS &&
+        this.#couldKnow(each, scaler, known),
+    );
+    if (visit) {
+      const when = visit.endedAt > now ? "is open" : `ended ${Math.round(now - visit.endedAt)} ms ago`;
+      return `a request for ${visit.key} at ${visit.interceptor.name} ${when}`;
+    }
+    return this.#whyStillStarting(workload, versions, known);
+  }
+
+  #whyStillStarting(
+    { namespace, wokeAt, readyAt }: Workload,
+    versions: any[],
+    known: number,
+  ): string | undefined {
+    const { history, scheduler } = this.#world;
+    const { now } = scheduler;
+    // Only a Service's slices show pods.
+    const visible = versions.every(({ metadata }) =>
+      history.throughout(wokeAt - USUAL_LAG_MS, makeKey("EndpointSlice", namespace, metadata.name)),
+    );
+    if (wokeAt > known || !visible) return undefined;
+    if (readyAt > known && now - wokeAt >= PERIODS.start) return undefined;
+    if (readyAt === Infinity) return `it has had only ${Math.round(now - wokeAt)} ms to start`;
+    const servedMs = Math.round(now - readyAt);
+    return servedMs < PERIODS.idle - REPORT_LAG_MS ? `it has been ready for only ${servedMs} ms` : undefined;
+  }
+
+  /** Whether the scaler can know of this request, or that another shard may be getting such requests. */
+  #couldKnow({ key, interceptor, arrivedAt }: Visit, scaler: Pod, known: number): boolean {
+    const { history, releases, scheduler } = this.#world;
+    if (interceptor.shard === scaler.shard) {
+      const stalled = Math.max(interceptor.cutOffUntil, scaler.resumedAt) > arrivedAt;
+      const heard = arrivedAt < scheduler.now - (stalled ? SILENCE_MS : REPORT_LAG_MS);
+      return heard && interceptor.readyAt < known && history.since(Math.min(known, arrivedAt), key)[0];
+    }
+    const { selects } = releases.get(scaler.shard) ?? { selects: () => false };
+    const namespaces = history.since(known, makeKey("Namespace", "", key.split("/")[1]!));
+    return history.throughout(
+      known,
+      key,
+      (object) =>
+        servingShards(object).includes(interceptor.shard) &&
+        namespaces.every((namespace) => selects(object, namespace)),
+    );
+  }
+
+  /** A request must wake its app, unless that is paused, or the object or its shard was in turmoil. */
+  #checkWoken({ workload, key, interceptor, arrivedAt }: Visit): void {
+    const world = this.#world;
+    const { history } = world;
+    const before = arrivedAt - USUAL_LAG_MS;
+    const deployment = makeKey("Deployment", workload.namespace, workload.name);
+    if (!history.throughout(arrivedAt, deployment, ({ spec }) => spec.replicas === 0)) return;
+    if (!this.#calmSince(arrivedAt) || this.#wasPaused(workload, before)) return;
+    if (history.throughout(before, key, (object) => servingShards(object).includes(interceptor.shard)))
+      world.violate(
+        CAN_WAKE,
+        `a request for ${key} at ${interceptor.name} did not wake ${apps.nameOf(workload)}`,
+      );
+  }
+
+  /** A request that passes no interceptor cannot wake an app, so the app must not be left asleep. */
+  #checkDirectFailure(workload: Workload): void {
+    const world = this.#world;
+    const since = world.scheduler.now - WAKE_WITHIN_MS;
+    const direct = apps.directPathSince(world, workload, since);
+    if (!direct || !workload.putToSleep || !this.#calmSince(since) || this.#wasPaused(workload, since))
+      return;
+    const versions = apps.versionsSince(world, workload, since);
+    const owned = apps.objectsOf(world, workload).some((object) => apps.hasRunningOwner(world, object));
+    const deployment = makeKey("Deployment", workload.namespace, workload.name);
+    const asleep = world.history.throughout(since, deployment, ({ spec }) => spec.replicas === 0);
+    if (owned && asleep && !versions.some(apps.allowsDirect))
+      world.violate(CAN_WAKE, `${apps.nameOf(workload)} stays asleep, and requests through ${direct} fail`);
+  }
+
+  #checkRelease(object: any, pod: string): void {
+    const world = this.#world;
+    const workload = world.workloads.of(object.metadata);
+    const stillServed = apps.objectsOf(world, workload).some((each) => ownerOf(each) !== undefined);
+    if (workload.putToSleep && !stillServed && !this.#wasPaused(workload, 0))
+      world.violate(CAN_WAKE, `${pod} released ${keyOf(object)} while ${apps.nameOf(workload)} slept`);
+  }
+
+  /** No finalizer holds a route object back, so only a scaler that sees it go can wake its workload. */
+  #noteLoss(object: any): void {
+    const world = this.#world;
+    const { scheduler, history } = world;
+    const lostAt = scheduler.now;
+    const running = apps.hasRunningOwner(world, object);
+    scheduler.after(WAKE_WITHIN_MS, () => {
+      if (!running || history.calmSince > lostAt - USUAL_LAG_MS)
+        this.#unseenLoss.add(world.workloads.of(object.metadata));
+    });
+  }
+
+  #checkReady(): void {
+    const world = this.#world;
+    const { now } = world.scheduler;
+    const wrongSince = new Map<string, number>();
+    for (const object of world.routeObjects()) {
+      if (!saysReady(object) || !apps.hasRunningOwner(world, object)) continue;
+      const obstacle = apps.obstacleOf(world, object, { knowable: true });
+      if (!obstacle) continue;
+      const { uid } = object.metadata;
+      wrongSince.set(uid, this.#wrongSince.get(uid) ?? now);
+      if (now - Math.max(wrongSince.get(uid)!, world.history.calmSince) > CONDITION_WITHIN_MS)
+        world.violate(READY_IS_TRUE, `${keyOf(object)} has said Ready=True for 30 s, but ${obstacle}`);
+    }
+    this.#wrongSince = wrongSince;
+  }
+
+  #calmSince(time: number): boolean {
+    const { calmSince } = this.#world.history;
+    return calmSince === 0 || calmSince + RECOVERY_MS < time;
+  }
+
+  #wasPaused(workload: Workload, since: number): boolean {
+    return apps.versionsSince(this.#world, workload, since).some(apps.hasPause(apps.PAUSES_AGAINST_WAKING));
+  }
+}

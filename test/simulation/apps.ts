@@ -1,0 +1,116 @@
+/** What the world knows of a workload and its route objects, read from the resources without the product's parsers. */
+import { makeKey } from "../../shared/api/meta.ts";
+import { ownerOf } from "../../shared/api/names.ts";
+import * as kinds from "../../shared/api/resources.ts";
+import { POD_PORT, SECOND_SERVICE, type Workload } from "./cluster/workloads.ts";
+import type { World } from "./world.ts";
+
+export const ALLOW_DIRECT = "shardgate.dev/allow-direct-routes";
+export const GRPC_ROUTES = { ...kinds.HTTP_ROUTES, kind: "GRPCRoute", plural: "grpcroutes" };
+
+const keda = (name: string, value: string): [string, string] => [`autoscaling.keda.sh/${name}`, value];
+/** Each is an annotation and its value. */
+export const PAUSES = {
+  keep: keda("paused", "true"),
+  atZero: keda("paused-replicas", "0"),
+  atTwo: keda("paused-replicas", "2"),
+  noScaleIn: keda("paused-scale-in", "true"),
+  noScaleOut: keda("paused-scale-out", "true"),
+  forcedUp: keda("force-activation", "true"),
+};
+type Pause = keyof typeof PAUSES;
+export const PAUSES_AGAINST_WAKING: readonly Pause[] = ["keep", "atZero", "noScaleOut"];
+export const PAUSES_AGAINST_SLEEP: readonly Pause[] = ["keep", "atTwo", "noScaleIn", "forcedUp"];
+
+export function hasPause(pauses: readonly Pause[]): (object: any) => boolean {
+  return (object) =>
+    pauses.some((name) => object.metadata.annotations?.[PAUSES[name][0]] === PAUSES[name][1]);
+}
+
+export function allowsDirect({ metadata }: any): boolean {
+  return metadata.annotations?.[ALLOW_DIRECT] === "true";
+}
+
+export function nameOf({ namespace, name }: Workload): string {
+  return `Deployment ${namespace}/${name}`;
+}
+
+export function servicesOf({ name }: Workload): string[] {
+  return [name, name + SECOND_SERVICE];
+}
+
+/** The name of a team's own route to a Service. */
+export function directRouteName(service: string): string {
+  return `${service}-direct`;
+}
+
+/** Every key that a route object of the workload can have. */
+export function objectKeysOf(workload: Workload): string[] {
+  return servicesOf(workload).flatMap((name) =>
+    kinds.ROUTE_RESOURCES.map(({ kind }) => makeKey(kind, workload.namespace, name)),
+  );
+}
+
+export function objectsOf({ api }: World, workload: Workload): any[] {
+  return objectKeysOf(workload).flatMap((key) => api.find(key) ?? []);
+}
+
+/** Every version of the workload's route objects from `time` until now. */
+export function versionsSince({ history }: World, workload: Workload, time: number): any[] {
+  return objectKeysOf(workload).flatMap((key) => history.since(time, key).filter(Boolean));
+}
+
+export function hasRunningOwner({ releases }: World, object: any): boolean {
+  return releases.get(ownerOf(object) ?? "")?.lost === false;
+}
+
+/** What has led to the workload's pods past the interceptors, from `time` until now. */
+export function directPathSince({ history }: World, workload: Workload, time: number): string | undefined {
+  const { namespace } = workload;
+  for (const name of servicesOf(workload)) {
+    const service = makeKey("Service", namespace, name);
+    if (!history.throughout(time, service, ({ spec }) => spec.selector.app === workload.name)) continue;
+    if (history.throughout(time, service, ({ spec }) => spec.type !== "ClusterIP")) return service;
+    const route = ["HTTPRoute", "GRPCRoute"]
+      .map((kind) => makeKey(kind, namespace, directRouteName(name)))
+      .find((key) => history.throughout(time, key));
+    if (route) return route;
+  }
+  return undefined;
+}
+
+/**
+ * Why a request for the object would not be served. `knowable` leaves out what no shard can see: a bad image before a
+ * pod has tried it, and the pods' ports while there is no pod.
+ */
+export function obstacleOf(
+  world: World,
+  object: any,
+  { knowable }: { knowable: boolean },
+): string | undefined {
+  const { namespace, name } = object.metadata;
+  const workload = world.workloads.of(object.metadata);
+  const service = world.api.get(kinds.SERVICES, namespace, name);
+  const hasReadyPod = workload.pods.some(({ state }) => state === "ready");
+  if (!world.gateway.exists) return "the Gateway does not exist";
+  if (!service) return "its Service does not exist";
+  if (service.spec.selector.app !== workload.name) return "its Service selects no pod of the workload";
+  if (service.spec.ports[0].targetPort !== POD_PORT && (hasReadyPod || !knowable))
+    return "the pods lack its Service's targetPort";
+  if (workload.replicas === 0 && objectsOf(world, workload).every(hasPause(PAUSES_AGAINST_WAKING)))
+    return "it is paused at zero";
+  const triedToStart = workload.wokeAt >= 0 && workload.readyAt === Infinity;
+  if (workload.startMs === Infinity && !hasReadyPod && (triedToStart || !knowable))
+    return "its pods do not start";
+  return undefined;
+}
+
+/** Whether `Ready` may be false without a knowable obstacle: a start has failed and none has succeeded since, for one. */
+export function mayBeUnready(world: World, object: any): boolean {
+  const workload = world.workloads.of(object.metadata);
+  return (
+    obstacleOf(world, object, { knowable: false }) !== undefined ||
+    (workload.wokeAt >= 0 && workload.readyAt === Infinity) ||
+    objectsOf(world, workload).some(hasPause(PAUSES_AGAINST_WAKING))
+  );
+}
