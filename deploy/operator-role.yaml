@@ -1,4 +1,4 @@
-# All that the `shardgate` command uses. Bind it with a ClusterRoleBinding. The CLI's tests run with this role.
+# All that the `shardgate` command uses, apart from `eject`. Bind it with a ClusterRoleBinding. The CLI's tests run with this role.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -33,6 +33,12 @@ rules:
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gateways]
     verbs: [get]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list]
@@ -40,7 +46,7 @@ rules:
     resources: [scaledobjects]
     verbs: [list]
   - apiGroups: [apps]
-    resources: [deployments, deployments/scale, statefulsets/scale]
+    resources: [deployments, statefulsets, deployments/scale, statefulsets/scale]
     verbs: [get]
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]

@@ -2,8 +2,9 @@ import { hash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { isMap, type JsonMap } from "../../shared/api/json.ts";
 import type { Condition, KubeObject } from "../../shared/api/meta.ts";
-import { APPLIED_ANNOTATION } from "../../shared/api/names.ts";
+import { APPLIED_ANNOTATION, REWRITTEN_ANNOTATION } from "../../shared/api/names.ts";
 import { updateConditions, type DesiredCondition } from "../../shared/kube/conditions.ts";
+import { hasAddedFields } from "./added-fields.ts";
 
 export interface Child extends KubeObject {
   spec?: object;
@@ -32,17 +33,31 @@ export function withAppliedNote<T extends Child>(desired: T): T {
 
 /**
  * The merge patch that brings a live child to what is desired, or undefined if it is there already. Empty and absent
- * are equal. Fields that the server or others added are no difference. Fields that we wrote before are removed.
+ * are equal. Fields that others added outside our lists are no difference. Fields that we wrote before are removed.
  */
 export function patchFor(live: Child, desired: Child): Patch | undefined {
   const { metadata, spec } = withAppliedNote(desired);
   const wanted = { metadata: { labels: metadata.labels, annotations: metadata.annotations }, spec };
-  if (covers(live, wanted)) return undefined;
+  if (covers(live, wanted)) {
+    if (!wasEdited(live, desired)) return undefined;
+    // If the write leaves the generation as it is, the fields are a default or a webhook's, and are not fought over.
+    wanted.metadata.annotations = {
+      ...metadata.annotations,
+      [REWRITTEN_ANNOTATION]: String(live.metadata.generation),
+    };
+  }
   return withRemovals(wanted, appliedShape(live)) as typeof wanted;
 }
 
 export function hasSpecOf(live: Child, desired: Child): boolean {
-  return covers(live.spec, desired.spec);
+  return covers(live.spec, desired.spec) && !wasEdited(live, desired);
+}
+
+function wasEdited({ metadata, spec }: Child, desired: Child): boolean {
+  return (
+    metadata.annotations?.[REWRITTEN_ANNOTATION] !== String(metadata.generation) &&
+    hasAddedFields(spec, desired.spec)
+  );
 }
 
 /** The patch for the status subresource, or undefined if nothing differs. `now` dates the conditions that change. */

@@ -90,7 +90,7 @@ export class EventHandlers {
   }
 
   /** Enqueues the objects that the shards ahead have failed to claim in time, or a Gateway to take up. No event tells of that. */
-  recheckStandby(): void {
+  enqueueOverdue(): void {
     const { view, gatewaySilence } = this.#cluster;
     for (const key of this.#standby) this.#enqueueObject(key);
     for (const { route, overdue } of gatewaySilence.all()) {

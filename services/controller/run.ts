@@ -24,7 +24,7 @@ import { WorkloadChecks } from "./cache/workload-checks.ts";
 import { EventHandlers } from "./event-handlers.ts";
 import { reconcileHandler } from "./reconcile.ts";
 
-const STANDBY_RECHECK_MS = 1000;
+const OVERDUE_CHECK_MS = 1000;
 
 /** Watches fill the caches, the leader turns their changes into jobs, and every replica reconciles those. */
 export async function run(context: ServiceContext): Promise<void> {
@@ -48,13 +48,15 @@ export async function run(context: ServiceContext): Promise<void> {
   const watchProblems = (): Problem[] =>
     [...watch.watches(), ...slices.watches].flatMap(({ problem }) => problem ?? []);
 
-  const workloads = new WorkloadChecks(new ScaleClient(kube));
+  const scales = new ScaleClient(kube);
+  const workloads = new WorkloadChecks(scales);
   const reconcileContext: Omit<ReconcileContext, "signal"> = {
     cluster,
     kube,
     askInterceptors: (key) => askInterceptors(interceptorPods(slices), key),
     readNamespace: watch.readNamespace,
     checkWorkload: (workload, runSignal) => workloads.check(workload, runSignal),
+    readReplicas: (workload, runSignal) => scales.replicasIfScalable(workload, runSignal),
     recordEvent: eventRecorder(kube, componentName(shard, "controller"), log),
     countHandover: (stage) => metrics.handovers.inc({ stage }),
     sharedWrites: new Map(),
@@ -75,6 +77,7 @@ export async function run(context: ServiceContext): Promise<void> {
     name: componentName(shard, "controller"),
     pod,
     leaseDurationMs: config.leaderElection.leaseDuration,
+    needsOwner: true,
     owner: () => {
       const owner = ownShard();
       return owner && controlledBy(owner);
@@ -88,9 +91,10 @@ export async function run(context: ServiceContext): Promise<void> {
   election.onElected((term) => {
     queue.forgetMarks();
     void repeat(config.controller.resyncPeriod, term, () => handlers.enqueueAll());
-    void repeat(STANDBY_RECHECK_MS, term, () => handlers.recheckStandby());
+    void repeat(OVERDUE_CHECK_MS, term, () => handlers.enqueueOverdue());
     const health = (): Health => ({
-      interceptorReady: interceptorPods(slices).some(({ ready }) => ready),
+      interceptorReady:
+        interceptorPods(slices).some(({ ready }) => ready) || (slices.isSynced() ? false : undefined),
       problems: [
         ...watchProblems(),
         queue.problem,

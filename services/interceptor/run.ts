@@ -18,6 +18,8 @@ import { ProxyServer } from "./server.ts";
 import { LoadReporter } from "./stats/load-reporter.ts";
 import { startOpenTelemetry } from "./telemetry/start-opentelemetry.ts";
 import { Telemetry } from "./telemetry/telemetry.ts";
+import { waitForAccess } from "../../shared/kube/wait-for-access.ts";
+import type { Watch } from "../../shared/kube/watch.ts";
 
 /** TLS files are polled, because Kubernetes updates a mounted Secret by a symlink swap that file watches miss. */
 const RELOAD_INTERVAL_MS = 2000;
@@ -67,6 +69,8 @@ export async function run(context: ServiceContext): Promise<void> {
   // The ports open only after the caches have synced. Until then, routes that exist would get 404.
   const synced = Promise.all([shard, ...Object.values(stores)].map((watch) => watch.waitForCacheSync()));
   await Promise.race([synced, untilAborted(stopping)]);
+  const watches = (): Watch[] => [...shard.watches(), ...stores.services.watches, ...stores.slices.watches];
+  await waitForAccess(context, watches, config.selector.namespaces);
   if (!stopping.aborted && settings.relayPeriod > 0) {
     // This follows the sync, so that an object which leaves in between is known from one or the other.
     for (const departed of await departuresOfSiblings(context, config.shard.name))

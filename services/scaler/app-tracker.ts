@@ -164,7 +164,9 @@ export class AppTracker {
   }
 
   #isSynced(namespace: string): boolean {
-    const { view, autoscalers, directRoutes } = this.#caches;
-    return [view.stores.objects, autoscalers, directRoutes].every((cache) => cache.isSynced(namespace));
+    const { view, autoscalers, slices, directRoutes } = this.#caches;
+    return [view.stores.objects, autoscalers, slices, directRoutes].every((cache) =>
+      cache.isSynced(namespace),
+    );
   }
 }

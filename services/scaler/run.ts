@@ -31,6 +31,7 @@ import { TargetClient } from "./targets/client.ts";
 import { FairLimiter } from "./targets/fair-limiter.ts";
 import { wakeIfStranded } from "./targets/release.ts";
 import { Waker } from "./targets/waker.ts";
+import { waitForAccess } from "../../shared/kube/wait-for-access.ts";
 
 const PROBE_PORT = 9091;
 /** The scaler's Lease lasts longer than the controller's, since wake-ups need no leader and a new one reads every workload. */
@@ -58,6 +59,7 @@ export async function run(context: ServiceContext): Promise<void> {
   await Promise.all(
     [watch, autoscalers, slices, directRoutes, scraper].map((cache) => cache.waitForCacheSync()),
   );
+  await waitForAccess(context, watch.watches, selector.namespaces);
   if (signal.aborted) return;
 
   // In: the Apps and their activity.

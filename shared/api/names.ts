@@ -27,6 +27,8 @@ export const LAST_VALID_SPEC_ANNOTATION = "internal.shardgate.dev/last-valid-spe
 export const SPLIT_READY_ANNOTATION = "shardgate.dev/split-ready";
 /** On a child: which fields were last written, so that one that is no longer wanted can be removed. */
 export const APPLIED_ANNOTATION = "shardgate.dev/applied";
+/** On a child: its generation when it was last rewritten to remove fields that someone had added. */
+export const REWRITTEN_ANNOTATION = "shardgate.dev/rewritten-at";
 /** On an HTTPRoute that carries a split: its id, and `Kind/name=shard` for each member that gets traffic. */
 export const SPLIT_ANNOTATION = "shardgate.dev/split";
 export const MEMBERS_ANNOTATION = "shardgate.dev/split-members";
@@ -59,6 +61,11 @@ export type Component = (typeof COMPONENTS)[number];
 /** The name of a component's Deployment, ServiceAccount, Service and Lease. */
 export function componentName(shard: string, component: Component | "proxy"): string {
   return `shardgate-${shard}-${component}`;
+}
+
+/** Whether a label or an annotation is one of Shardgate's. */
+export function isOurKey(key: string): boolean {
+  return /^([^/]+\.)?shardgate\.dev\//.test(key);
 }
 
 export function servesLabel(shard: string): string {

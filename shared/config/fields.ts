@@ -5,7 +5,8 @@
 import { z } from "zod";
 import { DURATION_HINT, parseDuration } from "../api/duration.ts";
 
-const DURATION_PATTERN = String.raw`^\s*(0|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*([nNuUmM]?[sS]|[mMhH])\s*)+)\s*$`;
+/** It admits a number without a unit, for the chart to refuse in better words than Helm's. */
+export const DURATION_PATTERN = String.raw`^\s*([0-9.]+|(([0-9]+\.?[0-9]*|\.[0-9]+)\s*([nNuUmM]?[sS]|[mMhH])\s*)+)\s*$`;
 
 /** Parses a Go duration, such as `1m30s`, to milliseconds. */
 export function duration(fallback: string, { min = "0" }: { min?: string } = {}): z.ZodType<number> {
@@ -22,10 +23,9 @@ export function duration(fallback: string, { min = "0" }: { min?: string } = {})
     )
     .prefault(fallback)
     .meta({
-      type: ["string", "integer"],
+      type: ["string", "number"],
       pattern: DURATION_PATTERN,
       minimum: 0,
-      maximum: 0,
       default: fallback,
     });
 }

@@ -22,8 +22,13 @@ export interface LeaderElectionOptions {
   readonly name: string;
   readonly pod: string;
   readonly leaseDurationMs: number;
-  /** Lets garbage collection remove the Lease with the object that it belongs to. */
+  /**
+   * Lets garbage collection remove the Lease with the object that it belongs to. It is set only on a new Lease, because a
+   * cluster may demand the right to delete an object of whoever changes its owner.
+   */
   readonly owner?: () => OwnerReference | undefined;
+  /** Creates no Lease while there is no owner. */
+  readonly needsOwner?: boolean;
 }
 
 /** The leader renews after this fraction of the lease's duration. */
@@ -60,7 +65,7 @@ export class LeaderElection {
   /** Campaigns until the context's signal aborts, then releases the Lease so that a follower takes over at once. */
   async run(): Promise<void> {
     const { signal } = this.#context;
-    const { namespace, name } = this.#options;
+    const { namespace, name, owner, needsOwner } = this.#options;
     const leases = new Informer<Lease>(this.#context, [
       { resource: LEASES, namespace, fieldSelector: `metadata.name=${name}` },
     ]);
@@ -79,8 +84,10 @@ export class LeaderElection {
       const { holderIdentity, leaseDurationSeconds = 0 } = seen.lease?.spec ?? {};
       const taken = Boolean(holderIdentity) && holderIdentity !== this.#identity;
       const wait = taken ? seen.at + leaseDurationSeconds * 1000 - monotonic() : 0;
+      const current = leases.find(LEASES, namespace, name);
       if (wait > 0) await pause(wait, changed.signal);
-      else if (!(await this.#lead(leases.find(LEASES, namespace, name)))) {
+      else if (needsOwner && !current && !owner?.()) await pause(RETRY_MS, changed.signal);
+      else if (!(await this.#lead(current))) {
         // The write may have failed because the cache is stale, so list again unless the watch brings a change soon.
         await pause(RETRY_MS, changed.signal);
         if (!changed.signal.aborted) leases.watches.forEach((watch) => watch.refresh());
@@ -92,10 +99,13 @@ export class LeaderElection {
   async #lead(current: Lease | undefined): Promise<boolean> {
     const { signal, log } = this.#context;
     const { leaseDurationMs } = this.#options;
-    let lease = await this.#write(current, leaseDurationMs * DEADLINE_FRACTION).catch((error: unknown) => {
+    const termMs = leaseDurationMs * DEADLINE_FRACTION;
+    let began = monotonic();
+    let lease = await this.#write(current, termMs).catch((error: unknown) => {
       log[hasStatus(error, 403, 404) ? "warn" : "debug"](`cannot take the lease: ${messageOf(error)}`);
     });
     if (!lease) return false;
+    this.#renewDeadline = began + termMs;
 
     const term = new AbortController();
     log.info("leading");
@@ -105,7 +115,11 @@ export class LeaderElection {
       await pause(Math.min(delay, this.#renewDeadline - monotonic()), signal);
       if (signal.aborted || !this.isLeader) break;
       try {
-        lease = await this.#write(lease, this.#renewDeadline - monotonic());
+        began = monotonic();
+        lease = await this.#write(lease, this.#renewDeadline - began);
+        // A term that has lapsed must not revive: while `isLeader` was false, its work was dropped.
+        if (!this.isLeader) break;
+        this.#renewDeadline = began + termMs;
         delay = leaseDurationMs * RENEW_FRACTION;
       } catch (error) {
         log.warn(`cannot renew the lease: ${messageOf(error)}`);
@@ -122,7 +136,6 @@ export class LeaderElection {
 
   async #write(current: Lease | undefined, timeoutMs: number): Promise<Lease> {
     const { namespace, name, leaseDurationMs, owner } = this.#options;
-    const began = monotonic();
     const now = new Date().toISOString().replace("Z", "000Z");
     const acquired = current?.spec?.holderIdentity !== this.#identity && {
       acquireTime: now,
@@ -134,11 +147,9 @@ export class LeaderElection {
     const metadata = reference ? { ownerReferences: [reference] } : {};
     const options = { signal: AbortSignal.timeout(Math.max(1, Math.floor(timeoutMs))) };
     const { kube } = this.#context;
-    const lease = current
-      ? await kube.patch(LEASES, current, { metadata, spec }, options)
-      : await kube.create<Lease>(LEASES, { metadata: { namespace, name, ...metadata }, spec }, options);
-    this.#renewDeadline = began + leaseDurationMs * DEADLINE_FRACTION;
-    return lease;
+    return current
+      ? kube.patch(LEASES, current, { spec }, options)
+      : kube.create<Lease>(LEASES, { metadata: { namespace, name, ...metadata }, spec }, options);
   }
 
   async #release(lease: Lease): Promise<void> {

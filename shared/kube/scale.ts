@@ -61,6 +61,16 @@ export class ScaleClient {
     return this.#call(workload, { method: "GET", signal });
   }
 
+  /** Gives undefined if the workload cannot be read until someone mends it. */
+  async replicasIfScalable(workload: Workload, signal?: AbortSignal): Promise<number | undefined> {
+    try {
+      return (await this.read(workload, signal)).replicas;
+    } catch (error) {
+      if (error instanceof WorkloadError) return undefined;
+      throw error;
+    }
+  }
+
   /** Sets the count, unless the workload has changed since `seen` was read. Then it gives undefined. */
   async write(workload: Workload, seen: Scale, replicas: number): Promise<Scale | undefined> {
     const body = { metadata: { resourceVersion: seen.resourceVersion }, spec: { replicas } };

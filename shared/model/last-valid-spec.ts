@@ -5,6 +5,8 @@
 import { z } from "zod";
 import { LAST_VALID_SPEC_ANNOTATION } from "../api/names.ts";
 import { httpScaledObjectSpec, interceptorRouteSpec, type RouteResource } from "../api/route-resource.ts";
+import { parseRoute } from "../api/parse-route.ts";
+import type { RouteObject } from "../api/route-object.ts";
 
 /** The API server allows 256 KiB for all of an object's annotations, and kubectl keeps a copy of the spec there too. */
 export const MAX_RECORD_BYTES = 64 * 1024;
@@ -45,4 +47,10 @@ export function formatRecord(
 /** The object with an earlier spec. Its annotations are the present ones, so that it can still be paused. */
 export function withSpec(resource: RouteResource, { generation, spec }: SpecVersion): RouteResource {
   return { ...resource, metadata: { ...resource.metadata, generation }, spec } as RouteResource;
+}
+
+/** The spec that the object's owner serves, for those who cannot judge its hosts as the owner does. */
+export function routeInForce(resource: RouteResource): RouteObject | undefined {
+  const record = readRecord(resource);
+  return (record && parseRoute(withSpec(resource, record)).route) ?? parseRoute(resource).route;
 }

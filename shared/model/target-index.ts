@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { namespaceOf } from "../api/meta.ts";
-import { parseRoute } from "../api/parse-route.ts";
+
 import type { RouteObject } from "../api/route-object.ts";
 import { type RouteResource, serviceNameOf } from "../api/route-resource.ts";
 import { parseScaling } from "../api/scaling.ts";
 import { workloadKey } from "../kube/autoscalers.ts";
 import type { Index, Store } from "../kube/store.ts";
 import { Listeners } from "../runtime/listeners.ts";
-import { readRecord, withSpec } from "./last-valid-spec.ts";
+import { routeInForce } from "./last-valid-spec.ts";
 
 /**
  * Looks route objects up by their targets, which are the keys of their Service and their workload. Unlike the AppIndex,
@@ -34,16 +34,11 @@ export class TargetIndex {
   /** The objects that have any of these targets, and a valid spec now or on record. */
   find(targets: readonly string[]): { resource: RouteResource; route: RouteObject }[] {
     return [...new Set([...new Set(targets)].flatMap(this.#byTarget))].flatMap((resource) => {
-      if (!this.#parsed.has(resource)) this.#parsed.set(resource, parse(resource));
+      if (!this.#parsed.has(resource)) this.#parsed.set(resource, routeInForce(resource));
       const route = this.#parsed.get(resource);
       return route ? { resource, route } : [];
     });
   }
-}
-
-function parse(resource: RouteResource): RouteObject | undefined {
-  const record = readRecord(resource);
-  return parseRoute(resource).route ?? (record && parseRoute(withSpec(resource, record)).route);
 }
 
 function targetsOf(resource: RouteResource): string[] {

@@ -55,7 +55,7 @@ export type HandoverState =
   | "Drained"
   /** No shard selects the object. Its owner serves it for `gracePeriod`. */
   | "GracePeriod"
-  /** The owner should delete the object's children and remove its own labels now. */
+  /** The owner should delete the object's children and remove its own labels, as soon as the app is awake. */
   | "Releasing";
 
 export interface Handover {

@@ -4,8 +4,12 @@ import type { Store } from "../kube/store.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Clock } from "../runtime/clock.ts";
 
+/** A Lease whose holder has died stays as it is for its whole duration, and then a follower needs time to take it. */
+const LEASE_ALLOWANCE = 1.5;
+
 /**
- * Tells which shards are dead: those whose controller's Lease has not changed for `failoverAfterMs`.
+ * Tells which shards are dead: those whose controller's Lease has not changed for `failoverAfterMs`, or for longer if
+ * that shard has chosen a long lease.
  *
  * It has no timer, and looks at the clock only when some Lease changes. So no shard is declared dead while the API
  * server or the watch is down. After such a gap, every shard gets the full time again.
@@ -14,6 +18,8 @@ export class Liveness {
   readonly #clock: Clock;
   readonly #failoverAfterMs: number;
   readonly #shards = new Map<string, { silentSince: number; dead: boolean; renewed: boolean }>();
+  /** By the Lease's name: how long it may stay unchanged, where that is longer than `failoverAfterMs`. */
+  readonly #longPatienceMs = new Map<string, number>();
   readonly #listeners = new Listeners<[]>();
   #lastEvent = -Infinity;
 
@@ -28,6 +34,11 @@ export class Liveness {
       const now = clock();
       if (now - this.#lastEvent > gapMs) for (const shard of this.#shards.values()) shard.silentSince = now;
       this.#lastEvent = now;
+      const { name } = (lease ?? before)!.metadata;
+      const { holderIdentity, leaseDurationSeconds = 0 } = lease?.spec ?? {};
+      const patienceMs = holderIdentity ? LEASE_ALLOWANCE * leaseDurationSeconds * 1000 : 0;
+      if (patienceMs > failoverAfterMs) this.#longPatienceMs.set(name, patienceMs);
+      else this.#longPatienceMs.delete(name);
       this.#observe(lease?.metadata.name, before !== undefined);
     });
   }
@@ -53,7 +64,13 @@ export class Liveness {
   /** Whether another replica may take the shard for dead: this one has never seen it renew, or not for a long time. */
   mayBeDead(shard: string): boolean {
     const state = this.#shards.get(shard);
-    return !state?.renewed || (!state.dead && this.#clock() - state.silentSince > this.#failoverAfterMs / 2);
+    return (
+      !state?.renewed || (!state.dead && this.#clock() - state.silentSince > this.#patienceMs(shard) / 2)
+    );
+  }
+
+  #patienceMs(shard: string): number {
+    return this.#longPatienceMs.get(componentName(shard, "controller")) ?? this.#failoverAfterMs;
   }
 
   #observe(changedLease: string | undefined, renewal: boolean): void {
@@ -66,7 +83,7 @@ export class Liveness {
           dead: false,
           renewed: renewal || shard.renewed,
         });
-      } else if (!shard.dead && this.#lastEvent - shard.silentSince >= this.#failoverAfterMs) {
+      } else if (!shard.dead && this.#lastEvent - shard.silentSince >= this.#patienceMs(name)) {
         changed = shard.dead = true;
       }
     }

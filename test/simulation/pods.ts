@@ -110,7 +110,7 @@ export class Pod extends Process {
       { url: `/routes/${key}` },
       { writeHead: (status: number) => ({ end: end(status) }) },
     ];
-    this.#inside(() => this.admin!["/routes/"]!(request, response));
+    void this.#inside(() => this.admin!["/routes/"]!(request, response));
     return report;
   }
 

@@ -31,7 +31,7 @@ export interface AuditEntry {
 export type AuditFilter = Partial<Omit<AuditEntry, "body" | "time">>;
 
 const ACCOUNT =
-  /^system:serviceaccount:([^:]+):shardgate-(.+)-(controller|interceptor|scaler|hook|installer)$/;
+  /^system:serviceaccount:([^:]+):shardgate-(.+)-(controller|interceptor|scaler|hook|installer)(?:-delete)?$/;
 const RBAC = "rbac.authorization.k8s.io";
 const EVENT_START = '{"kind":"Event","apiVersion":"audit';
 const WRITES = new Set(["create", "update", "patch", "delete", "deletecollection"]);

@@ -8,7 +8,14 @@ import { apps } from "./dashboards/apps.ts";
 import { dashboardJson } from "./dashboards/builders.ts";
 import { shards } from "./dashboards/shards.ts";
 import { metricsReference } from "./metrics-reference.ts";
-import { chartSchema, valuesChoices, valuesDefaults, valuesFile, valuesReference } from "./values.ts";
+import {
+  chartSchema,
+  valuesChoices,
+  valuesDefaults,
+  valuesDurations,
+  valuesFile,
+  valuesReference,
+} from "./values.ts";
 
 /** Every generated file of the repository, by its path from the root. */
 const files: Record<string, string> = {
@@ -18,6 +25,7 @@ const files: Record<string, string> = {
   "charts/shard/values.yaml": valuesFile(),
   "charts/shard/files/defaults.json": JSON.stringify(valuesDefaults(), undefined, 2),
   "charts/shard/files/choices.json": JSON.stringify(valuesChoices(), undefined, 2),
+  "charts/shard/files/durations.json": JSON.stringify(valuesDurations(), undefined, 2),
   "docs/reference/values.md": valuesReference(),
   "docs/reference/metrics.md": metricsReference(),
   "docs/reference/cli.md": cliReference(),

@@ -2,11 +2,13 @@
 import { z } from "zod";
 import { configSchema } from "../../shared/config/schema.ts";
 import { code, markdownTable } from "./markdown.ts";
+import { DURATION_PATTERN } from "../../shared/config/fields.ts";
 
 interface Schema {
   description?: string;
   default?: unknown;
   enum?: string[];
+  pattern?: string;
   properties?: Record<string, Schema>;
 }
 
@@ -54,6 +56,13 @@ export function valuesChoices(): Record<string, string[]> {
       schema.enum ? [[path.join("."), schema.enum]] : [],
     ),
   );
+}
+
+/** The path of each setting that is a duration. */
+export function valuesDurations(): string[] {
+  return settings(valuesSchema(), [])
+    .filter(({ schema }) => schema.pattern === DURATION_PATTERN)
+    .map(({ path }) => path.join("."));
 }
 
 export function valuesFile(): string {

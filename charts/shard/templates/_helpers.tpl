@@ -5,6 +5,7 @@ values file leaves empty, and this helper puts them back.
 {{- define "shard.init" -}}
 {{- include "shard.applyDefaults" (list .Values (.Files.Get "files/defaults.json" | fromJson)) -}}
 {{- include "shard.normalizeChoices" . -}}
+{{- include "shard.checkDurations" . -}}
 {{- include "shard.checkSelector" .Values.selector -}}
 {{- end }}
 
@@ -16,6 +17,18 @@ values file leaves empty, and this helper puts them back.
   {{- $key := splitList "." $path | last -}}
   {{- range $words -}}
     {{- if eq (lower .) (get $section $key | trim | lower) }}{{ $_ := set $section $key . }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}
+
+{{/* Refuses a duration without a unit. The schema lets it pass, because Helm would word its refusal as "maximum: got 30, want 0". */}}
+{{- define "shard.checkDurations" -}}
+{{- range $path := .Files.Get "files/durations.json" | fromJsonArray -}}
+  {{- $value := $.Values -}}
+  {{- range splitList "." $path }}{{ $value = get $value . }}{{ end -}}
+  {{- $number := toJson $value | trimAll "\" " -}}
+  {{- if and (regexMatch "^[0-9.]+$" $number) (ne $number "0") -}}
+    {{- fail (printf "%s: %s has no unit; write a duration such as %ss or %sm" $path $number $number $number) -}}
   {{- end -}}
 {{- end -}}
 {{- end }}

@@ -21,12 +21,12 @@ A component's roles and bindings. Takes (list $ component), and reads the rules 
 
 {{- define "shard.role" -}}
 {{- if .rules -}}
-{{- $account := printf "%s-%s" (include "shard.prefix" .root) .component -}}
+{{- $account := printf "%s-%s" (include "shard.prefix" .root) (.account | default .component) -}}
 {{- $subject := ternary (trim .root.Values.installer.serviceAccount | splitList "/") (list .root.Release.Namespace $account) (eq .component "installer") -}}
 {{- $kind := ternary "ClusterRole" "Role" (eq .namespace "") -}}
 {{- $metadata := dict "name" (print $account .suffix) "labels" (include "shard.labels" (list .root .component) | fromYaml) -}}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end -}}
-{{- if eq .component "hook" }}{{ $_ := set $metadata "annotations" (include "shard.hookSupport" "" | fromYaml) }}{{ end -}}
+{{- with .hookEvents }}{{ $_ := set $metadata "annotations" (include "shard.hookSupport" . | fromYaml) }}{{ end -}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -47,6 +47,23 @@ subjects:
 {{- $names := list -}}
 {{- range .Values.selector.namespaces }}{{ $names = append $names (toString . | trim | lower) }}{{ end -}}
 {{- $names | uniq | sortAlpha | toJson -}}
+{{- end }}
+
+{{/*
+Refuses listed namespaces that do not exist, since their Roles could not be created. Every lookup is empty when Helm
+renders without a cluster, and a list of Shards never is otherwise.
+*/}}
+{{- define "shard.checkNamespaces" -}}
+{{- $missing := list -}}
+{{- if and .Values.selector.namespaces (.Capabilities.APIVersions.Has "shardgate.dev/v1alpha1/Shard") (lookup "shardgate.dev/v1alpha1" "Shard" "shardgate-system" "") -}}
+  {{- range include "shard.namespaces" . | fromJsonArray -}}
+    {{- /* Helm's --create-namespace creates the release's own namespace only after rendering. */ -}}
+    {{- if not (or (eq . $.Release.Namespace) (lookup "v1" "Namespace" "" .)) }}{{ $missing = append $missing . }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- with $missing -}}
+  {{- fail (printf "selector.namespaces: there is no namespace %s; create it first, or remove it from the list" (join ", " .)) -}}
+{{- end -}}
 {{- end }}
 
 {{/* The rules that let a service find its shard's route objects. Takes (list $ component). */}}

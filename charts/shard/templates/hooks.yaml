@@ -2,10 +2,12 @@
 Helm removes a release's proxy and Roles at once, so these Jobs first wait until the objects that leave have moved.
 Their ServiceAccount, ConfigMap and roles are hooks too, because the ConfigMap must have the new values and because
 Argo CD runs pre-upgrade hooks before a first sync.
+The Job before an uninstall has its own set of them, because Argo CD 3.3.0 to 3.3.4 overlook a pre-delete hook that
+lists other phases too.
 The Job before an install only checks the values, which the services do more thoroughly than a JSON Schema can.
 */}}
 {{- define "shard.hookSupport" -}}
-helm.sh/hook: {{ . }}pre-upgrade,pre-rollback,pre-delete
+helm.sh/hook: {{ . }}
 helm.sh/hook-weight: "-1"
 helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
@@ -14,21 +16,25 @@ helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- if .Values.hooks.enabled }}
 {{- $id := list . "hook" }}
 {{- $prefix := include "shard.prefix" . }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "shard.metadata" $id | nindent 2 }}
-  annotations: {{- include "shard.hookSupport" "pre-install," | nindent 4 }}
+{{- range $name, $events := dict "hook" "pre-install,pre-upgrade,pre-rollback" "hook-delete" "pre-delete" }}
+{{- range $kind := list "ServiceAccount" "ConfigMap" }}
 ---
 apiVersion: v1
-kind: ConfigMap
+kind: {{ $kind }}
 metadata:
-  {{- include "shard.metadata" $id | nindent 2 }}
-  annotations: {{- include "shard.hookSupport" "pre-install," | nindent 4 }}
+  name: {{ $prefix }}-{{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "shard.labels" $id | nindent 4 }}
+  annotations: {{- include "shard.hookSupport" $events | nindent 4 }}
+{{- if eq $kind "ConfigMap" }}
 data:
   config.yaml: |
-    {{- include "shard.config" . | nindent 4 }}
+    {{- include "shard.config" $ | nindent 4 }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- range $command, $events := dict "install" "pre-install" "upgrade" "pre-upgrade,pre-rollback" "delete" "pre-delete" }}
+{{- $support := print $prefix (ternary "-hook-delete" "-hook" (eq $command "delete")) }}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -51,7 +57,7 @@ spec:
       {{- end }}
     spec:
       {{- include "shard.podBasics" (list $ $.Values.controller) | nindent 6 }}
-      serviceAccountName: {{ $prefix }}-hook
+      serviceAccountName: {{ $support }}
       restartPolicy: Never
       containers:
         - name: hook
@@ -62,6 +68,6 @@ spec:
             - {name: config, mountPath: /etc/shardgate/config, readOnly: true}
       volumes:
         - name: config
-          configMap: {name: {{ $prefix }}-hook}
+          configMap: {name: {{ $support }}}
 {{- end }}
 {{- end }}

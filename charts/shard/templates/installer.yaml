@@ -32,6 +32,7 @@ than `escalate` and `bind`, which would let the installer grant itself anything.
   {{- $_ := set $roles "served" (append $roles.served $name) -}}
   {{- $_ := set $roles "system" (append $roles.system (print $name "-system")) -}}
 {{- end -}}
+{{- $_ := set $roles "system" (append $roles.system (print (include "shard.prefix" $) "-hook-delete-system")) -}}
 {{- $rbac := "rbac.authorization.k8s.io" -}}
 {{- $manage := "get list watch create patch delete" -}}
 served:

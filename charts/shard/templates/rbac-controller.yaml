@@ -75,4 +75,5 @@ own:
 {{- end }}
 
 {{- include "shard.init" . }}
+{{- include "shard.checkNamespaces" . }}
 {{- include "shard.rbac" (list . "controller") }}

@@ -8,5 +8,8 @@ system:
 
 {{- include "shard.init" . }}
 {{- if .Values.hooks.enabled }}
-{{- include "shard.rbac" (list . "hook") }}
+{{- $role := dict "root" . "component" "hook" "namespace" "shardgate-system" "suffix" "-system" "rules" (include "shard.rules.hook" . | fromYaml).system }}
+{{- range $account, $events := dict "hook" "pre-upgrade,pre-rollback" "hook-delete" "pre-delete" }}
+{{ include "shard.role" (merge (dict "account" $account "hookEvents" $events) $role) }}
+{{- end }}
 {{- end }}

@@ -8,6 +8,7 @@ import { assignmentOf, refOf, type ObjectInNamespace, type ObjectRef } from "./o
 
 export interface ObjectState {
   readonly state: "Served" | "Unclaimed" | "Pending" | "Moving" | "Overlap" | "NotReady";
+  /** For an object that is served, this is empty unless its app is not scaled as it asks. */
   readonly detail: string;
 }
 
@@ -59,6 +60,10 @@ function ownershipFault(object: RouteResource, assignment: Assignment): ObjectSt
 function reportedState(object: RouteResource): ObjectState {
   if (!ownerOf(object)) return { state: "Pending", detail: "it has no owner" };
   const ready = findCondition(object.status?.conditions, "Ready");
-  if (ready?.status === "True") return { state: "Served", detail: "" };
+  if (ready?.status === "True") {
+    const scaling = findCondition(object.status?.conditions, "Scaling");
+    const isUnintended = scaling?.status === "False" && scaling.reason !== "Paused";
+    return { state: "Served", detail: isUnintended ? `${scaling.reason}: ${scaling.message}` : "" };
+  }
   return { state: "NotReady", detail: ready ? `${ready.reason}: ${ready.message}` : "it has no status yet" };
 }

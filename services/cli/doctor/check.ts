@@ -1,6 +1,16 @@
 export interface Check {
   readonly check:
-    "CRDs" | "Shards" | "Status" | "Pods" | "Leaders" | "RBAC" | "Redis" | "Eviction" | "Gateway" | "Objects";
+    | "CRDs"
+    | "Shards"
+    | "Status"
+    | "Pods"
+    | "Leaders"
+    | "RBAC"
+    | "Redis"
+    | "Eviction"
+    | "Gateway"
+    | "Objects"
+    | "Ingress";
   readonly shard?: string;
   /** `skipped` means that the user may not read enough to tell. Only `failed` changes the exit code. */
   readonly result: "ok" | "warning" | "failed" | "skipped";

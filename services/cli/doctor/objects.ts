@@ -24,5 +24,10 @@ export function checkObjects(
       .map(({ namespace, name }) => `${namespace}/${name}`);
     return names.length > 0 ? warning(`${names.length} ${state}: ${some(names)}`, remedy) : [];
   });
+  const unscaled = summaries.filter(({ state, detail }) => state === "Served" && detail !== "");
+  if (unscaled.length > 0) {
+    const names = unscaled.map(({ namespace, name }) => `${namespace}/${name}`);
+    warnings.push(warning(`${names.length} not scaled as asked: ${some(names)}`, REMEDIES.NotReady));
+  }
   return warnings.length > 0 ? warnings : [ok(`${count(objects.length, "route object")} served`)];
 }

@@ -91,7 +91,8 @@ export function neededPermissions({ shard, selector, gateway, scaling }: Config,
     need("interceptor", WATCH, kind, served);
 
   need("scaler", WATCH, kinds.ENDPOINT_SLICES, [...served, own]);
-  need("scaler", WATCH, kinds.HPAS, served);
+  for (const kind of [kinds.HPAS, kinds.SERVICES, kinds.HTTP_ROUTES, kinds.GRPC_ROUTES])
+    need("scaler", WATCH, kind, served);
   need("scaler", ["patch"], kinds.LEASES, [own], { name: componentName(shard.name, "scaler") });
   const extra = scaling.extraWorkloads.map(({ apiGroup, resource }) => ({
     apiVersion: `${apiGroup}/v1`,

@@ -15,6 +15,7 @@ import { checkRbac } from "./rbac.ts";
 import { checkEviction, checkRedis } from "./redis.ts";
 import { renderChecks } from "./render.ts";
 import { checkStatus } from "./status.ts";
+import { checkIngresses } from "./ingresses.ts";
 
 export async function doctor(context: CommandContext, options: CommonOptions, name: string): Promise<number> {
   const { cluster, terminal } = context;
@@ -37,6 +38,7 @@ export async function doctor(context: CommandContext, options: CommonOptions, na
     ...(await run("Objects", () =>
       listed ? checkObjects(objects, all) : [skipped("you may not list them")],
     )),
+    ...(await run("Ingress", () => checkIngresses(cluster, objects))),
   ];
   for (const [i, shard] of shards.entries())
     checks.push(...(await checkShard(context, shard, configs[i], objects)));

@@ -6,18 +6,17 @@
  * 3. Repoint and disown each HTTPRoute. The controller then finds its name taken, and leaves it alone.
  * 4. Opt out of generated routes. Any earlier, this would have the controller delete them.
  */
-import type { HttpRoute } from "../../../shared/api/http-route.ts";
+import { refusalOf, type HttpRoute } from "../../../shared/api/http-route.ts";
 import { PARENT_LABEL, SKIP_ROUTE_ANNOTATION } from "../../../shared/api/names.ts";
 import { HTTP_ROUTES, routeResourceOf } from "../../../shared/api/resources.ts";
 import { hasStatus, ignoreNotFound } from "../../../shared/kube/error.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
 import { pollUntilDone } from "../cluster/poll.ts";
-import { findRefusal, handOverPatch, isAcknowledged, isChildOf } from "./http-route.ts";
+import { handOverPatch, isAcknowledged, isChildOf } from "./http-route.ts";
 import type { Member } from "./plan.ts";
 import { describeFailure, wake, wakeAndCheck, type Clients } from "./wake.ts";
-
-export const SKIP_SCALING_ANNOTATION = "httpscaledobject.keda.sh/skip-scaledobject-creation";
+import { SKIP_ANNOTATION } from "../../../shared/api/scaling.ts";
 
 /** The time for a scaler's write that was already under way to land, and for the gateway to learn of a new pod. */
 const STEADY_MS = 3000;
@@ -39,7 +38,7 @@ export async function ejectGroup(context: EjectContext, members: readonly Member
   try {
     for (const member of members) await wake(context, member);
     for (const member of members.filter(({ scaled }) => scaled)) {
-      await annotate(context, member, SKIP_SCALING_ANNOTATION, "true");
+      await annotate(context, member, SKIP_ANNOTATION, "true");
       optedOut.push(member);
     }
     await waitUntilSteady(context, members);
@@ -77,7 +76,7 @@ async function resumeScaling(
   problem: string,
 ): Promise<Outcome> {
   try {
-    for (const member of members) await annotate(context, member, SKIP_SCALING_ANNOTATION, null);
+    for (const member of members) await annotate(context, member, SKIP_ANNOTATION, null);
     return { result: "left", problem };
   } catch (error) {
     return {
@@ -148,8 +147,8 @@ async function waitForGateways(context: EjectContext, routes: readonly HttpRoute
   const read = async (): Promise<string | undefined> => {
     for (const { metadata } of routes) {
       const route = await context.kube.get<HttpRoute>(HTTP_ROUTES, metadata.namespace ?? "", metadata.name);
-      const refusal = route && findRefusal(route);
-      if (refusal) throw new Error(`${refusal}; the route is yours now, so mend it there`);
+      const refusal = route && refusalOf(route);
+      if (refusal) throw new Error(`${refusal.message}; the route is yours now, so mend it there`);
       if (route && !isAcknowledged(route)) return `the gateway has not taken up HTTPRoute ${metadata.name}`;
     }
     return undefined;

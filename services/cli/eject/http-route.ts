@@ -1,15 +1,13 @@
 /** Turns a generated HTTPRoute into one that is the user's own. */
 import type { BackendRef, HttpRoute, HttpRouteRule } from "../../../shared/api/http-route.ts";
 import { controllerOf, type KubeObject, type StringMap } from "../../../shared/api/meta.ts";
-import { MIRROR_PORT } from "../../../shared/api/names.ts";
+import { isOurKey, MIRROR_PORT } from "../../../shared/api/names.ts";
 
 export type LocalBackend = Omit<BackendRef, "namespace">;
 
 interface Filter {
   readonly requestMirror?: { readonly backendRef?: Partial<BackendRef> };
 }
-
-const OUR_KEY = /^([^/]+\.)?shardgate\.dev\//;
 
 export function isChildOf(parent: KubeObject, child: KubeObject): boolean {
   return controllerOf(child)?.uid === parent.metadata.uid;
@@ -43,21 +41,6 @@ export function isAcknowledged({ metadata, spec, status }: HttpRoute): boolean {
     .every(({ observedGeneration = Infinity }) => observedGeneration >= (metadata.generation ?? 0));
 }
 
-/** What a gateway holds against the route's present spec, if anything. */
-export function findRefusal({ metadata, status }: HttpRoute): string | undefined {
-  for (const { parentRef, conditions = [] } of status?.parents ?? []) {
-    const refusal = conditions.find(
-      (condition) =>
-        /^(Accepted|ResolvedRefs)$/.test(condition.type) &&
-        condition.status === "False" &&
-        condition.observedGeneration === metadata.generation,
-    );
-    if (refusal)
-      return `Gateway ${parentRef.name} refuses HTTPRoute ${metadata.name} (${refusal.message || refusal.reason})`;
-  }
-  return undefined;
-}
-
 function directRule(rule: HttpRouteRule, backendRefs: readonly LocalBackend[]): object {
   const filters = rule.filters?.filter((filter: Filter) => !mirrorsToProxy(filter));
   return { ...rule, backendRefs, filters: filters?.length ? filters : undefined };
@@ -69,6 +52,6 @@ function mirrorsToProxy({ requestMirror }: Filter): boolean {
 }
 
 function withoutOurs(map: StringMap = {}): Record<string, null> {
-  const ours = Object.keys(map).filter((key) => OUR_KEY.test(key));
+  const ours = Object.keys(map).filter(isOurKey);
   return Object.fromEntries(ours.map((key) => [key, null]));
 }

@@ -5,7 +5,6 @@ import { isAnnotated } from "../../../shared/api/names.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import type { ScaledObject } from "../../../shared/kube/autoscalers.ts";
 import { speaksHttp2, type Service, type ServicePort } from "../../../shared/kube/backends.ts";
-import { scalesToZero } from "../cluster/can-sleep.ts";
 
 /** The values of `appProtocol` that a gateway takes for plain HTTP/1.1 or h2c, as the interceptor does. */
 const PORTABLE_PROTOCOLS = new Set(["http", "kubernetes.io/h2c", "kubernetes.io/ws"]);
@@ -30,6 +29,10 @@ export function findSleepCause(
       return `your ScaledObject ${name} would put the app to sleep; give it a minReplicaCount of 1 or more and no idleReplicaCount, or delete it`;
   }
   return undefined;
+}
+
+function scalesToZero({ spec = {} }: ScaledObject): boolean {
+  return !spec.minReplicaCount || ("idleReplicaCount" in spec && spec.idleReplicaCount === 0);
 }
 
 /** Lists the ways in which requests could fail, or reach more than before, without the interceptor. `--force` accepts them. */

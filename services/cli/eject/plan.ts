@@ -16,6 +16,8 @@ import { backendKeys } from "./groups.ts";
 import { isChildOf, type LocalBackend } from "./http-route.ts";
 import type { ObservedNamespace } from "./observe.ts";
 import { findRisks, findSleepCause, lostFeatures } from "./obstacles.ts";
+import { findCondition } from "../../../shared/kube/conditions.ts";
+import { ROUTE_CONFLICT } from "../../../shared/model/match-index.ts";
 
 export interface EjectFacts extends ObservedNamespace {
   /** By the route object's key: its workload's count, or why that cannot be read. */
@@ -107,6 +109,9 @@ function obstaclesOf(
   if (sleepCause) return [sleepCause];
   if (force || !facts.httpRoutes.some((child) => group.some((parent) => isChildOf(parent, child)))) return [];
   const risks = findRisks(route, service, port, facts.configs.get(ownerOf(object) ?? ""));
+  // Its HTTPRoute stands by for the winner's. Once they lead to different Services, the gateway would have to choose.
+  if (findCondition(object.status?.conditions, "Ready")?.reason === ROUTE_CONFLICT)
+    risks.push("it reports RouteConflict, so its route could take another app's requests; mend that");
   return risks.map((risk) => `${risk}, or pass --force`);
 }
 

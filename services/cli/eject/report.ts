@@ -1,8 +1,9 @@
 import { SKIP_ROUTE_ANNOTATION } from "../../../shared/api/names.ts";
 import type { ObjectRef } from "../cluster/objects.ts";
 import { bad, columns, good, indent, paragraphs, strong, tally } from "../terminal/text.ts";
-import { SKIP_SCALING_ANNOTATION, type Outcome } from "./apply.ts";
+import type { Outcome } from "./apply.ts";
 import type { Member } from "./plan.ts";
+import { SKIP_ANNOTATION } from "../../../shared/api/scaling.ts";
 
 export interface EjectReport {
   readonly dryRun: boolean;
@@ -24,7 +25,7 @@ export function stepsOf(member: Member): string[] {
     .join(" and ");
   return [
     ...(replicas === 0 ? [`scale ${workload?.kind} ${workload?.name} from 0 to ${wakeTo}`] : []),
-    ...(scaled ? [`stop scaling it, with the annotation ${SKIP_SCALING_ANNOTATION}`] : []),
+    ...(scaled ? [`stop scaling it, with the annotation ${SKIP_ANNOTATION}`] : []),
     ...scaledObjects.map(({ metadata }) => `let the controller remove ScaledObject ${metadata.name}`),
     ...httpRoutes.map(
       ({ metadata }) => `point HTTPRoute ${metadata.name} at Service ${services}, and hand it over`,

@@ -40,7 +40,10 @@ function renderObject(explanation: Explanation, wide: boolean): string[] {
   );
 }
 
-function routingRows({ matches, service, httpRoutes, split }: Routing, wide: boolean): string[][] {
+function routingRows(
+  { matches, service, httpRoutes, ingresses = [], split }: Routing,
+  wide: boolean,
+): string[][] {
   const routes = httpRoutes?.map(({ name, backends, gateways }) => {
     const answers = gateways.map((gateway) => `Gateway ${gateway.name}: ${gateway.verdict}`);
     return [`${name}, to ${backends.join(" and ")}`, ...answers].join("; ");
@@ -49,13 +52,25 @@ function routingRows({ matches, service, httpRoutes, split }: Routing, wide: boo
     ["Matches:", matches ? some(matches, wide ? Infinity : 5) || NONE : UNKNOWN],
     ["Service:", service ?? UNKNOWN],
     ...(routes.length > 0 ? routes : [NONE]).map((route) => ["HTTPRoute:", route]),
+    ...ingresses.map(({ name, problem }) => [
+      "Ingress:",
+      `${name}, straight to the app${problem ? `: ${bad(problem)}` : ""}`,
+    ]),
     ...(split ? [["TrafficSplit:", `${split.name}: ${split.summary}`]] : []),
   ];
 }
 
-function scalingRows({ by, workload, replicas, settings }: ScalingSummary, key: string): string[][] {
+function scalingRows(
+  { by, workload, replicas, appliedBy, settings }: ScalingSummary,
+  key: string,
+): string[][] {
   const rows = [["Scaled by:", by]];
   if (workload) rows.push(["Workload:", `${workload}, replicas ${replicas ?? UNKNOWN}`]);
+  if (appliedBy)
+    rows.push([
+      "Applied by:",
+      `${appliedBy}; leave spec.replicas out of its manifest, or the next apply fails with a conflict or resets the count`,
+    ]);
   if (!settings) return rows;
   const { from, min, max, targets, scaledownSeconds, paused } = settings;
   const parts = [

@@ -1,6 +1,6 @@
 import type { Condition } from "../../../shared/api/meta.ts";
 import { servingShards } from "../../../shared/api/names.ts";
-import { parseRoute } from "../../../shared/api/parse-route.ts";
+import { routeInForce } from "../../../shared/model/last-valid-spec.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { summarizeObject, type ObjectSummary } from "../cluster/object-summary.ts";
 import type { ObjectInNamespace } from "../cluster/objects.ts";
@@ -40,7 +40,7 @@ export async function explainObject(
 ): Promise<Explanation> {
   const { object } = subject;
   const { selectedBy: _, ...summary } = summarizeObject(subject, shards);
-  const { route } = parseRoute(object);
+  const route = routeInForce(object);
   const owner = shards?.find(({ name }) => name === summary.owner);
   const [routing, scaling] = await Promise.all([
     readRouting(cluster, object, route),

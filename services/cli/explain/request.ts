@@ -1,7 +1,7 @@
 import type { Match } from "../../../shared/api/match.ts";
 import { createdAt } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
-import { parseRoute } from "../../../shared/api/parse-route.ts";
+import { readRecord, routeInForce } from "../../../shared/model/last-valid-spec.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { Location } from "../../../shared/model/location.ts";
@@ -15,13 +15,14 @@ export interface RequestMatch {
   readonly routed: boolean;
 }
 
-const NEVER_ROUTED = ["HostNotAllowed", "Superseded", "Unclaimed"];
+const NEVER_ROUTED = ["Superseded", "Unclaimed"];
 
 /** Finds the route objects that match a request. The one that gets it comes first, and those that are not routed last. */
 export function matchRequest(objects: readonly RouteResource[], location: Location): RequestMatch[] {
   const found = objects.flatMap((object) => {
-    const routed = ownerOf(object) !== undefined && !NEVER_ROUTED.includes(reasonOf(object));
-    const candidates = (parseRoute(object).route?.matches ?? []).map((match) => ({ object, match, routed }));
+    const neverAllowed = reasonOf(object) === "HostNotAllowed" && !readRecord(object);
+    const routed = ownerOf(object) !== undefined && !neverAllowed && !NEVER_ROUTED.includes(reasonOf(object));
+    const candidates = (routeInForce(object)?.matches ?? []).map((match) => ({ object, match, routed }));
     return best(candidates, location) ?? [];
   });
   // Of equal matches the table keeps the last, so the oldest object without a conflict is added last.

@@ -7,6 +7,7 @@ import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { TrafficSplit } from "../../../shared/api/traffic-split.ts";
 import { memberKeys, olderFirst } from "../../../shared/model/splits.ts";
 import type { Cluster } from "../cluster/cluster.ts";
+import { INGRESS_FAULT, INGRESS_REMEDY, mindsDirectTraffic, readIngresses } from "../cluster/ingresses.ts";
 
 export interface Routing {
   /** This and `service` are undefined if the spec does not parse. */
@@ -14,6 +15,8 @@ export interface Routing {
   readonly service: string | undefined;
   /** Undefined if the user may not read them. */
   readonly httpRoutes: readonly RouteSummary[] | undefined;
+  /** The Ingresses that lead straight to the app. Undefined if the user may not read them. */
+  readonly ingresses: readonly { readonly name: string; readonly problem: string | undefined }[] | undefined;
   readonly split: { readonly name: string; readonly summary: string } | undefined;
 }
 
@@ -29,7 +32,12 @@ export async function readRouting(
   route: RouteObject | undefined,
 ): Promise<Routing> {
   const scope = { namespace: namespaceOf(object) };
-  const [routes, splits] = await Promise.all([
+  const [ingressesTo, routes, splits] = await Promise.all([
+    cluster.ifAllowed(
+      readIngresses(cluster, scope.namespace),
+      "list ingresses and services",
+      "no Ingress is shown",
+    ),
     cluster.ifAllowed(cluster.list<HttpRoute>(HTTP_ROUTES, scope), "list httproutes", "they are not shown"),
     cluster.ifAllowed(
       cluster.list<TrafficSplit>(TRAFFIC_SPLITS, scope),
@@ -42,6 +50,12 @@ export async function readRouting(
     matches: route?.matches.map(formatMatch),
     service: route && `${route.target.service}:${route.target.port}`,
     httpRoutes: routes?.filter((child) => controllerOf(child)?.uid === object.metadata.uid).map(summarize),
+    ingresses:
+      route &&
+      ingressesTo?.(route).map((name) => ({
+        name,
+        problem: mindsDirectTraffic(route) ? `its requests ${INGRESS_FAULT}; ${INGRESS_REMEDY}` : undefined,
+      })),
     split: split && { name: split.metadata.name, summary: split.status?.summary ?? "" },
   };
 }

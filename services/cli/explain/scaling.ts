@@ -1,5 +1,6 @@
 import { ownerOf } from "../../../shared/api/names.ts";
-import { parseRoute } from "../../../shared/api/parse-route.ts";
+import { routeInForce } from "../../../shared/model/last-valid-spec.ts";
+import { readApplier } from "./applier.ts";
 import { HPAS, SCALED_OBJECTS } from "../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
@@ -16,6 +17,8 @@ export interface ScalingSummary {
   readonly by: string;
   readonly workload?: string | undefined;
   readonly replicas?: number | undefined;
+  /** The field manager, such as Helm 4, whose server-side apply sets the workload's replicas or may do so. */
+  readonly appliedBy?: string | undefined;
   /** The settings that apply to the app, if any do. */
   readonly settings?: {
     readonly from: string;
@@ -68,7 +71,7 @@ export async function readScaling(
     scaledownSeconds: scaledownMs / 1000,
     paused: pause !== undefined,
   };
-  return { writer: writer.kind, by, ...facts, settings };
+  return { writer: writer.kind, by, ...facts, appliedBy: await readApplier(cluster, route), settings };
 }
 
 /** Gives undefined if the user may not read everything that the App is built from. */
@@ -90,7 +93,7 @@ async function readApp(
 
   const routes = siblings
     .filter((object) => ownerOf(object) === owner)
-    .flatMap((object) => parseRoute(object).route ?? [])
+    .flatMap((object) => routeInForce(object) ?? [])
     .map((sibling) => ({ route: sibling, owned: true }));
   const build = (mode: "native" | "keda"): App =>
     buildApp({ route, owned: true }, { routes, hpas, scaledObjects }, mode);

@@ -1,6 +1,6 @@
 import { namespaceOf } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
-import { serviceNameOf } from "../../../shared/api/route-resource.ts";
+import { poolKeyOf } from "../../../shared/ownership/assign.ts";
 import type { Peer } from "../../../shared/model/peer.ts";
 import {
   findMismatch,
@@ -58,7 +58,7 @@ function whyOutranks({ object }: ObjectInNamespace, winner: Peer, loser: Peer): 
   if (winner.priority > loser.priority)
     return `priority ${winner.priority} of ${winner.name} beats ${loser.priority} of ${loser.name}`;
   if (winner.pool && winner.pool === loser.pool)
-    return `pool ${winner.pool} hashes Service ${namespaceOf(object)}/${serviceNameOf(object)} to ${winner.name}`;
+    return `pool ${winner.pool} hashes Service ${poolKeyOf(object).join("/")} to ${winner.name}`;
   const tieBreak = ownerOf(object) === winner.name ? "the present owner stays" : "the oldest shard wins";
   return `${winner.name} and ${loser.name} tie at priority ${winner.priority}, so ${tieBreak}`;
 }

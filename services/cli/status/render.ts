@@ -4,7 +4,7 @@ import { bad, count, good, NONE, notable, paragraphs, shortTable, table, UNKNOWN
 import type { ShardSummary, StatusReport } from "./report.ts";
 
 export function renderStatus({ shards, objects }: StatusReport, wide: boolean): string[] {
-  const listed = objects.filter(({ state }) => wide || state !== "Served");
+  const listed = objects.filter(({ detail }) => wide || detail !== "");
   const heads = ["NAMESPACE", "NAME", "KIND", "OWNER", "SELECTED BY", "STATE", "DETAIL"];
   return paragraphs(
     shards.length > 0 ? shardTable(shards, wide) : [],

@@ -61,7 +61,11 @@ export class Session {
     // BullMQ would retry a refused command at once, thousands of times a second.
     this.#worker.on("error", this.fail);
     // It also keeps quiet when only the connection that waits for jobs is closed.
-    this.#worker.getBackend().blockingConnection?.on("close", this.#closed);
+    const blocking = this.#worker.getBackend().blockingConnection;
+    blocking?.on("close", this.#closed);
+    // The version check needs INFO, which an ACL may refuse. Without it BullMQ assumes Redis 5, and rounds each wait for a
+    // timer up to whole seconds.
+    void blocking?.client.then(() => (blocking.capabilities.canDoubleTimeout = true), this.fail);
   }
 
   /** A job for a key that waits is dropped, and one for a key that runs is kept until that run ends. */

@@ -106,6 +106,8 @@ export interface ReconcileContext {
   /** Brings a Namespace up to date in a cache that polls. */
   readonly readNamespace: (name: string) => Promise<void>;
   readonly checkWorkload: (workload: Workload, signal: AbortSignal) => Promise<Problem | undefined>;
+  /** Undefined if the workload cannot be scaled. */
+  readonly readReplicas: (workload: Workload, signal: AbortSignal) => Promise<number | undefined>;
   readonly recordEvent: RecordEvent;
   readonly countHandover: (stage: HandoverStage) => void;
   /** The shared writes that are in progress in this process. */

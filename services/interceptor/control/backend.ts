@@ -18,8 +18,7 @@ export class Backend implements EndpointOwner {
   /** The Host to send to the app. Undefined keeps the client's. */
   host: string | undefined;
   problem: string | undefined;
-  /** Whether any pod is ready, or may yet become so. */
-  hasPods = false;
+
   /** Why it is no use waiting for a pod. */
   stalled: string | undefined;
   readonly #dialer: Dialer;
@@ -57,9 +56,9 @@ export class Backend implements EndpointOwner {
   }
 
   /** Replaces the endpoints. Those that remain keep their connections. */
-  update({ addresses, http2, host, problem, stall, starting = false }: Resolution): void {
+  update({ addresses, http2, host, problem, stall }: Resolution): void {
     this.#updateStall(stall);
-    this.hasPods = starting || addresses.length > 0;
+
     const previous = this.#endpoints;
     this.#endpoints = new Map();
     for (const address of addresses) {

@@ -3,6 +3,7 @@ import type { Location } from "../../../shared/model/location.ts";
 import type { RouteLoad } from "../stats/route-load.ts";
 import type { RouteStats } from "../stats/route-stats.ts";
 import type { Backend, BackendOwner } from "./backend.ts";
+import type { BackendReason } from "../../../shared/model/backend-ready.ts";
 
 export interface HeldRequest {
   /** Dispatches the request again. It stays held if there is still no pod for it. */
@@ -16,6 +17,8 @@ export type RequestPolicy = Pick<RouteObject, "key" | "namespace" | "timeouts" |
 export abstract class Destination implements BackendOwner {
   /** Once this is set, the requests that have not reached a pod are routed again. */
   removed = false;
+  /** Why the scaler finds that the app would not answer. Only it knows the workload's count. */
+  backendReason: BackendReason | undefined;
   readonly load: RouteLoad;
   readonly stats: RouteStats;
   /** The queue of held requests, in order of arrival. */
@@ -30,11 +33,6 @@ export abstract class Destination implements BackendOwner {
 
   get fallback(): Backend | undefined {
     return undefined;
-  }
-
-  /** Whether a pause annotation keeps the app from getting a pod. */
-  get pausedAtZero(): boolean {
-    return false;
   }
 
   get hasHeld(): boolean {

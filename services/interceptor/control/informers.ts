@@ -28,7 +28,7 @@ export interface Stores {
 export function watchReferences(
   context: InformerContext,
   namespaces: readonly string[] | undefined,
-): Stores & Record<keyof Stores, Pick<Informer<KubeObject>, "waitForCacheSync">> {
+): Stores & Record<keyof Stores, Pick<Informer<KubeObject>, "waitForCacheSync" | "watches">> {
   return {
     services: watchServices(context, namespaces),
     slices: watchEndpointSlices(context, namespaces),

@@ -23,8 +23,6 @@ export interface Resolution {
   readonly problem?: string;
   /** Why no pod is likely to come, although the Service's port may be right. */
   readonly stall?: Stall | undefined;
-  /** Whether any pod is listed that is not ready and not terminating. */
-  readonly starting?: boolean;
 }
 
 export interface Stall {
@@ -72,33 +70,28 @@ export function resolveBackend(
   if (external !== undefined)
     return { http2, host, addresses: [{ host: external, port: port.port, serverName }] };
 
-  const { ready, starting, unusable } = podsOf(slices, port.name ?? "");
+  const { ready, unusable } = podsOf(slices, port.name ?? "");
   const pods = ready.map((address) => ({ ...address, serverName }));
   const viaService = settings.address === "service" && clusterIP !== "None" && pods.length > 0;
   const addresses = viaService ? [{ host: clusterIP, port: port.port, serverName }] : pods;
   const detail = `Service ${name} has ready endpoints, but none with an IP address and the targetPort of its port ${target.port}; give the pods a container port of that name, or correct the targetPort`;
-  return { http2, host, addresses, starting, stall: unusable ? { detail } : undefined };
+  return { http2, host, addresses, stall: unusable ? { detail } : undefined };
 }
 
 /** `unusable` is set if there are ready endpoints, but no endpoint, ready or starting, that has the port. */
-function podsOf(
-  slices: Iterable<EndpointSlice>,
-  portName: string,
-): { ready: Address[]; starting: boolean; unusable: boolean } {
+function podsOf(slices: Iterable<EndpointSlice>, portName: string): { ready: Address[]; unusable: boolean } {
   const ready: Address[] = [];
-  let [starting, startingWithPort, readyWithoutPort] = [false, false, false];
+  let [startingWithPort, readyWithoutPort] = [false, false];
   for (const { ports, endpoints, addressType } of slices) {
     // Kubernetes lists a pod that lacks a named targetPort in a slice without that port.
     const port = addressType === "FQDN" ? undefined : ports?.find(({ name = "" }) => name === portName)?.port;
     for (const endpoint of endpoints ?? []) {
       const [host] = endpoint.addresses;
       if (host === undefined || endpoint.conditions?.terminating) continue;
-      if (!isReady(endpoint)) {
-        starting = true;
-        startingWithPort ||= port !== undefined;
-      } else if (port === undefined) readyWithoutPort = true;
+      if (!isReady(endpoint)) startingWithPort ||= port !== undefined;
+      else if (port === undefined) readyWithoutPort = true;
       else ready.push({ host, port });
     }
   }
-  return { ready, starting, unusable: readyWithoutPort && ready.length === 0 && !startingWithPort };
+  return { ready, unusable: readyWithoutPort && ready.length === 0 && !startingWithPort };
 }

@@ -1,5 +1,5 @@
 import type { RouteObject, ServiceTarget, StaticRoute } from "../../../shared/api/route-object.ts";
-import type { Scaling } from "../../../shared/api/scaling.ts";
+import type { BackendReason } from "../../../shared/model/backend-ready.ts";
 import type { Location } from "../../../shared/model/location.ts";
 import { MatchTable } from "../../../shared/model/match-table.ts";
 import type { RouteLoad } from "../stats/route-load.ts";
@@ -7,7 +7,6 @@ import type { RouteStats } from "../stats/route-stats.ts";
 import type { Backend } from "./backend.ts";
 import type { Backends, ServiceBackend } from "./backends.ts";
 import { Destination } from "./destination.ts";
-import { Pause } from "./pause.ts";
 
 export interface OpenRequest {
   /** Called when the request's route object is no longer served. */
@@ -19,7 +18,7 @@ export class Route extends Destination {
   object: RouteObject;
   readonly open = new Set<OpenRequest>();
   readonly #backends: Backends;
-  readonly #pause = new Pause(() => this.onBackendChange());
+
   // These are created on first use, because most routes of a large shard are asleep.
   #primary: ServiceBackend | undefined;
   #fallback: ServiceBackend | undefined;
@@ -32,11 +31,8 @@ export class Route extends Destination {
   }
 
   get primary(): Backend {
-    if (this.#primary !== undefined) return this.#primary;
     const { namespace, target } = this.object;
-    this.#primary = this.#backends.open({ ...target, namespace }, this);
-    this.#pause.onPods(this.#primary.hasPods);
-    return this.#primary;
+    return (this.#primary ??= this.#backends.open({ ...target, namespace }, this));
   }
 
   override get fallback(): Backend | undefined {
@@ -45,17 +41,11 @@ export class Route extends Destination {
     return (this.#fallback ??= this.#backends.open({ ...coldStart.fallback, namespace }, this));
   }
 
-  override get pausedAtZero(): boolean {
-    return !this.primary.ready && this.#pause.atZero;
-  }
-
-  setPause(pause: Scaling["pause"]): void {
-    this.#pause.set(pause, this.load.used ? performance.now() - this.load.idleMs : -Infinity);
-  }
-
-  override onBackendChange(): void {
-    if (this.#primary !== undefined) this.#pause.onPods(this.#primary.hasPods);
-    super.onBackendChange();
+  /** Takes the reason of the object's `BackendReady` condition. */
+  setBackendReason(reason: BackendReason | undefined): void {
+    if (reason === this.backendReason) return;
+    this.backendReason = reason;
+    this.onBackendChange();
   }
 
   override staticRouteFor(location: Location): StaticRoute | undefined {

@@ -9,7 +9,7 @@ import type { DepartedMatch } from "./relay/departures.ts";
 import { mayServeNamespace } from "./relay/successor.ts";
 import type { Router } from "./router.ts";
 import type { SplitPlan } from "./split.ts";
-import { syncPauses } from "./sync-pauses.ts";
+import { backendReasonOf } from "../../../shared/model/backend-ready.ts";
 
 /** Keeps the router in sync with what the shard serves. A change updates only the entries that it affects. */
 export function syncRoutes(
@@ -25,14 +25,18 @@ export function syncRoutes(
   const assign = ({ match, route, split }: MatchCandidate): void =>
     router.assign(match, split ? planOf(split) : route.key, route.createdAt);
 
-  for (const { route } of view.allServed()) router.setRoute(route);
+  const update = ({ route, resource }: ServedRoute, before?: ServedRoute): void => {
+    if (route !== before?.route) router.setRoute(route);
+    router.routes.get(route.key)?.setBackendReason(backendReasonOf(resource));
+  };
+  for (const served of view.allServed()) update(served);
 
   // The listeners' order matters. A route is added before its matches, and is removed after they have gone to others,
   // so that its held requests find their new route.
   let leaving: ServedRoute | undefined;
   view.onChange((_key, now, before) => {
     leaving = now ? undefined : before;
-    if (now && now.route !== before?.route) router.setRoute(now.route);
+    if (now) update(now, before);
   });
   const index = new MatchIndex(view, splits, peers);
   index.winners().forEach(assign);
@@ -42,7 +46,7 @@ export function syncRoutes(
     const owner = leaving?.route.key === key ? newOwnerOf(leaving, { view, peers }) : undefined;
     router.unassign({ match, key, createdAt, owner, ageMs: 0 });
   });
-  syncPauses(router, view);
+
   view.onChange((key, now) => {
     leaving = undefined;
     if (now === undefined) router.removeRoute(key);

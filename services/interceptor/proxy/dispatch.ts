@@ -1,16 +1,20 @@
 /** Decides where a request goes: to a pod, to a local reply, or into its route's queue until a pod can take it. */
 import type { ColdStart } from "../../../shared/api/route-object.ts";
-import { PAUSED_ANNOTATION, PAUSED_REPLICAS_ANNOTATION } from "../../../shared/api/scaling.ts";
 import type { Backend } from "../control/backend.ts";
 import type { HeldRequest } from "../control/destination.ts";
 import type { Refusal } from "../http/refusals.ts";
 import type { HoldReason } from "../telemetry/telemetry.ts";
 import type { ProxyRequest } from "./proxy-request.ts";
 import { startTimeout } from "./timeouts.ts";
+import type { BackendReason } from "../../../shared/model/backend-ready.ts";
 
 /** How long a request waits for its app before it goes to the fallback, if no readiness timeout is set. */
 const FALLBACK_WAIT_MS = 30_000;
-const PAUSED_REMEDY = `remove the annotation ${PAUSED_REPLICAS_ANNOTATION} or ${PAUSED_ANNOTATION} to resume`;
+/** The scaler's findings that no wait can mend. */
+const HOPELESS: Partial<Record<BackendReason, Refusal>> = {
+  PausedAtZero: "paused",
+  SelectorMismatch: "misconfigured",
+};
 
 /** Runs when a request arrives, when the endpoints of a held request change, and before a retry. */
 export function dispatch(request: ProxyRequest): void {
@@ -28,7 +32,13 @@ export function dispatch(request: ProxyRequest): void {
   if (primary.problem !== undefined) return request.refuse("misconfigured", primary.problem);
   // The app comes first, even for a request that has already given up waiting for it.
   if (forward(request, primary)) return;
-  if (route.pausedAtZero) return giveUp(request, "paused", PAUSED_REMEDY);
+  const refusal = !primary.ready && route.backendReason && HOPELESS[route.backendReason];
+  if (refusal)
+    return giveUp(
+      request,
+      refusal,
+      `${route.backendReason}; the route object's Ready condition has the remedy`,
+    );
   if (primary.stalled !== undefined) return giveUp(request, "misconfigured", primary.stalled);
   const fallback = request.readinessTimedOut ? route.fallback : undefined;
   if (fallback !== undefined) return fallBack(request, fallback);

@@ -18,7 +18,7 @@ export interface ClusterFacts {
   readonly wakeOnRelease: boolean;
   /** Whether another live shard may be getting some of the App's traffic. */
   readonly handingOver: boolean;
-  /** Whether a route object, autoscaler or direct route that is not in the caches can be taken not to exist. */
+  /** Whether a route object, autoscaler, pod or direct route that is not in the caches can be taken not to exist. */
   readonly synced: boolean;
 }
 

@@ -10,8 +10,6 @@ import { startShard } from "./support/shard.ts";
 afterEach(cleanUp);
 
 const COLD = "x-keda-http-cold-start";
-const AT_ZERO = { "autoscaling.keda.sh/paused-replicas": "0" };
-const FROZEN = { "autoscaling.keda.sh/paused": "true" };
 const FALLBACK = { fallback: { service: { name: "spare", port: 80 } } };
 const PLACEHOLDER = { placeholder: { response: { body: "placeholder" } } };
 const UNREADY = { port: 1, conditions: { ready: false } };
@@ -40,110 +38,58 @@ describe("a request that has fallen back", () => {
   });
 });
 
-describe("a paused app", () => {
+describe("an app that the scaler reports on", () => {
   async function startApp(options: object = {}) {
     const shard = await startShard();
-    const edit = (annotations: object, more: object = {}) =>
+    const report = (reason?: string, more: object = {}) =>
       shard.object("app", {
         pods: [],
         ...options,
         ...more,
-        annotations: { "shardgate.dev/scale-target": "app", ...annotations },
+        status: { conditions: reason ? [{ type: "BackendReady", reason }] : [] },
       });
-    await edit({});
-    return { shard, edit };
+    await report();
+    return { shard, report };
   }
 
-  test.each([AT_ZERO, FROZEN])(
-    "with %j and no pod answers 503 and why, until it is resumed",
-    async (pause) => {
-      const { shard, edit } = await startApp();
-      await edit(pause);
-      stopClock();
-      for (let i = 0; i < 2; i++) {
-        expect(await send(shard.port, "app.test")).toMatchObject({
-          status: 503,
-          headers: { "retry-after": "5" },
-          body: expect.stringContaining("paused"),
-        });
-      }
-      expect(await shard.metric("shardgate_refusals_total", { reason: "paused" })).toBe(2);
-      expect(shard.logs.at(-1).detail).toContain("remove the annotation");
-      await edit({});
-      const answer = shard.ask("app.test");
-      await holds(shard, 1);
-      shard.pods("app", [await recordingApp()]);
-      expect(await answer).toBe("app");
-    },
-  );
-
-  test("at zero refuses the requests that were held, even while a pod is starting", async () => {
-    const { shard, edit } = await startApp({ pods: [UNREADY] });
-    const answer = shard.ask("app.test");
-    await holds(shard, 1);
-    await edit(AT_ZERO);
-    expect(await answer).toBe(503);
-  });
-
-  test("at zero is served for as long as it has a ready pod", async () => {
-    const { shard, edit } = await startApp({ pods: undefined });
-    await edit(AT_ZERO);
-    expect(await shard.ask("app.test")).toBe("app");
-    shard.pods("app", []);
-    expect(await shard.ask("app.test")).toBe(503);
-  });
-
-  test("that has just gone to sleep is refused at once", async () => {
-    const { shard, edit } = await startApp({ pods: undefined });
-    expect(await shard.ask("app.test")).toBe("app");
-    await until(() => shard.server.router.routes.values().every(({ load }) => load.open === 0));
-    shard.pods("app", []);
-    await edit(FROZEN, { pods: [] });
+  test("answers 503 to held and new requests while it is paused at zero", async () => {
+    const { shard, report } = await startApp();
     stopClock();
-    expect(await shard.ask("app.test")).toBe(503);
-  });
-
-  test.each([
-    ["is kept at a count above zero", { "autoscaling.keda.sh/paused-replicas": "1" }, {}],
-    ["has a pod that is starting", FROZEN, { pods: [UNREADY] }],
-    [
-      "is scaled by the user's ScaledObject",
-      AT_ZERO,
-      { status: { conditions: [{ type: "Scaling", reason: "ScaledByScaledObject" }] } },
-    ],
-  ])("is waited for if it %s", async (_, pause, more) => {
-    const { shard, edit } = await startApp();
-    await edit(pause, more);
+    const held = send(shard.port, "app.test");
+    await holds(shard, 1);
+    await report("PausedAtZero");
+    for (const answer of [await held, await send(shard.port, "app.test")])
+      expect(answer).toMatchObject({
+        status: 503,
+        headers: { "retry-after": "5" },
+        body: expect.stringContaining("paused"),
+      });
+    expect(await shard.metric("shardgate_refusals_total", { reason: "paused" })).toBe(2);
+    await report();
     const answer = shard.ask("app.test");
     await holds(shard, 1);
     shard.pods("app", [await recordingApp()]);
     expect(await answer).toBe("app");
   });
 
-  test.each(["was woken just before", "loses its pod"])(
-    "that %s has 30 s for a pod to be listed",
-    async (cause) => {
-      stopClock();
-      const { shard, edit } = await startApp();
-      if (cause === "loses its pod") await edit(FROZEN, { pods: [UNREADY] });
-      const answer = shard.ask("app.test");
-      await holds(shard, 1);
-      await edit(FROZEN);
-      jest.advanceTimersByTime(29_999);
-      expect(heldBy(shard)).toBe(1);
-      jest.advanceTimersByTime(1);
-      expect(await answer).toBe(503);
-    },
-  );
+  test.each([
+    ["PausedAtZero", 503],
+    ["SelectorMismatch", 500],
+  ])("as %s is served for as long as it has a ready pod", async (reason, status) => {
+    const { shard, report } = await startApp({ pods: undefined });
+    await report(reason);
+    expect(await shard.ask("app.test")).toBe("app");
+    shard.pods("app", []);
+    expect(await shard.ask("app.test")).toBe(status);
+  });
 
-  test("takes its pause from the App's oldest route object", async () => {
-    const { shard, edit } = await startApp();
-    const annotations = { "shardgate.dev/scale-target": "app" };
-    await shard.object("young", { year: 2021, service: "app", pods: [], annotations });
-    const answer = shard.ask("young.test");
+  test.each(["StartFailed", "SlowStart", "constructor"])("as %s is waited for", async (reason) => {
+    const { shard, report } = await startApp();
+    await report(reason);
+    const answer = shard.ask("app.test");
     await holds(shard, 1);
-    await edit(AT_ZERO);
-    expect(await answer).toBe(503);
+    shard.pods("app", [await recordingApp()]);
+    expect(await answer).toBe("app");
   });
 
   test.each([
@@ -156,10 +102,10 @@ describe("a paused app", () => {
     ["a fallback", FALLBACK, "spare"],
     ["both", { ...PLACEHOLDER, ...FALLBACK }, "placeholder"],
     ["a fallback without pods", { fallback: { service: { name: "app", port: 80 } } }, "paused"],
-  ])("with %s answers without a wait", async (_, coldStart, text) => {
-    const { shard, edit } = await startApp({ spec: { coldStart } });
+  ])("as paused answers with %s, without a wait", async (_, coldStart, text) => {
+    const { shard, report } = await startApp({ spec: { coldStart } });
     await shard.object("spare");
-    await edit(AT_ZERO);
+    await report("PausedAtZero");
     stopClock();
     expect((await send(shard.port, "app.test")).body).toContain(text);
   });

@@ -71,6 +71,29 @@ describe("a queue works", () => {
   );
 });
 
+test.concurrent.each(["+info", "-info"])(
+  "with %s, a worker waits for a retry's own delay, not for whole seconds",
+  withRig(async (rig, right: string) => {
+    const { admin, url } = await rig.server();
+    await admin.acl("SETUSER", "a", right);
+    const timeouts: number[] = [];
+    const monitor = await admin.monitor();
+    monitor.on("monitor", (_time, [command, _key, timeout]: string[]) => {
+      if (command === "bzpopmin") timeouts.push(Number(timeout));
+    });
+    try {
+      const { queue } = rig.controller({ url }, USER, { keys: [] });
+      // Every other run fails. On a slow machine, a retry can be due before the worker has begun to wait for it.
+      await waitFor(() => {
+        queue.add("HTTPScaledObject/store/shop");
+        expect(timeouts.filter((seconds) => seconds > 0 && seconds <= 0.2)).not.toEqual([]);
+      });
+    } finally {
+      monitor.disconnect();
+    }
+  }),
+);
+
 test.concurrent(
   "the documented ACL confines a shard to its own queue and the locks",
   withRig(async (rig) => {

@@ -1,11 +1,17 @@
 import { once } from "node:events";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
+import { setImmediate } from "node:timers/promises";
 import { afterEach, beforeAll, expect, test } from "@jest/globals";
 import { pino } from "pino";
 import { credentialsOf } from "../../../tools/sandbox/api.ts";
-import { CONFIG_MAPS, DEPLOYMENTS, HTTP_ROUTES, NAMESPACES } from "../../../shared/api/resources.ts";
+import { controlledBy, type OwnerReference } from "../../../shared/api/meta.ts";
+import { CONFIG_MAPS, DEPLOYMENTS, HTTP_ROUTES, LEASES, NAMESPACES } from "../../../shared/api/resources.ts";
 import { KubeClient } from "../../../shared/kube/client.ts";
-import { LeaderElection } from "../../../shared/kube/leader-election.ts";
+import {
+  LeaderElection,
+  type Lease,
+  type LeaderElectionOptions,
+} from "../../../shared/kube/leader-election.ts";
 import { Informer } from "../../../shared/kube/informer.ts";
 import { unique, useSandbox, waitFor } from "../../support/index.ts";
 
@@ -19,8 +25,8 @@ afterEach(async () => {
   for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
 });
 
-/** A process's link to the real API server, which the test can reset or cut. */
-async function link() {
+/** A process's link to the real API server, which the test can reset or cut. Without `user` it is an administrator's. */
+async function link(user?: string) {
   const { server, ca, authorization } = credentialsOf(sb.kubeconfig);
   const sockets = new Set<Socket>();
   const state = { cut: false };
@@ -36,8 +42,9 @@ async function link() {
   }).listen(0, "127.0.0.1");
   await once(relay, "listening");
   const url = new URL(`https://127.0.0.1:${(relay.address() as AddressInfo).port}`);
+  const headers = { authorization, ...(user && { "impersonate-user": user }) };
   const kube = new KubeClient(
-    { server: url, namespace, requestOptions: async () => ({ ca, headers: { authorization } }) },
+    { server: url, namespace, requestOptions: async () => ({ ca, headers }) },
     "test",
   );
   const stopping = new AbortController();
@@ -101,13 +108,7 @@ test("a 404 tells a kind that is not served from an object or a namespace that i
 });
 
 test("a 403 names the missing permission only if RBAC denied the request", async () => {
-  const { server, ca, authorization } = credentialsOf(sb.kubeconfig);
-  const headers = { authorization, "impersonate-user": "nobody" };
-  const nobody = new KubeClient(
-    { server: new URL(server), namespace, requestOptions: async () => ({ ca, headers }) },
-    "test",
-  );
-  cleanUps.push(() => nobody.close());
+  const nobody = (await link("nobody")).context.kube;
   const denied = await nobody.get(DEPLOYMENTS, namespace, "shop", { subresource: "scale" }).catch((e) => e);
   expect(denied.rbacDenial).toEqual({ verb: "get", resource: "deployments/scale" });
 
@@ -116,12 +117,28 @@ test("a 403 names the missing permission only if RBAC denied the request", async
   expect([refused.status, refused.rbacDenial]).toEqual([403, undefined]);
 });
 
-async function candidate(name: string, leaseDurationMs: number) {
-  const { context, ...rest } = await link();
-  const election = new LeaderElection(context, { namespace, name, pod: unique("pod"), leaseDurationMs });
+async function allow(user: string, where: string, resource: string, verbs: string): Promise<void> {
+  const [name, scope] = [unique("role"), `--namespace=${where}`];
+  await sb.kubectl("create", "role", name, scope, `--resource=${resource}`, `--verb=${verbs}`);
+  await sb.kubectl("create", "rolebinding", name, scope, `--role=${name}`, `--user=${user}`);
+}
+
+async function candidate(
+  name: string,
+  leaseDurationMs: number,
+  { user, ...options }: Partial<LeaderElectionOptions> & { user?: string } = {},
+) {
+  const { context, ...rest } = await link(user);
+  const election = new LeaderElection(context, {
+    namespace,
+    name,
+    pod: unique("pod"),
+    leaseDurationMs,
+    ...options,
+  });
   const running = election.run();
   cleanUps.push(() => (rest.stop(), running));
-  return { election, ...rest };
+  return { election, kube: context.kube, ...rest };
 }
 
 test("a leader that cannot renew stops before another starts", async () => {
@@ -145,4 +162,43 @@ test("a leader that stops releases its Lease, so that nobody waits for it to lap
   first.stop();
   await waitFor(() => second.election.isLeader);
   expect(first.election.isLeader).toBe(false);
+});
+
+test("a term ends for good at its deadline, even if a late renewal succeeds", async () => {
+  const { election, kube } = await candidate("late", 3000);
+  const terms: AbortSignal[] = [];
+  election.onElected((term) => terms.push(term));
+  await waitFor(() => election.isLeader);
+
+  // The process takes in the answer to one renewal only just after the deadline, as after a pause of its own.
+  const patch = kube.patch.bind(kube);
+  const lapsed = Promise.withResolvers<AbortSignal>();
+  kube.patch = async (resource, object, changes, options) => {
+    const answer = await patch(resource, object, changes, options);
+    kube.patch = patch;
+    while (election.isLeader) await setImmediate();
+    lapsed.resolve(terms.at(-1)!);
+    return answer;
+  };
+  const lapsedTerm = await lapsed.promise;
+  await waitFor(() => election.isLeader);
+  expect([lapsedTerm.aborted, terms.at(-1)!.aborted]).toEqual([true, false]);
+});
+
+test("a candidate that may not delete its Lease takes it, whoever its owner was or has become", async () => {
+  const [user, name] = [unique("user"), "owned"];
+  await allow(user, namespace, "leases", "list,watch,create,patch");
+  let owner: OwnerReference | undefined;
+  const first = await candidate(name, 3_600_000, { user, owner: () => owner });
+  await waitFor(() => first.election.isLeader);
+  first.stop();
+
+  owner = controlledBy(await configMap());
+  const second = await candidate(name, 2000, { user, owner: () => owner });
+  await waitFor(() => second.election.isLeader);
+
+  await sb.kubectl("delete", "lease", name, `--namespace=${namespace}`);
+  await waitFor(async () =>
+    expect((await sb.kube.get<Lease>(LEASES, namespace, name))?.metadata.ownerReferences).toEqual([owner]),
+  );
 });

@@ -76,7 +76,7 @@ class LoadRequest extends EventEmitter {
       once: (_close: string, listener: () => void) => (this.#onClose = listener),
     };
     pod.onKilled(reset);
-    pod.admin![this.#options.path]!({} as never, response as never);
+    void pod.admin![this.#options.path]!({} as never, response as never);
   }
 
   /** Bytes arrive in order, and none while the interceptor is cut off. */

@@ -1,6 +1,6 @@
 import { expect, test } from "@jest/globals";
 import * as fc from "fast-check";
-import { patchFor, withAppliedNote, type Child } from "../../../services/controller/compare.ts";
+import { hasSpecOf, patchFor, withAppliedNote, type Child } from "../../../services/controller/compare.ts";
 import { APPLIED_ANNOTATION } from "../../../shared/api/names.ts";
 import { merged } from "../../support/merge.ts";
 
@@ -16,6 +16,7 @@ const spec = fc.record(
     rules: fc.array(fc.record({ match: leaves, weight: fc.nat(1) }, { requiredKeys: ["weight"], ...plain }), {
       maxLength: 2,
     }),
+    parentRefs: fc.array(fc.record({ name: fc.constantFrom("a", "b") }, plain), { maxLength: 2 }),
     advanced: fc.record({ inner: leaves, flag: fc.boolean() }, { requiredKeys: [], ...plain }),
   },
   { requiredKeys: [], ...plain },
@@ -37,11 +38,11 @@ function stored(value: any): any {
 
 /** What the server and other tools add. */
 function embellished(live: any): any {
-  const rules = live.spec?.rules?.map((rule: object) => ({ ...rule, defaulted: true }));
+  const parentRefs = live.spec?.parentRefs?.map((ref: object) => ({ kind: "Gateway", ...ref }));
   const theirs = { theirs: "1" };
   return merged(live, {
     metadata: { labels: theirs, annotations: theirs },
-    spec: { advanced: theirs, ...(rules && { rules }) },
+    spec: { advanced: { horizontalPodAutoscalerConfig: theirs }, parentRefs },
   });
 }
 
@@ -61,7 +62,9 @@ test("one patch takes any child to any other, removes what we set before, and ke
     fc.property(child, child, (before, desired) => {
       const live = embellished(stored(withAppliedNote(before)));
       const after = embellished(stored(merged(live, sent(patchFor(live, desired)))));
-      expect(stored(merged(live, sent(patchFor(live, desired)))).spec.advanced.theirs).toBe("1");
+      expect(
+        stored(merged(live, sent(patchFor(live, desired)))).spec.advanced.horizontalPodAutoscalerConfig,
+      ).toEqual({ theirs: "1" });
       expect(after).toEqual(embellished(stored(withAppliedNote(desired))));
       expect(patchFor(after, desired)).toBeUndefined();
     }),
@@ -79,6 +82,48 @@ test("an edit of one of our fields is a difference", () => {
   ]) {
     expect(patchFor(merged(withAppliedNote(desired), { spec: edit }), desired)?.spec).toEqual(desired.spec);
   }
+});
+
+const match = { path: { type: "PathPrefix", value: "/" } };
+const rule = { matches: [match], backendRefs: [{ name: "proxy" }] };
+const route = { metadata: { name: "shop" }, spec: { parentRefs: [{ name: "shared" }], rules: [rule] } };
+const scaled = {
+  metadata: { name: "shop" },
+  spec: { scaleTargetRef: { name: "shop" }, triggers: [{ type: "external-push", metadata: { a: "b" } }] },
+};
+const grant = { metadata: { name: "shop" }, spec: { to: [{ kind: "Service" }] } };
+
+test.each<[string, Child, object]>([
+  ["a method", route, { rules: [{ ...rule, matches: [{ ...match, method: "GET" }] }] }],
+  [
+    "a query parameter",
+    route,
+    { rules: [{ ...rule, matches: [{ ...match, queryParams: [{ name: "a" }] }] }] },
+  ],
+  ["a filter", route, { rules: [{ ...rule, filters: [{ type: "URLRewrite" }] }] }],
+  ["a timeout", route, { rules: [{ ...rule, timeouts: { request: "1s" } }] }],
+  ["a weight", route, { rules: [{ ...rule, backendRefs: [{ name: "proxy", weight: 0 }] }] }],
+  ["a parent's section", route, { parentRefs: [{ name: "shared", sectionName: "https" }] }],
+  ["a parent's kind that is not the default", route, { parentRefs: [{ name: "shared", kind: "Service" }] }],
+
+  ["a trigger's field", scaled, { triggers: [{ type: "external-push", metadata: { a: "b", c: "d" } }] }],
+
+  ["a grant's name", grant, { to: [{ kind: "Service", name: "other" }] }],
+])("%s that is added by hand is removed, each time", (_, desired, spec) => {
+  let live: any = withAppliedNote(desired);
+  for (const generation of [2, 4]) {
+    live = merged(live, { metadata: { generation }, spec });
+    expect(hasSpecOf(live, desired)).toBe(false);
+    live = stored(merged(live, sent(patchFor(live, desired))));
+    live.metadata.generation++;
+    expect(live.spec).toEqual(desired.spec);
+    expect([hasSpecOf(live, desired), patchFor(live, desired)]).toEqual([true, undefined]);
+  }
+});
+
+test("an empty field that another writer's client adds is no difference", () => {
+  const live = merged(withAppliedNote(scaled), { spec: { advanced: { scalingModifiers: {} } } });
+  expect(patchFor(live, scaled)).toBeUndefined();
 });
 
 test.each([

@@ -132,10 +132,10 @@ describe("someone else's change of the count", () => {
 describe("a workload's health", () => {
   test("is never ready after two minutes with replicas and no ready pod, until one is ready", () => {
     const leader = lead(1, { pods: "unready" });
-    expect(leader.runUntil(120, 1).health().neverReady).toBe(false);
-    expect(leader.runUntil(121, 1).health().neverReady).toBe(true);
+    expect(leader.runUntil(120, 1).health().start).toBe("SlowStart");
+    expect(leader.runUntil(121, 1).health().start).toBe("NeverReady");
     leader.change({ pods: "ready" });
-    expect(leader.runUntil(122, 1).health().neverReady).toBe(false);
+    expect(leader.runUntil(122, 1).health().start).toBeUndefined();
   });
 
   test("is taken over from the last leader's condition", () => {
@@ -143,8 +143,8 @@ describe("a workload's health", () => {
       lead(1, { routes: reporting(reason), pods: "unready" })
         .runUntil(1)
         .health();
-    const healthy = { problem: undefined, contested: false, neverReady: false };
-    expect(health("NeverReady")).toEqual({ ...healthy, neverReady: true });
+    const healthy = { problem: undefined, contested: false, scale: { replicas: 1, resourceVersion: "1" } };
+    expect(health("NeverReady")).toEqual({ ...healthy, start: "NeverReady" });
     expect(health("ReplicasContested")).toEqual({ ...healthy, contested: true });
     expect(health("ScaleRefused")).toEqual({
       ...healthy,

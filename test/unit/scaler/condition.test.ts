@@ -2,7 +2,7 @@ import { describe, expect, test } from "@jest/globals";
 import { planConditions } from "../../../services/scaler/policy/condition.ts";
 import { hpa, observed, PAUSED, READY, scaledObject, served, SKIPPED } from "./fixtures.ts";
 
-const HEALTHY = { problem: undefined, contested: false, neverReady: false };
+const HEALTHY = { problem: undefined, contested: false };
 const problem = { reason: "ScaleRefused", message: "change freeze" };
 const shop = (options: object) => ({ routes: [served("shop", options)] });
 const plan = (cluster: object, health = {}) =>
@@ -11,8 +11,14 @@ const plan = (cluster: object, health = {}) =>
 describe("the Scaling condition", () => {
   test.each<[string, string, string, object, object?]>([
     ["ScaleRefused", "False", "change freeze", {}, { problem, contested: true }],
-    ["ReplicasContested", "False", "replicas of Deployment shop", {}, { contested: true, neverReady: true }],
-    ["NeverReady", "False", "no ready pod", shop({ annotations: PAUSED }), { neverReady: true }],
+    [
+      "ReplicasContested",
+      "False",
+      "replicas of Deployment shop",
+      {},
+      { contested: true, start: "NeverReady" },
+    ],
+    ["NeverReady", "False", "no ready pod", shop({ annotations: PAUSED }), { start: "NeverReady" }],
     ["ScaledByScaledObject", "True", "ScaledObject shop-own", { scaledObjects: [scaledObject()] }, undefined],
     ["NoWorkload", "False", "spec.scaleTargetRef.name", shop({ workload: "" }), undefined],
     [
@@ -34,8 +40,8 @@ describe("the Scaling condition", () => {
     "gives the reason %s, with an Event only if the workload is at fault",
     (reason, status, text, cluster, health) => {
       const updates = plan(cluster, health);
-      expect(updates).toMatchObject([
-        { conditions: [READY, { type: "Scaling", status, reason, message: expect.stringContaining(text) }] },
+      expect(updates.map(({ conditions }) => conditions.slice(0, 2))).toMatchObject([
+        [READY, { type: "Scaling", status, reason, message: expect.stringContaining(text) }],
       ]);
       expect(updates[0]!.warning?.reason).toBe(health && reason);
     },

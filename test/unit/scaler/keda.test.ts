@@ -11,7 +11,7 @@ describe("answers to KEDA", () => {
 
   test("missing data keeps a running app running, and wakes no sleeping one", () => {
     expect(isActive(snapshot({ completeSince: Infinity }))).toBe(true);
-    expect(isActive(snapshot({ completeSince: Infinity, hasPods: false }))).toBe(false);
+    expect(isActive(snapshot({ completeSince: Infinity, pods: "none" }))).toBe(false);
   });
 
   test("a ScaledObject that takes over an app does not cut its cooldown short", () => {

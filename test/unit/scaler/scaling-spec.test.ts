@@ -28,6 +28,10 @@ describe("scaling settings", () => {
       scaledownMs: 300_000,
       initialCooldownMs: 0,
       targets: [{ metric: "concurrency", value: 100 }],
+      pausedScaleIn: false,
+      pausedScaleOut: false,
+      forceActivation: false,
+      allowDirectRoutes: false,
     });
     expect(rate({}).targets).toEqual([{ metric: "rate", value: 100, windowMs: 60_000, granularityMs: 1000 }]);
   });

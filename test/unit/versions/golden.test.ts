@@ -164,5 +164,9 @@ test("what one shard leaves on an HTTPRoute for the next, which does not rewrite
   });
   expect(derivedName(parent)).toBe("shop-8eb79d4ded");
   expect(destinationsOf(later(written))).toEqual(backends.map(({ key, shard }) => [key, shard.name]));
-  expect(patchFor(later(written), route!)).toBeUndefined();
+  // In a list, such a field cannot be told from one that was added by hand, and the owner removes it.
+  const { parentRefs, rules } = written.spec;
+  expect(
+    patchFor({ ...later(written), spec: { ...later(written).spec, parentRefs, rules } }, route!),
+  ).toBeUndefined();
 });

@@ -4,7 +4,7 @@ import {
   type ObjectMeta,
   type StringMap,
 } from "../../../../shared/api/meta.ts";
-import { OWNER_LABEL, PARENT_LABEL } from "../../../../shared/api/names.ts";
+import { isOurKey, OWNER_LABEL, PARENT_LABEL } from "../../../../shared/api/names.ts";
 import { routeResourceOf } from "../../../../shared/api/resources.ts";
 import type { Config } from "../../../../shared/config/schema.ts";
 import type { Action, HandoverStage } from "../reconciler.ts";
@@ -29,7 +29,6 @@ const TRACKING_KEYS = [
   "pulumi.com/*",
   "tanka.dev/*",
 ];
-const OUR_KEY = /^([^/]+\.)?shardgate\.dev\//;
 
 /** Changes the route object's own metadata. Null removes a label or an annotation. */
 export function patchMetadata(object: KubeObject, metadata: object, handover?: HandoverStage): Action {
@@ -61,7 +60,7 @@ export function childMetadata(
 
 function inherited(from: StringMap = {}, excluded: readonly string[]): StringMap {
   const isExcluded = (key: string): boolean =>
-    OUR_KEY.test(key) ||
+    isOurKey(key) ||
     excluded.some((pattern) =>
       pattern.endsWith("*") ? key.startsWith(pattern.slice(0, -1)) : key === pattern,
     );

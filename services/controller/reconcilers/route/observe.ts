@@ -8,7 +8,7 @@ import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../../shared/api/route-resource.ts";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
 import { ignoreNotFound } from "../../../../shared/kube/error.ts";
-import { serviceKeyOf } from "../../../../shared/model/app.ts";
+import { serviceKeyOf, wakesOnRelease } from "../../../../shared/model/app.ts";
 import type { Peer } from "../../../../shared/model/peer.ts";
 import { hasGateway, type Cluster } from "../../cache/cluster.ts";
 import { observeGrant } from "../grant/observe.ts";
@@ -19,6 +19,8 @@ import { forwardingOf } from "./http-routes/forwarding.ts";
 import { observeMatches } from "./http-routes/matches.ts";
 import { movesTraffic } from "./http-routes/plan.ts";
 import type { ObservedRoute, ObservedSpec } from "./observed.ts";
+import { backendReasonOf } from "../../../../shared/model/backend-ready.ts";
+import { isReportedUnclaimed } from "../../../../shared/ownership/handover.ts";
 
 export async function observeRoute(
   context: ReconcileContext,
@@ -59,10 +61,24 @@ export async function observeRoute(
     routeVersion: version,
     specProblem: problem,
     spec: keepsChildren && route ? observeSpec(cluster, resource, route, self) : undefined,
+    awaitsWake:
+      handover.state === "Releasing" && route !== undefined && (await awaitsWake(context, resource, route)),
     interceptors: [],
   };
   const asksInterceptors = handover.state === "Drained" || movesTraffic(observed);
   return asksInterceptors ? { ...observed, interceptors: await context.askInterceptors(key) } : observed;
+}
+
+/** The scaler wakes an app when it reads that no shard selects the object, and from then on does not put it to sleep. */
+async function awaitsWake(
+  { cluster, readReplicas, signal }: ReconcileContext,
+  resource: RouteResource,
+  route: RouteObject,
+): Promise<boolean> {
+  const app = cluster.apps.appOf({ route, owned: true });
+  if (!cluster.config.scaling.wakeOnRelease || !app.workload || !wakesOnRelease(app)) return false;
+  if (!isReportedUnclaimed(resource)) return true;
+  return backendReasonOf(resource) !== "CannotWake" && (await readReplicas(app.workload, signal)) === 0;
 }
 
 /** The cache has only routes with this shard's label, so those of an earlier owner must be listed from the API server. */

@@ -38,6 +38,8 @@ export interface ObservedRoute {
   readonly specProblem: Problem | undefined;
   /** Set if the shard keeps the children and knows a valid spec. */
   readonly spec: ObservedSpec | undefined;
+  /** Set if the object is due to be released, but the scaler has yet to wake its app. */
+  readonly awaitsWake: boolean;
   /** Empty unless traffic is about to move or a drain is about to end. */
   readonly interceptors: readonly InterceptorAnswer[];
 }

@@ -41,7 +41,7 @@ export function planRoute(observed: ObservedRoute, refusals: readonly Refusal[])
     case "Drained":
       return endDrain(observed);
     case "Releasing":
-      return { actions: release(observed) };
+      return observed.awaitsWake ? planChildren(observed, refusals) : { actions: release(observed) };
   }
 }
 
@@ -75,7 +75,7 @@ function planChildren(observed: ObservedRoute, refusals: readonly Refusal[]): Pl
 
   const restoresLabel = facts.owned && !servingShards(resource).includes(shard);
   const deadLabels = routesPending ? undefined : removeDeadLabels(observed);
-  // No event tells when the interceptors have caught up. They are asked less often as the wait grows.
+  // No event tells when the interceptors have caught up, or a workload has replicas. Both are read less often as the wait grows.
   const recheckMs = Math.max(
     MIN_INTERCEPTOR_RECHECK_MS,
     Math.min(handover.elapsedMs / 4, MAX_INTERCEPTOR_RECHECK_MS),
@@ -93,7 +93,7 @@ function planChildren(observed: ObservedRoute, refusals: readonly Refusal[]): Pl
     requeueAfterMs: Math.min(
       handover.requeueAfterMs,
       deadLabels?.requeueAfterMs ?? Infinity,
-      routes.state === "Waiting" ? recheckMs : Infinity,
+      routes.state === "Waiting" || observed.awaitsWake ? recheckMs : Infinity,
     ),
     // No event tells when these problems are mended either.
     failed: Boolean(routes.problem ?? scaledObject.problem) || refusals.some((refusal) => !refusal.resource),

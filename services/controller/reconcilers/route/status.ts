@@ -1,7 +1,7 @@
 /** A route object's `Ready` and `Assigned` conditions. The scaler keeps `Scaling` and `BackendReady`. */
 import { findIgnoredAnnotation } from "../../../../shared/api/annotations.ts";
 import { ANY_HOST } from "../../../../shared/api/host.ts";
-import type { HttpRoute } from "../../../../shared/api/http-route.ts";
+import { refusalOf, type HttpRoute } from "../../../../shared/api/http-route.ts";
 import type { Problem } from "../../../../shared/api/meta.ts";
 import { SYSTEM_NAMESPACE, UNCLAIMED } from "../../../../shared/api/names.ts";
 import { routeResourceOf } from "../../../../shared/api/resources.ts";
@@ -115,8 +115,9 @@ function findOwnershipProblem({ facts }: ObservedRoute, { handover, routes }: Pl
   const { shard, assignment } = facts;
   const { state, stuck } = handover;
   const others = handover.waitingFor.join(", ");
-  if (state === "GracePeriod") {
-    const message = `no shard selects this object, and shard ${shard} serves it only for its grace period; label it for a shard, or extend a shard's selector`;
+  if (state === "GracePeriod" || state === "Releasing") {
+    const until = state === "GracePeriod" ? "for its grace period" : "until its scaler has woken the app";
+    const message = `no shard selects this object, and shard ${shard} serves it only ${until}; label it for a shard, or extend a shard's selector`;
     return { reason: UNCLAIMED, message };
   }
   if (state === "HandingOver" && stuck) {
@@ -170,27 +171,13 @@ function findServiceProblem({ route: { namespace, target }, service }: ObservedS
   };
 }
 
-/** Only a condition about the route's present generation counts. A gateway that has not answered yet is no problem. */
 export function findGatewayRefusal(routes: readonly HttpRoute[]): Problem | undefined {
-  for (const { metadata, status } of routes) {
-    for (const { parentRef, conditions = [] } of status?.parents ?? []) {
-      const refusal = conditions.find(
-        ({ type, status: value, observedGeneration }) =>
-          ["Accepted", "ResolvedRefs"].includes(type) &&
-          value === "False" &&
-          observedGeneration === metadata.generation,
-      );
-      if (!refusal) continue;
-      const remedy = refusal.reason.startsWith("Unsupported")
-        ? "ask the platform team to turn off what this gateway lacks under gateway.supports, or to mend gateway.routeTemplate"
-        : "check that a listener admits its hosts and namespace";
-      return {
-        reason: refusal.reason,
-        message: `Gateway ${parentRef.name} refuses HTTPRoute ${metadata.name} (${refusal.message || refusal.reason}); ${remedy}`,
-      };
-    }
-  }
-  return undefined;
+  const refusal = routes.map(refusalOf).find((found) => found !== undefined);
+  if (!refusal) return undefined;
+  const remedy = refusal.reason.startsWith("Unsupported")
+    ? "ask the platform team to turn off what this gateway lacks under gateway.supports, or to mend gateway.routeTemplate"
+    : "check that a listener admits its hosts and namespace";
+  return { reason: refusal.reason, message: `${refusal.message}; ${remedy}` };
 }
 
 /** The add-on's two status fields, which only an HTTPScaledObject has. */

@@ -26,7 +26,8 @@ export function observeShard(
     namespaceGrants: view.stores.namespaceGrants.size,
     deadPeers: peers.all.filter(({ alive, presumedDead }) => !alive || presumedDead).map(({ name }) => name),
     problems: health.problems,
-    noInterceptorSince: health.interceptorReady ? undefined : (previous?.noInterceptorSince ?? now),
+    noInterceptorSince:
+      (health.interceptorReady ?? self.ready) ? undefined : (previous?.noInterceptorSince ?? now),
     gatewaySilentSince:
       silences.length > 0 ? silences.reduce((first, { since }) => Math.min(first, since), now) : undefined,
     silentGateways: silences.map(({ gateway }) => gateway),

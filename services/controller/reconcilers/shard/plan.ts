@@ -15,7 +15,8 @@ import type { Plan } from "../reconciler.ts";
 import type { ObjectStates } from "./object-states.ts";
 
 export interface Health {
-  readonly interceptorReady: boolean;
+  /** Undefined while the interceptors cannot be listed. */
+  readonly interceptorReady: boolean | undefined;
   /** What the shard depends on and cannot use, the most pressing first. */
   readonly problems: readonly Problem[];
 }

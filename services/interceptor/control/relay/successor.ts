@@ -1,7 +1,7 @@
 /** Decides which shard gets the requests for a match that has left this one. */
 import { createdAt, keyOf, type StringMap } from "../../../../shared/api/meta.ts";
 import { ownerOf, servingShards, UNCLAIMED } from "../../../../shared/api/names.ts";
-import { parseRoute } from "../../../../shared/api/parse-route.ts";
+import { routeInForce } from "../../../../shared/model/last-valid-spec.ts";
 import type { RouteResource } from "../../../../shared/api/route-resource.ts";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
 import type { Peer } from "../../../../shared/model/peer.ts";
@@ -77,9 +77,9 @@ const matchIds = new WeakMap<RouteResource, ReadonlySet<string> | undefined>();
 
 function hasMatch(object: RouteResource, { key, match }: SuccessorFacts["departure"]): boolean {
   if (!matchIds.has(object)) {
-    const { route } = parseRoute(object);
+    const route = routeInForce(object);
     matchIds.set(object, route && new Set(route.matches.map(({ id }) => id)));
   }
-  // After a faulty edit, the object's owner serves its last valid spec.
+  // After a faulty edit, the object's owner serves its last valid spec, even if that was too large to record.
   return matchIds.get(object)?.has(match.id) ?? keyOf(object) === key;
 }

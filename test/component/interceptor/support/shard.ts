@@ -73,10 +73,7 @@ export async function startShard({
             "shardgate.dev/owner": owner,
             ...Object.fromEntries(serves.map((shard: string) => [`serves.shardgate.dev/${shard}`, ""])),
           },
-          annotations: {
-            ...options.annotations,
-            ...(readyFor && { "shardgate.dev/split-ready": `${owner}/${SPLIT_ID(readyFor)}` }),
-          },
+          annotations: readyFor ? { "shardgate.dev/split-ready": `${owner}/${SPLIT_ID(readyFor)}` } : {},
         },
         status: options.status,
         spec:

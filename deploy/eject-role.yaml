@@ -1,0 +1,28 @@
+# What `shardgate eject` uses in an app's namespace. Bind it there with a RoleBinding. Its tests run with this role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: shardgate-eject
+rules:
+  - apiGroups: [http.keda.sh]
+    resources: [httpscaledobjects, interceptorroutes]
+    verbs: [get, list, patch]
+  # Whoever can patch an HTTPRoute can give it any host, whatever the shard's allowedHosts.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [get, list, patch]
+  - apiGroups: [apps]
+    resources: [deployments/scale, statefulsets/scale]
+    verbs: [get, patch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
+    verbs: [get, list]
+  - apiGroups: [shardgate.dev]
+    resources: [trafficsplits]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]

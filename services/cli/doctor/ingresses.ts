@@ -1,0 +1,25 @@
+import { namespaceOf } from "../../../shared/api/meta.ts";
+import { routeInForce } from "../../../shared/model/last-valid-spec.ts";
+import type { Cluster } from "../cluster/cluster.ts";
+import { INGRESS_FAULT, INGRESS_REMEDY, mindsDirectTraffic, readIngresses } from "../cluster/ingresses.ts";
+import type { ObjectInNamespace } from "../cluster/objects.ts";
+import { some } from "../terminal/text.ts";
+import { ok, warning, type Outcome } from "./check.ts";
+
+export async function checkIngresses(
+  cluster: Cluster,
+  objects: readonly ObjectInNamespace[],
+): Promise<Outcome[]> {
+  const namespaces = [...new Set(objects.map(({ object }) => namespaceOf(object)))];
+  if (namespaces.length === 0) return [];
+  // A tenant can list only their own namespace.
+  const ingressesTo = await readIngresses(cluster, namespaces.length === 1 ? namespaces[0] : undefined);
+  const bypassed = objects
+    .flatMap(({ object }) => routeInForce(object) ?? [])
+    .filter(mindsDirectTraffic)
+    .flatMap((route) =>
+      ingressesTo(route).map((name) => `${route.namespace}/${route.name} (Ingress ${name})`),
+    );
+  if (bypassed.length === 0) return [ok("none leads straight to an app that can sleep")];
+  return [warning(`requests through an Ingress ${INGRESS_FAULT}: ${some(bypassed)}`, INGRESS_REMEDY)];
+}
