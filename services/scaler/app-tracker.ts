@@ -116,6 +116,8 @@ export class AppTracker {
     const app = this.#observe(appKey, known?.app);
     if (app) {
       const tracked = known ?? { app, cache: new ScaleCache() };
+      // The other shard may have woken the App, and pods that its Service does not select give no sign of that.
+      if (tracked.app.handingOver && !app.handingOver) tracked.cache.invalidate();
       tracked.app = app;
       this.#apps.set(appKey, tracked);
       this.#changed.emit(tracked);

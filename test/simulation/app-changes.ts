@@ -2,15 +2,7 @@
 import { keyOf } from "../../shared/api/meta.ts";
 import { servesLabel } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
-import {
-  ALLOW_DIRECT,
-  allowsDirect,
-  directRouteName,
-  GRPC_ROUTES,
-  objectsOf,
-  PAUSES,
-  servicesOf,
-} from "./apps.ts";
+import { ALLOW_DIRECT, allowsDirect, directRouteName, objectsOf, PAUSES, servicesOf } from "./apps.ts";
 import { addObject, edit, hostOf, objects, onOne, type Action } from "./changes.ts";
 import { GATEWAY } from "./cluster/gateway.ts";
 import type { Request } from "./cluster/traffic.ts";
@@ -106,7 +98,7 @@ export const APP_CHANGES: Readonly<Record<string, Action>> = {
     const workload = workloads.of(object.metadata);
     const { namespace } = workload;
     const service = random.chance(0.7) ? object.metadata.name : random.pick(servicesOf(workload));
-    const resource = random.chance(0.8) ? kinds.HTTP_ROUTES : GRPC_ROUTES;
+    const resource = random.chance(0.8) ? kinds.HTTP_ROUTES : kinds.GRPC_ROUTES;
     const name = directRouteName(service);
     const existing = api.get(resource, namespace, name);
     if (existing) return (api.delete(existing), `removes ${keyOf(existing)}`);

@@ -1,12 +1,12 @@
 /** What the world knows of a workload and its route objects, read from the resources without the product's parsers. */
-import { makeKey } from "../../shared/api/meta.ts";
+import { controllerOf, makeKey } from "../../shared/api/meta.ts";
 import { ownerOf } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { POD_PORT, SECOND_SERVICE, type Workload } from "./cluster/workloads.ts";
 import type { World } from "./world.ts";
+import { PERIODS } from "./shards.ts";
 
 export const ALLOW_DIRECT = "shardgate.dev/allow-direct-routes";
-export const GRPC_ROUTES = { ...kinds.HTTP_ROUTES, kind: "GRPCRoute", plural: "grpcroutes" };
 
 const keda = (name: string, value: string): [string, string] => [`autoscaling.keda.sh/${name}`, value];
 /** Each is an annotation and its value. */
@@ -64,6 +64,15 @@ export function hasRunningOwner({ releases }: World, object: any): boolean {
   return releases.get(ownerOf(object) ?? "")?.lost === false;
 }
 
+export function hasDirectRoute({ api }: World, workload: Workload): boolean {
+  return servicesOf(workload).some(
+    (name) =>
+      [kinds.HTTP_ROUTES, kinds.GRPC_ROUTES].some((resource) =>
+        api.get(resource, workload.namespace, directRouteName(name)),
+      ) || (api.get(kinds.SERVICES, workload.namespace, name)?.spec.type ?? "ClusterIP") !== "ClusterIP",
+  );
+}
+
 /** What has led to the workload's pods past the interceptors, from `time` until now. */
 export function directPathSince({ history }: World, workload: Workload, time: number): string | undefined {
   const { namespace } = workload;
@@ -81,7 +90,7 @@ export function directPathSince({ history }: World, workload: Workload, time: nu
 
 /**
  * Why a request for the object would not be served. `knowable` leaves out what no shard can see: a bad image before a
- * pod has tried it, and the pods' ports while there is no pod.
+ * pod has tried it, the pods' ports while there is no pod, and a Gateway's deletion after it has taken up the routes.
  */
 export function obstacleOf(
   world: World,
@@ -92,14 +101,21 @@ export function obstacleOf(
   const workload = world.workloads.of(object.metadata);
   const service = world.api.get(kinds.SERVICES, namespace, name);
   const hasReadyPod = workload.pods.some(({ state }) => state === "ready");
-  if (!world.gateway.exists) return "the Gateway does not exist";
+  const awaitsGateway = world.gateway
+    .generatedRoutes()
+    .some((route) => controllerOf(route)?.uid === object.metadata.uid && !route.status);
+  if (!world.gateway.exists && (awaitsGateway || !knowable)) return "the Gateway does not exist";
   if (!service) return "its Service does not exist";
   if (service.spec.selector.app !== workload.name) return "its Service selects no pod of the workload";
   if (service.spec.ports[0].targetPort !== POD_PORT && (hasReadyPod || !knowable))
     return "the pods lack its Service's targetPort";
   if (workload.replicas === 0 && objectsOf(world, workload).every(hasPause(PAUSES_AGAINST_WAKING)))
     return "it is paused at zero";
-  const triedToStart = workload.wokeAt >= 0 && workload.readyAt === Infinity;
+  // A start that was broken off early proves nothing.
+  const triedToStart =
+    workload.readyAt === Infinity &&
+    workload.wokeAt >= 0 &&
+    (workload.replicas > 0 || workload.sleptAt - workload.wokeAt >= PERIODS.start);
   if (workload.startMs === Infinity && !hasReadyPod && (triedToStart || !knowable))
     return "its pods do not start";
   return undefined;

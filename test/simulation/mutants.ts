@@ -17,6 +17,12 @@ import { REFERENCE_GRANTS, ROUTE_RESOURCES } from "../../shared/api/resources.ts
 import { Informer } from "../../shared/kube/informer.ts";
 import { Liveness } from "../../shared/ownership/liveness.ts";
 import { ShardView } from "../../shared/ownership/shard-view.ts";
+import { GatewaySilence } from "../../services/controller/cache/gateway-silence.ts";
+import { PoolKeys } from "../../services/controller/cache/pool-keys.ts";
+import { AppScaler } from "../../services/scaler/policy/app-scaler.ts";
+import type { ObservedApp } from "../../services/scaler/policy/observed-app.ts";
+import { StartMonitor } from "../../services/scaler/policy/start-monitor.ts";
+import { DirectRoutes } from "../../shared/kube/direct-routes.ts";
 
 type Method = (this: any, ...args: any[]) => any;
 
@@ -47,6 +53,13 @@ function editObserved(edit: (observed: ObservedRoute) => Partial<ObservedRoute>)
   wrap(reconcilers.route, "plan", (plan, observed, refusals) =>
     plan({ ...observed, ...edit(observed) }, refusals),
   );
+}
+
+function editScaledApp(edit: (app: ObservedApp) => Partial<ObservedApp>): void {
+  wrap(AppScaler.prototype, "nextWrite", function (nextWrite, now) {
+    this.tracked.app = { ...this.tracked.app, ...edit(this.tracked.app) };
+    return nextWrite(now);
+  });
 }
 
 function dropResourceVersion(type: "patch" | "status"): void {
@@ -130,6 +143,18 @@ export const MUTANTS: Readonly<Record<string, () => void>> = {
   "resync-after-reset": () => wrap(WorkQueue.prototype, "onReset", () => {}),
   "timers-outlive-clock": () => wrap(Session.prototype, "epoch", (epoch) => epoch({ renew: false })),
   failover: () => wrap(Liveness.prototype, "isAlive", () => true),
+  "pool-keeps-app-together": () =>
+    wrap(PoolKeys.prototype, "serviceFor", (_, _resource, route) => route.target.service),
+  "idle-counts-from-ready": () => editScaledApp(() => ({ readySince: -Infinity })),
+  "direct-route-keeps-awake": () => wrap(DirectRoutes.prototype, "to", () => []),
+  "pause-keeps-awake": () =>
+    editScaledApp(({ settings }) => ({
+      settings: settings && { ...settings, pausedScaleIn: false, forceActivation: false },
+    })),
+  "wake-before-release": () => editObserved(() => ({ awaitsWake: false })),
+  "foreign-label-removed": () => editObserved(({ facts }) => ({ facts: { ...facts, strayLabels: [] } })),
+  "ready-needs-gateway": () => wrap(GatewaySilence.prototype, "of", () => []),
+  "ready-needs-start": () => wrap(StartMonitor.prototype, "problem", () => undefined),
 };
 
 const MOVES = ["relabel", "annotate", "relabel a namespace"];
@@ -155,9 +180,9 @@ export const MIXES: Readonly<Record<string, readonly string[]>> = {
   "idle-counts-from-ready": ["make a start slow", LULL],
   "direct-route-keeps-awake": ["add or remove a direct route", "allow or forbid direct routes", LULL],
   "pause-keeps-awake": ["pause or resume", "send a request"],
-  "wake-before-release": ["uninstall every shard", LULL],
-  "wake-after-delete": ["delete an object", LULL],
+  "wake-before-release": ["uninstall every shard", "pause a scaler", LULL],
+
   "foreign-label-removed": ["add a foreign serves label"],
-  "ready-needs-gateway": ["delete or restore the Gateway"],
+  "ready-needs-gateway": ["delete or restore the Gateway", "create an object"],
   "ready-needs-start": ["make a start fail", LULL],
 };

@@ -108,7 +108,10 @@ function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
       servingShards(object).join() === ownerOf(first) &&
       !rules.hasLostGrant(ownerOf(object)!, workload.namespace);
     if (!first || !objects.every(settled)) continue;
-    const wanted = wantedReplicas(objects, apps.directPathSince(world, workload, now) !== undefined);
+    const reachedDirectly = apps.directPathSince(world, workload, now) !== undefined;
+    // A route to a Service that is missing or selects nothing reaches no pod, but may do so at any moment.
+    if (!reachedDirectly && apps.hasDirectRoute(world, workload)) continue;
+    const wanted = wantedReplicas(objects, reachedDirectly);
     if (wanted && !wanted(workload.replicas))
       yield `${apps.nameOf(workload)} has ${workload.replicas} replicas`;
   }

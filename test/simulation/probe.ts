@@ -11,6 +11,7 @@ const LIMIT_MS = CONDITION_WITHIN_MS + 20_000;
 
 export async function probe(world: World, advance: (ms: number) => Promise<void>): Promise<void> {
   const { api, scheduler, traffic } = world;
+  if (!world.gateway.exists) world.gateway.create();
   // A split's host depends on all its members.
   const judged = (object: any): boolean =>
     world.routeObjects(object.metadata.namespace).every((each) => apps.hasRunningOwner(world, each));

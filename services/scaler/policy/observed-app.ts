@@ -33,7 +33,7 @@ export interface ObservedApp
   readonly readySince: number;
   /** When the App was last observed with a ready pod, or to lose it. */
   readonly lastReadyAt: number;
-  /** When the App was last observed with unseen traffic, or to lose it. */
+  /** When the App was last observed with unseen traffic, or to lose that or a route object. */
   readonly lastUnseenAt: number;
   readonly watchedSince: number;
   readonly initialCooldownEndsAt: number;
@@ -52,6 +52,9 @@ export function observeApp(
   const pods = podsIn(facts);
   const { readySince = Infinity, lastReadyAt = -Infinity, lastUnseenAt = -Infinity } = before ?? {};
   const { watchedSince = now, handoverBeganAt = -Infinity, handoverEndedAt = -Infinity } = before ?? {};
+  // The requests of a route object that has left the App no longer count, however recent they were.
+  const trafficKeys = new Set(app.trafficKeys);
+  const lostRoute = before?.trafficKeys.some((key) => !trafficKeys.has(key));
   // The API server's clock dated the route object and may be ahead of ours, but the object existed when we first saw it.
   const createdAt = Math.min(watchedSince, now - (wallNow - (app.settings?.from.createdAt ?? 0)));
   return {
@@ -73,7 +76,8 @@ export function observeApp(
             ? readySince
             : now,
     lastReadyAt: pods === "ready" || before?.pods === "ready" ? now : lastReadyAt,
-    lastUnseenAt: app.unseenTraffic.length > 0 || before?.unseenTraffic.length ? now : lastUnseenAt,
+    lastUnseenAt:
+      app.unseenTraffic.length > 0 || before?.unseenTraffic.length || lostRoute ? now : lastUnseenAt,
     watchedSince,
     initialCooldownEndsAt: createdAt + (app.settings?.initialCooldownMs ?? 0),
     handoverBeganAt: handingOver && !before?.handingOver ? now : handoverBeganAt,
@@ -92,7 +96,8 @@ function roleOf(app: App, { shard, synced }: ClusterFacts): ObservedApp["role"] 
 }
 
 function whyStayAwake(app: App, { served, wakeOnRelease }: ClusterFacts): StayAwake | undefined {
-  const isLeaving = wakeOnRelease && served.some(({ resource }) => isReportedUnclaimed(resource));
+  const isLeaving =
+    wakeOnRelease && served.some(({ resource, owned }) => owned && isReportedUnclaimed(resource));
   if (isLeaving && wakesOnRelease(app)) return "Release";
   if (app.unseenTraffic.some(({ type }) => type === "DirectRoute")) return "DirectRoute";
   return app.settings?.forceActivation ? "ForceActivation" : undefined;

@@ -18,14 +18,17 @@ export class Waker {
 
   /** Call this when an App changes, and when its load is reported. */
   async wakeIfNeeded(tracked: TrackedApp): Promise<void> {
-    if (this.#waking.has(tracked) || !this.#wantedWrite(tracked)) return;
+    const wanted = this.#wantedWrite(tracked);
+    if (this.#waking.has(tracked) || !wanted) return;
     const firstCall = firstWakeCall(tracked, monotonic());
     if (!firstCall) return;
 
     this.#waking.add(tracked);
     const { cache } = tracked;
+    // Only a request is in such a hurry that a write is worth trying on a guess.
     const asleep =
-      firstCall === "write" || ((await this.#client.readReplicas(tracked)) && cache.scale?.replicas === 0);
+      (firstCall === "write" && wanted.reason.type === "Request") ||
+      ((await this.#client.readReplicas(tracked)) && cache.scale?.replicas === 0);
     const write = asleep && this.#wantedWrite(tracked);
     // If another replica woke the App first, read its count. Otherwise each further report would cause another write.
     if (write && (await this.#client.writeReplicas(tracked, write)) && cache.stale) {

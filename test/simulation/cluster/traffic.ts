@@ -17,7 +17,7 @@ export interface Visit {
   readonly key: string;
   readonly interceptor: Pod;
   readonly arrivedAt: number;
-  /** Infinity while it is open. */
+  /** Infinity while it is open. -Infinity if its route object has left the interceptor first, so that it counts for no app. */
   endedAt: number;
   reachedApp: boolean;
 }
@@ -75,7 +75,9 @@ export class Traffic {
     const times = { arrivedAt: scheduler.now, endedAt: Infinity };
     const visit: Visit = { workload, key, interceptor: pod, ...times, reachedApp: false };
     const end = (): void => void (visit.endedAt = Math.min(visit.endedAt, scheduler.now));
-    const finish = (): void => (route.load.finish(), end());
+    const open = { onRouteRemoved: () => void (visit.endedAt = -Infinity) };
+    const finish = (): void => (route.load.finish(), route.open.delete(open), end());
+    route.open.add(open);
     const forward = (): void => {
       visit.reachedApp = true;
       scheduler.after(request.lastsMs, finish, pod);

@@ -28,6 +28,8 @@ export interface Workload {
   startMs: number;
   /** When the count last left zero. */
   wokeAt: number;
+  /** When it last returned to zero. */
+  sleptAt: number;
   /** When a pod was first ready after that, or Infinity. */
   readyAt: number;
   /** Whether it is at zero by a scaler's write. */
@@ -61,7 +63,7 @@ export class Workloads {
 
   create(namespace: string, name: string, replicas: number): void {
     const startMs = this.#scheduler.random.between(50, 1500);
-    const times = { startMs, wokeAt: -Infinity, readyAt: Infinity };
+    const times = { startMs, wokeAt: -Infinity, sleptAt: -Infinity, readyAt: Infinity };
     this.#all.set(`${namespace}/${name}`, {
       namespace,
       name,
@@ -100,11 +102,12 @@ export class Workloads {
     if (kind === "Service") this.#soon(() => this.#publishSlice(this.of(metadata), metadata.name));
     if (kind !== "Deployment" || now.spec.replicas === before?.spec.replicas) return;
     const workload = this.of(metadata);
-    if (workload.replicas === 0) {
+    if (workload.replicas === 0 && now.spec.replicas > 0) {
       workload.wokeAt = this.#scheduler.now;
-      workload.readyAt = workload.pods.some(({ state }) => state === "ready") ? workload.wokeAt : Infinity;
+      if (!workload.pods.some(({ state }) => state === "ready")) workload.readyAt = Infinity;
     }
     workload.replicas = now.spec.replicas;
+    if (workload.replicas === 0) workload.sleptAt = this.#scheduler.now;
     workload.putToSleep = workload.replicas === 0 && by !== undefined;
     this.#soon(() => this.#sync(workload));
   }
