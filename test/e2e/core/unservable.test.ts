@@ -3,7 +3,7 @@ import { beforeAll, expect, test } from "@jest/globals";
 import { DEPLOYMENTS, SERVICES } from "../../../shared/api/resources.ts";
 import { PAUSED_ANNOTATION, PAUSED_REPLICAS_ANNOTATION } from "../../../shared/api/scaling.ts";
 import { run } from "../../../tools/sandbox/shell.ts";
-import { runCli } from "../../support/cli.ts";
+
 import { unique, useSandbox, waitFor, type App, type ShardRelease } from "../../support/index.ts";
 import { answers, recorded, reported } from "../../support/ownership.ts";
 import { reaches, SLEEPY } from "../../support/scaling.ts";
@@ -32,7 +32,7 @@ async function shows(app: App, reason: string, remedy: string, status = "False")
   const row = await sb.kubectl("get", app.resource.plural, app.name, `--namespace=${app.namespace}`);
   expect(row).toMatch(new RegExp(`${status} +${reason}`));
   for (const args of [["status"], ["explain", app.name]]) {
-    const { stdout } = await runCli(sb.kubeconfig, [...args, "-n", app.namespace, "-o", "json"]);
+    const stdout = await sb.cli(...args, "-n", app.namespace, "-o", "json");
     expect(JSON.parse(stdout).objects).toContainEqual(
       expect.objectContaining({ name: app.name, state: "NotReady", detail: expect.stringContaining(remedy) }),
     );
