@@ -35,6 +35,14 @@ describe("bad values stop the install and name the key", () => {
     ["selector: {labels: {matchLabel: {a: b}}}", /'matchLabel' not allowed/],
     ["selector: {labels: {matchLabels: {a: b, c: }}}", /selector\/labels\/matchLabels\/c/],
     ["selector: {annotations: {matchExpressions: []}}", /selector.annotations: is empty.*fill it in/],
+    [
+      "{selector: {all: true}, handover: {drainPeriod: 30}}",
+      /handover.drainPeriod: 30 has no unit; write a duration such as 30s/,
+    ],
+    [
+      '{selector: {all: true}, interceptor: {timeouts: {connect: " 0.5"}}}',
+      /timeouts.connect: 0.5 has no unit/,
+    ],
     ["{selector: {all: true}, scaling: {mode: fast}}", /scaling\/mode.*'native', 'keda'/],
     [
       "{selector: {all: true}, scaling: {extraWorkloads: [{apiGroup: '*', resource: '*'}]}}",
@@ -224,4 +232,37 @@ describe("roles", () => {
       new Set(["controller get rollouts/scale", "scaler get rollouts/scale", "scaler patch rollouts/scale"]),
     );
   });
+});
+
+test("each hook Job has its own account, values and role, and those of an uninstall list no other phase", async () => {
+  const phasesOf = ({ metadata }: any): string[] => metadata.annotations?.["helm.sh/hook"]?.split(",") ?? [];
+  const objects = await render(listed);
+  for (const [job, phase] of [
+    ["-pre-upgrade", "pre-upgrade"],
+    ["-pre-upgrade", "pre-rollback"],
+    ["-pre-delete", "pre-delete"],
+  ]) {
+    const hooks = objects.filter((object) => phasesOf(object).includes(phase!));
+    const { serviceAccountName, volumes } = find(hooks, "Job", job).spec.template.spec;
+    expect(hooks.map(({ kind }) => kind).sort()).toEqual([
+      "ConfigMap",
+      "Job",
+      "Role",
+      "RoleBinding",
+      "ServiceAccount",
+    ]);
+    expect([
+      find(hooks, "ServiceAccount").metadata.name,
+      find(hooks, "RoleBinding").subjects[0].name,
+    ]).toEqual([serviceAccountName, serviceAccountName]);
+    expect(find(hooks, "ConfigMap").metadata.name).toBe(volumes[0].configMap.name);
+  }
+  expect(
+    new Set(
+      objects
+        .map(phasesOf)
+        .filter((phases) => phases.includes("pre-delete"))
+        .flat(),
+    ),
+  ).toEqual(new Set(["pre-delete"]));
 });

@@ -214,6 +214,42 @@ describe("an owner", () => {
     ]);
   });
 
+  test("goes on serving an object that is due to be released until its app is awake", () => {
+    const result = plan({ peers: [notSelecting], httpRoutes: [ownRoute], seconds: 120, awaitsWake: true });
+    expect(outline(result)).toEqual([
+      ROUTE,
+      "check shop",
+      "status Ready=Served Assigned=Unclaimed",
+      "event Unclaimed",
+    ]);
+    expect(result.requeueAfterMs).toBe(2000);
+  });
+
+  test("publishes no host that the team's own route has, but keeps one that it has published", () => {
+    const direct = (hostnames?: string[]) => ({
+      directRoutes: [{ kind: "HTTPRoute", namespace: "store", name: "own", hostnames }],
+    });
+    for (const hostnames of [["shop.example.com"], ["*.example.com"], undefined])
+      expect(outline(plan({ spec: direct(hostnames) }))).toEqual([
+        "status Ready=DirectRoute",
+        "event DirectRoute",
+      ]);
+    expect(outline(plan({ spec: direct(["other.example.com"]) }))).toEqual([ROUTE, ...SERVED]);
+    expect(outline(plan({ spec: direct(), httpRoutes: [ownRoute] }))).toEqual([ROUTE, ...SERVED]);
+  });
+
+  test.each([
+    ["NoInterceptor", { self: { ...blue, ready: false } }],
+    ["GatewayMissing", { silences: [{ gateway: "system/typo", overdue: true }] }],
+    ["Served", { silences: [{ gateway: "system/slow", overdue: false }] }],
+    [
+      "StartFailed",
+      { status: { conditions: [{ type: "BackendReady", status: "False", reason: "StartFailed" }] } },
+    ],
+  ])("finds the way to the app to be %s", (reason, given) => {
+    expect(outline(plan(given))).toContain(`status Ready=${reason}`);
+  });
+
   test("removes only the add-on's finalizer from an object that is being deleted", () => {
     const metadata = { deletionTimestamp: "now", finalizers: ["other", "httpscaledobject.http.keda.sh"] };
     expect(plan({ metadata }).actions.map(({ patch }: any) => patch)).toEqual([

@@ -186,3 +186,66 @@ describe("an app has settled", () => {
     ).toBe(false);
   });
 });
+
+describe("an app that is starting", () => {
+  const afterOneRequest = () => lead(0, { pods: "none" }).runUntil(1, 1);
+
+  test("has a whole idle period from its first ready pod", () => {
+    const leader = afterOneRequest().runUntil(100);
+    leader.change({ pods: "ready" });
+    expect(leader.runUntil(300).writes).toEqual(["1: 1 Request", "130: 0 Idle"]);
+  });
+
+  test("sleeps an idle period after the start timeout, and is known to have failed until a pod is ready", () => {
+    const leader = afterOneRequest();
+    expect(leader.runUntil(700).writes).toEqual(["1: 1 Request", "631: 0 StartTimeout"]);
+    expect(leader.health().start).toBe("StartFailed");
+    leader.runUntil(701, 1).change({ pods: "ready" });
+    expect(leader.runUntil(702).health().start).toBeUndefined();
+  });
+});
+
+describe("an app with traffic that is not seen", () => {
+  const directRoutes = [{ kind: "HTTPRoute", namespace: "store", name: "own", service: "store/shop" }];
+  const foreignRoutes = [{ route: served("other", { service: "admin" }).route, shard: "theirs" }];
+
+  test("is woken for a direct route, and has an idle period after that has gone", () => {
+    const leader = lead(0, { directRoutes }).runUntil(500);
+    leader.change({ directRoutes: [] });
+    expect(leader.runUntil(600).writes).toEqual(["1: 1 DirectRoute", "530: 0 Idle"]);
+  });
+
+  test.each([{ directRoutes }, { foreignRoutes }])("is scaled up, but never down (%#)", (cluster) => {
+    expect(lead(1, cluster).runUntil(100, 450).runUntil(900).replicas).toBe(5);
+  });
+
+  test("sleeps if its route object allows direct routes", () => {
+    const routes = shop({ annotations: { "shardgate.dev/allow-direct-routes": " True" } });
+    expect(lead(1, { directRoutes, routes }).runUntil(100).writes).toEqual(["30: 0 Idle"]);
+  });
+
+  test("has an idle period after its busy route object has been replaced", () => {
+    const next = served("next", { spec: { scaledownPeriod: 30 } });
+    const leader = lead(1, { routes: [...shop(), next] }).runUntil(100, 1);
+    leader.change({ routes: [next] });
+    expect(leader.runUntil(200).writes).toEqual(["130: 0 Idle"]);
+  });
+});
+
+test.each([
+  ["paused-scale-in", 1, [3, 3]],
+  ["paused-scale-out", 2, [2, 0]],
+  ["paused-scale-out", 0, [0, 0]],
+  ["force-activation", 0, [3, 1]],
+])("with %s, an app at %d has these counts under load and then idle: %j", (name, replicas, counts) => {
+  const leader = lead(replicas, {
+    routes: shop({ annotations: { [`autoscaling.keda.sh/${name}`]: "true" } }),
+  });
+  expect([leader.runUntil(100, 250).replicas, leader.runUntil(400).replicas]).toEqual(counts);
+});
+
+test("a wake-up within the idle period does not claim that a request has just arrived", () => {
+  const leader = lead(1).runUntil(10, 1).runUntil(19);
+  leader.replicas = 0;
+  expect(leader.runUntil(21).writes).toEqual(["20: 1 RecentRequest"]);
+});

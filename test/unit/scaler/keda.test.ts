@@ -35,6 +35,32 @@ describe("answers to KEDA", () => {
     expect(metricValue(snapshot({ completeSince: NOW - 59_000 }), averages, 60_000)).toBe(40);
     expect(metricValue(snapshot({ completeSince: NOW - 60_000 }), averages, 60_000)).toBe(3);
   });
+
+  test.each([
+    ["a formula", { advanced: { scalingModifiers: { formula: "http * 2" } } }, 1],
+    [
+      "the metric type Value",
+      { triggers: [{ metricType: "Value", metadata: { httpScaledObject: "shop" } }] },
+      10,
+    ],
+  ])("with %s, the value for missing data does not grow with the count", (_, spec, value) => {
+    const averages = { target: { metric: "concurrency", value: 10 } as const, stable: 0, panic: 0 };
+    const values = [4, 40].map((replicas) =>
+      metricValue(
+        snapshot({ replicas, completeSince: Infinity, scaledObject: { metadata, spec } }),
+        averages,
+        60_000,
+      ),
+    );
+    expect(values).toEqual([value, value]);
+  });
+
+  test("an app is active until it can serve, for up to the start timeout, and while a direct route reaches it", () => {
+    const starting = (agoMs: number) =>
+      snapshot({ pods: "unready", readySince: Infinity, lastActiveAt: NOW - agoMs });
+    expect([starting(599_000), starting(600_000)].map(isActive)).toEqual([true, false]);
+    expect(isActive(snapshot({ pods: "none", stayAwake: "DirectRoute" }))).toBe(true);
+  });
 });
 
 describe("pushing to KEDA", () => {

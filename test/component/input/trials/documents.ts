@@ -5,6 +5,7 @@ import { interceptorRouteSpec } from "../../../../shared/api/route-resource.ts";
 import { trafficSplitSpec } from "../../../../shared/api/traffic-split.ts";
 import { loadConfig, parseConfig } from "../../../../shared/config/load.ts";
 import { edge, many, trial } from "./trial.ts";
+import { formatRecord } from "../../../../shared/model/last-valid-spec.ts";
 
 const hosts = (count: number) => many(count, (i) => `h${i}.example.com`);
 const paths = (count: number) => many(count, (i) => ({ value: `/p${i}` }));
@@ -68,6 +69,15 @@ await edge("Window of a request rate", [3600, 2e6], /from 1s to 1h/, (n) =>
   route({ scalingMetric: { requestRate: { targetValue: 1, window: `${n}s`, granularity: "1s" } } }),
 );
 
+await trial("Last valid spec that outlives a restart", () => {
+  const record = (length: number) =>
+    formatRecord({ metadata: { name: "shop" } } as any, {
+      generation: 1,
+      spec: { hosts: ["h".repeat(length)] } as any,
+    });
+  assert.equal(record(65_536 - record(0)!.length)?.length, 65_536);
+  for (const length of [65_537 - record(0)!.length, 1e6]) assert.equal(record(length), undefined);
+});
 const members = (count: number) => many(count, (i) => ({ name: `m${i}` }));
 await edge("Backends of a split", [16, 60_000], /16 items/, (n) =>
   trafficSplitSpec.parse({ backends: members(n) }),
