@@ -7,10 +7,11 @@ rules:
   - apiGroups: [http.keda.sh]
     resources: [httpscaledobjects, interceptorroutes]
     verbs: [get, list, patch]
-  # Whoever can patch an HTTPRoute can give it any host, whatever the shard's allowedHosts.
+  # Whoever can patch an HTTPRoute can give it any host, whatever the shard's allowedHosts. It deletes none, but some
+  # clusters ask for that right to remove an ownerReference.
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes]
-    verbs: [get, list, patch]
+    verbs: [get, list, patch, delete]
   - apiGroups: [apps]
     resources: [deployments/scale, statefulsets/scale]
     verbs: [get, patch]

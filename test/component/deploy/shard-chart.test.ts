@@ -218,7 +218,11 @@ describe("roles", () => {
   test("features that are off grant nothing", async () => {
     const grants = grantsOf(await render({ ...listed, hooks: { enabled: false } }));
     expect(
-      grants.filter(({ group, component }) => group === "gateway.networking.k8s.io" || component === "hook"),
+      // The scaler reads routes in any case, since it must know of those that pass the shard by.
+      grants.filter(
+        ({ group, component }) =>
+          (group === "gateway.networking.k8s.io" && component !== "scaler") || component === "hook",
+      ),
     ).toEqual([]);
     expect(grants.filter(({ group, verb }) => group === "keda.sh" && verb === "create")).toEqual([]);
   });

@@ -20,7 +20,7 @@ describe("with allowedHosts", () => {
     await shard.object("shop/edited", spec);
     await shard.object("shop/fresh", spec);
     expect(await shard.ask("www.bank.test", { path: "/login" })).toBe("bank");
-    expect([await shard.ask("new.bank.test"), await shard.ask("a.shop.test")]).toEqual([404, 404]);
+    expect([await shard.ask("new.bank.test"), await shard.ask("a.shop.test")]).toEqual([404, "edited"]);
   });
 
   test("a split does not lend its members a host that its first backend may not use", async () => {

@@ -31,7 +31,8 @@ test.each(["HTTPScaledObject", "InterceptorRoute"] as const)(
   async (kind) => {
     const mark = await sb.audit.mark();
     const name = unique("app");
-    const app = await sb.app({ namespace, kind, name, annotations: { "shardgate.dev/scale-target": name } });
+    const annotations = kind === "InterceptorRoute" ? { "shardgate.dev/scale-target": name } : undefined;
+    const app = await sb.app({ namespace, kind, name, annotations });
     const { plural } = app.resource;
     // A write shows in the cluster a moment before it does in the audit log.
     await waitFor(async () => (await writesTo(app, mark)).length >= 3);

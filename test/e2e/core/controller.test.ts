@@ -31,6 +31,20 @@ beforeAll(async () => {
 const reconciled = async () => (await shard.logs("controller")).filter(({ msg }) => msg === "reconciled");
 
 test("of two objects with one name, only the one in the changed child's namespace is reconciled", async () => {
+  // The leader reconciles everything when it notices, within a second, that a replica has connected to Redis.
+  await waitFor(async () => (await shard.metric("controller", "shardgate_redis_up")) === 2);
+  const mark = await sb.audit.mark();
+  await waitFor(
+    async () =>
+      (
+        await sb.audit.since(mark, {
+          shard: suite,
+          component: "controller",
+          verb: "patch",
+          resource: "leases",
+        })
+      ).length > 1,
+  );
   const namesake = async () =>
     sb.app({ namespace: await sb.namespace("namesake", { suite }), name: "namesake" });
   const [here, there] = await Promise.all([namesake(), namesake()]);

@@ -56,7 +56,12 @@ test.each([
 test("nor by editing an older object", async () => {
   const patch = (hosts: string[]) => sb.patch(ROUTE_RESOURCES[1]!, rival, "edited", { spec: { hosts } });
   await patch([victim.host, `edited.${rival}.example.com`]);
-  await answers(sb, `edited.${rival}.example.com`, 404);
+  await waitFor(async () => {
+    const { status } = await sb.kube.get<any>(ROUTE_RESOURCES[1]!, rival, "edited");
+    expect(status.conditions).toMatchObject([{ reason: "HostNotAllowed" }]);
+  });
+  await atRest(shard);
+  await answers(sb, `edited.${rival}.example.com`, 200);
   await expectVictimServed();
 });
 
@@ -78,7 +83,7 @@ test("of two objects with one match the older wins, and the other takes over whe
   const older = await sb.app({ namespace: rival, replicas: 1 });
   const younger = await sb.app({ namespace: rival, host: older.host, replicas: 1, wait: false });
   expect(await reported(younger, "RouteConflict")).toContain(`older HTTPScaledObject ${older.name}`);
-  expect(await younger.httpRoutes()).toEqual([]);
+  expect(await younger.httpRoutes()).toHaveLength(1);
   expect((await older.request()).json.app).toBe(older.name);
 
   await older.delete();

@@ -35,7 +35,9 @@ test("a shard that starts without Redis and the Gateway API says so, and converg
   await reported(unpublished, "Served");
   await answers(sb, unpublished.host, unpublished, { via: await withoutGateway.proxy() });
   expect(
-    (await sb.audit.since(START, { shard: "plain" })).filter(({ group }) => group.startsWith("gateway.")),
+    (await sb.audit.since(START, { shard: "plain", component: "controller" })).filter(({ group }) =>
+      group.startsWith("gateway."),
+    ),
   ).toEqual([]);
   await waitFor(async () => (await withoutGateway.object()).status?.health === "Healthy");
 

@@ -9,7 +9,7 @@ import {
   useSandbox,
   waitFor,
 } from "../../support/index.ts";
-import { eventsOf, recorded } from "../../support/ownership.ts";
+import { answers, eventsOf, recorded } from "../../support/ownership.ts";
 import { kedaClient } from "../../support/keda-client.ts";
 import { DEPLOYMENTS } from "../../support/resources.ts";
 import {
@@ -203,12 +203,12 @@ describe("one writer of replicas", () => {
   );
 
   test.concurrent("a pause keeps the present count or a given one", async () => {
-    const app = await appWith({}, { annotations: { "autoscaling.keda.sh/paused": "true" } });
+    const app = await appWith({}, { annotations: { "autoscaling.keda.sh/paused": "true" }, wait: false });
     await reports(app, "Paused");
-    const answer = app.request();
+    await answers(sb, app.host, 503);
     await staysAt(app, 0, 3000);
     await annotate(app, { "autoscaling.keda.sh/paused-replicas": "2" });
-    expect((await answer).status).toBe(200);
+    await answers(sb, app.host, app);
     await staysAt(app, 2);
     await annotate(app, { "autoscaling.keda.sh/paused": null, "autoscaling.keda.sh/paused-replicas": null });
     await reaches(app, 0);
@@ -321,7 +321,7 @@ describe("workloads", () => {
     // No operator runs, so no EndpointSlice ever tells of this workload's count.
     const name = unique("undone");
     await sb.kube.create<any>(FUNCTIONS, { metadata: { namespace, name }, spec: { replicas: 1 } });
-    await appWith(target(FUNCTIONS, name), { name, wait: false });
+    await appWith(target(FUNCTIONS, name), { name, workload: false, wait: false });
     await waitFor(async () => expect(await replicasOf(FUNCTIONS, name)).toBe(0));
     await sb.patch(FUNCTIONS, namespace, name, { spec: { replicas: 1 } });
     await waitFor(async () => expect(await replicasOf(FUNCTIONS, name)).toBe(0));

@@ -48,7 +48,7 @@ test("status, doctor and kubectl show an app that is served but kept awake", asy
 });
 
 test("Helm 4 conflicts with the scaler over replicas, and the remedy that explain gives ends that", async () => {
-  const app = await sb.app({ namespace, spec: SLEEPY });
+  const app = await sb.app({ namespace, replicas: 1, spec: { ...SLEEPY, replicas: { min: 1 } } });
   const { apiVersion, kind, spec } = await sb.kube.get<any>(DEPLOYMENTS, namespace, app.name);
   await sb.kubectl("delete", "deployment", app.name, `--namespace=${namespace}`);
   const chart = sb.layout.state(app.name);
@@ -59,12 +59,14 @@ test("Helm 4 conflicts with the scaler over replicas, and the remedy that explai
     writeFileSync(join(chart, "templates/deployment.yaml"), JSON.stringify(manifest, undefined, 2));
     return sb.helm("upgrade", "--install", app.name, chart, `--namespace=${namespace}`);
   };
-  await deploy(1);
-  await reaches(app, 0);
-  await expect(deploy(1)).rejects.toThrow(/conflict with "shardgate-scaler".*\.spec\.replicas/);
+  await deploy(2);
+  await reaches(app, 1);
+  await expect(deploy(2)).rejects.toThrow(
+    'conflict with "shardgate-scaler" with subresource "scale" using apps/v1: .spec.replicas',
+  );
   expect(await cli("explain", app.name)).toMatch(
     /Applied by: +helm; leave spec\.replicas out of its manifest/,
   );
   await deploy(undefined);
-  expect(await app.replicas()).toBe(0);
+  expect(await app.replicas()).toBe(1);
 });

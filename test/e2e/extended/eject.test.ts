@@ -80,7 +80,7 @@ test("in KEDA mode, the generated ScaledObject goes", async () => {
   await shard.upgrade({ scaling: { mode: "keda" } }, { args: ["--no-hooks"] });
   const app = await sb.app({ namespace });
   await waitFor(async () => expect(await scaledObjectOf(sb, app)).toBeDefined());
-  expect((await eject(app.name)).code).toBe(0);
+  expect(await eject(app.name)).toMatchObject({ code: 0, stdout: expect.stringContaining("1 ejected") });
   expect([await scaledObjectOf(sb, app), await app.replicas()]).toEqual([undefined, 1]);
   await app.remove();
   await shard.upgrade({ scaling: { mode: "native" } }, { args: ["--no-hooks"] });

@@ -98,7 +98,7 @@ describe("the generated ScaledObject", () => {
   );
 
   test.concurrent("carries a pause in the spelling that KEDA reads, and survives a faulty edit", async () => {
-    const app = await appWith({}, { annotations: { "autoscaling.keda.sh/paused": " TRUE" } });
+    const app = await appWith({}, { annotations: { "autoscaling.keda.sh/paused": " TRUE" }, wait: false });
     expect((await hasChild(app)).metadata.annotations["autoscaling.keda.sh/paused"]).toBe("true");
     await annotate(app, { "autoscaling.keda.sh/paused": "false " });
     await waitFor(async () => !("autoscaling.keda.sh/paused" in (await hasChild(app)).metadata.annotations));
