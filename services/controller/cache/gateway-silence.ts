@@ -66,5 +66,5 @@ export class GatewaySilence {
 
 export function describeMissingGateways(gateways: readonly string[], whose: string): string {
   const names = [...new Set(gateways)].sort().join(", ");
-  return `no gateway has taken up ${whose} HTTPRoutes; check that Gateway ${names} exists and that its controller runs, or correct gateway.parentRefs in the shard's values`;
+  return `no gateway has taken up ${whose} HTTPRoutes; check that Gateway ${names} exists and that its controller runs and keeps up, or correct gateway.parentRefs in the shard's values`;
 }
