@@ -248,7 +248,7 @@ test("each hook Job has its own account, values and role, and those of an uninst
   ]) {
     const hooks = objects.filter((object) => phasesOf(object).includes(phase!));
     const { serviceAccountName, volumes } = find(hooks, "Job", job).spec.template.spec;
-    expect(hooks.map(({ kind }) => kind).sort()).toEqual([
+    expect(hooks.map(({ kind }): string => kind).sort()).toEqual([
       "ConfigMap",
       "Job",
       "Role",

@@ -213,6 +213,7 @@ describe("one writer of replicas", () => {
     await annotate(app, { "autoscaling.keda.sh/paused": null, "autoscaling.keda.sh/paused-replicas": null });
     await reaches(app, 0);
     await reports(app, undefined);
+    await expectCounts(sb, mark, app, [2, 0]);
   });
 
   test.concurrent("a workload whose route object is deleted is not left asleep", async () => {

@@ -27,7 +27,7 @@ const annotate = (app: App, name: string, value: string | null) =>
   app.patch({ metadata: { annotations: { [name]: value } } });
 const PAUSED = { status: 503, text: expect.stringContaining("paused") };
 
-async function shows(app: App, reason: string, remedy: string, status = "False"): Promise<void> {
+async function expectShown(app: App, reason: string, remedy: string, status = "False"): Promise<void> {
   expect(await reported(app, reason)).toContain(remedy);
   const row = await sb.kubectl("get", app.resource.plural, app.name, `--namespace=${app.namespace}`);
   expect(row).toMatch(new RegExp(`${status} +${reason}`));
@@ -43,7 +43,7 @@ test.concurrent(
   "a Gateway that does not exist shows in the object and the Shard, until it does",
   async () => {
     const app = await sb.app({ namespace: lost, wait: false });
-    await shows(app, "GatewayMissing", "check that Gateway shardgate-system/misspelt exists");
+    await expectShown(app, "GatewayMissing", "check that Gateway shardgate-system/misspelt exists");
     await waitFor(async () => expect((await shard.object()).status?.health).toBe("GatewayMissing"));
     const { spec } = JSON.parse(
       await sb.kubectl("get", "gateway/shared", "--namespace=shardgate-system", "--output=json"),
@@ -72,7 +72,7 @@ test.concurrent("a start that fails is still there to read when the app is back 
   await expect(app.request({ via, timeoutMs: 1000 })).rejects.toThrow();
   await reported(app, "SlowStart");
   await reaches(app, 0);
-  await shows(app, "StartFailed", "a bad image");
+  await expectShown(app, "StartFailed", "a bad image");
   await recorded(sb, app, "StartFailed");
   await shard.restart("scaler");
   await shard.leader("scaler");
@@ -86,7 +86,7 @@ test.concurrent("a start that fails is still there to read when the app is back 
 test.concurrent("a selector that rules the workload's pods out is found while the app sleeps", async () => {
   const app = await sb.app({ namespace });
   await sb.patch(SERVICES, namespace, app.name, { spec: { selector: { app: "misspelt" } } });
-  await shows(app, "SelectorMismatch", "correct the Service's selector");
+  await expectShown(app, "SelectorMismatch", "correct the Service's selector");
   await answers(sb, app.host, 500);
   await sb.patch(SERVICES, namespace, app.name, { spec: { selector: { app: app.name } } });
   await app.ready();
@@ -98,7 +98,7 @@ test.concurrent("a selector with a label that the pods lack is found once they f
   await sb.patch(SERVICES, namespace, app.name, { spec: { selector: { tier: "misspelt" } } });
   await sb.patch(DEPLOYMENTS, namespace, app.name, { spec: { replicas: 1 } });
   await expect(app.request({ timeoutMs: 1000 })).rejects.toThrow();
-  await shows(app, "SlowStart", "the Service's selector", "Unknown");
+  await expectShown(app, "SlowStart", "the Service's selector", "Unknown");
 });
 
 const setTargetPort = (app: App, targetPort: string | number) =>
@@ -108,7 +108,7 @@ test.concurrent("a targetPort that no pod names gives 500 once a pod is ready", 
   const app = await sb.app({ namespace });
   await setTargetPort(app, "misspelt");
   expect(await app.request()).toMatchObject({ status: 500, text: expect.stringContaining("misconfigured") });
-  await shows(app, "TargetPortNotFound", "correct the targetPort");
+  await expectShown(app, "TargetPortNotFound", "correct the targetPort");
   await setTargetPort(app, 8080);
   await app.ready();
 });
@@ -119,7 +119,7 @@ test.concurrent(
     const app = await sb.app({ namespace });
     await setTargetPort(app, 8099);
     const held = app.request({ timeoutMs: 120_000 });
-    await shows(app, "Unreachable", "listens on the Service's targetPort");
+    await expectShown(app, "Unreachable", "listens on the Service's targetPort");
     await setTargetPort(app, 8080);
     expect((await held).status).toBe(200);
     await app.ready();
@@ -132,7 +132,7 @@ test.concurrent("a misspelt annotation names the nearest valid one", async () =>
     annotations: { "shardgate.dev/skip-httproutes": "true" },
     wait: false,
   });
-  await shows(app, "AnnotationIgnored", "The nearest valid annotation is shardgate.dev/skip-httproute");
+  await expectShown(app, "AnnotationIgnored", "The nearest valid annotation is shardgate.dev/skip-httproute");
   await annotate(app, "shardgate.dev/skip-httproutes", null);
   await app.ready();
 });
@@ -159,7 +159,7 @@ test.concurrent("a held request gets 503 when its app is paused at zero", async 
   await reaches(app, 1);
   await annotate(app, PAUSED_REPLICAS_ANNOTATION, "0");
   expect(await held).toMatchObject(PAUSED);
-  await shows(app, "PausedAtZero", `remove the annotation ${PAUSED_REPLICAS_ANNOTATION}`);
+  await expectShown(app, "PausedAtZero", `remove the annotation ${PAUSED_REPLICAS_ANNOTATION}`);
 });
 
 test.concurrent(
