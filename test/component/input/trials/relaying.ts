@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { Departure, Departures } from "../../../../services/interceptor/control/relay/departures.ts";
 import { Relays } from "../../../../services/interceptor/control/relay/relays.ts";
 import { makeMatch } from "../../../../shared/api/match.ts";
+import { parseConfig } from "../../../../shared/config/load.ts";
 import { Store } from "../../../../shared/kube/store.ts";
 import { many, trial } from "./trial.ts";
 
@@ -32,7 +33,8 @@ await trial("Namespaces watched for relaying", () => {
     addressOf: () => ({ host: "127.0.0.1", port: 1 }),
     watchObjects: () => (watches++, new Store()),
   };
-  const relays = new Relays(cluster, { settings: {} } as any, undefined as any);
+  const settings = parseConfig("selector: {all: true}", "here").interceptor;
+  const relays = new Relays(cluster, { settings } as any, undefined as any);
   const next = many(1000, (i) => relays.relayFor(departure(i, `n${i}`), false)?.hop?.to);
   assert.deepEqual([watches, next[255], next[256], next[999]], [256, undefined, "next", "next"]);
   relays.close();
