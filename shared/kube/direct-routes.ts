@@ -30,7 +30,7 @@ export interface DirectRoute {
   readonly kind: string;
   readonly namespace: string;
   readonly name: string;
-  /** The Service that a route object names, as `namespace/name`. The route may name another with the same selector. */
+  /** The Service that a route object names, as `namespace/name`. The route may name another that selects its pods. */
   readonly service: string;
   /** Undefined for any host. */
   readonly hostnames?: readonly string[] | undefined;
@@ -41,7 +41,7 @@ export class DirectRoutes {
   readonly routes: Store<RouteSummary>;
   readonly services: Store<ServiceSummary>;
   readonly #routesTo: Index<RouteSummary>;
-  readonly #servicesSelecting: Index<ServiceSummary>;
+  readonly #servicesWithLabel: Index<ServiceSummary>;
   readonly #listeners = new Listeners<[service: string]>();
 
   /** Calls the listener with each Service, as `namespace/name`, that has changed or whose direct routes may have. */
@@ -51,20 +51,20 @@ export class DirectRoutes {
     this.routes = routes;
     this.services = services;
     this.#routesTo = routes.index((route) => route.services ?? []);
-    this.#servicesSelecting = services.index(selectorKeys);
+    this.#servicesWithLabel = services.index(selectorLabels);
 
     routes.onChange((now, before) => {
       if (isDeepStrictEqual([now?.spec, now?.services], [before?.spec, before?.services])) return;
       const named = [...(now?.services ?? []), ...(before?.services ?? [])];
-      for (const service of new Set(named.flatMap((key) => this.#withSameSelector(key))))
-        this.#listeners.emit(service);
+      const reached = named.flatMap((key) => [key, ...this.#coveredBy(this.service(key))]);
+      for (const service of new Set(reached)) this.#listeners.emit(service);
     });
     services.onChange((now, before) => {
       if (isDeepStrictEqual(now?.spec, before?.spec)) return;
       const affected = [now, before].flatMap((service) =>
-        service ? [service, ...selectorKeys(service).flatMap(this.#servicesSelecting)] : [],
+        service ? [serviceKey(service), ...this.#coveredBy(service)] : [],
       );
-      for (const service of new Set(affected.map(serviceKey))) this.#listeners.emit(service);
+      for (const service of new Set(affected)) this.#listeners.emit(service);
     });
   }
 
@@ -76,7 +76,7 @@ export class DirectRoutes {
 
   /** Takes `namespace/name`. */
   to(service: string): DirectRoute[] {
-    return this.#withSameSelector(service).flatMap((key) => {
+    return [...new Set([service, ...this.#covering(this.service(service))])].flatMap((key) => {
       const routes = this.#routesTo(key).map((route) => ({ ...identify(route), service, ...route.spec }));
       const exposed = this.service(key);
       return exposed && isExposed(exposed) ? [...routes, { ...identify(exposed), service }] : routes;
@@ -87,11 +87,18 @@ export class DirectRoutes {
     return this.routes.isSynced(namespace) && this.services.isSynced(namespace);
   }
 
-  /** Includes the Service itself, even if it does not exist. */
-  #withSameSelector(key: string): string[] {
-    const service = this.service(key);
-    const alike = service ? selectorKeys(service).flatMap(this.#servicesSelecting) : [];
-    return [...new Set([key, ...alike.map(serviceKey)])];
+  /** The Services that select every pod of this one. */
+  #covering(service: ServiceSummary | undefined): string[] {
+    if (!service) return [];
+    const related = selectorLabels(service).flatMap(this.#servicesWithLabel);
+    return related.filter((other) => covers(other, service)).map(serviceKey);
+  }
+
+  /** The Services of which this one selects every pod. */
+  #coveredBy(service: ServiceSummary | undefined): string[] {
+    if (!service) return [];
+    const related = selectorLabels(service).slice(0, 1).flatMap(this.#servicesWithLabel);
+    return related.filter((other) => covers(service, other)).map(serviceKey);
   }
 }
 
@@ -159,10 +166,15 @@ function isExposed({ spec: { type, externalIPs } }: ServiceSummary): boolean {
   return type === "LoadBalancer" || type === "NodePort" || Boolean(externalIPs?.length);
 }
 
-/** One value that is equal for Services which select the same pods, or none for a Service without a selector. */
-function selectorKeys(service: ServiceSummary): string[] {
-  const labels = Object.entries(service.spec.selector ?? {}).map(([key, value]) => `${key}=${value}`);
-  return labels.length > 0 ? [`${namespaceOf(service)}/${labels.sort().join()}`] : [];
+/** Each as `namespace/key=value`. */
+function selectorLabels(service: ServiceSummary): string[] {
+  const labels = Object.entries(service.spec.selector ?? {});
+  return labels.map(([key, value]) => `${namespaceOf(service)}/${key}=${value}`);
+}
+
+function covers(wide: ServiceSummary, narrow: ServiceSummary): boolean {
+  const labels = Object.entries(wide.spec.selector ?? {});
+  return labels.every(([key, value]) => narrow.spec.selector?.[key] === value);
 }
 
 function serviceKey(service: ServiceSummary): string {

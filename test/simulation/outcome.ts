@@ -111,6 +111,10 @@ function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
     const reachedDirectly = apps.directPathSince(world, workload, now) !== undefined;
     // A route to a Service that is missing or selects nothing reaches no pod, but may do so at any moment.
     if (!reachedDirectly && apps.hasDirectRoute(world, workload)) continue;
+    // An app whose Service misses its pods keeps the count that it has.
+    const service = ({ metadata }: any): any =>
+      world.api.get(kinds.SERVICES, metadata.namespace, metadata.name);
+    if (objects.map(service).some((each) => each && each.spec.selector.app !== workload.name)) continue;
     const wanted = wantedReplicas(objects, reachedDirectly);
     if (wanted && !wanted(workload.replicas))
       yield `${apps.nameOf(workload)} has ${workload.replicas} replicas`;

@@ -30,7 +30,7 @@ interface MeasuredApp {
   readonly watchedSince: number;
   readonly handingOver: boolean;
   readonly handoverEndedAt: number;
-  readonly unseenTraffic: readonly unknown[];
+  readonly mayBeBypassed: boolean;
   readonly lastUnseenAt: number;
 }
 
@@ -50,7 +50,7 @@ export function activityOf(
 
 /** During a handover another shard gets some of the App's requests, and this scaler does not see those. */
 export function completeSince(collector: MetricCollector, app: MeasuredApp, now: number): number {
-  if (app.handingOver || app.unseenTraffic.length > 0) return Infinity;
+  if (app.handingOver || app.mayBeBypassed) return Infinity;
   return Math.max(collector.completeSince(now), app.watchedSince, app.handoverEndedAt, app.lastUnseenAt);
 }
 

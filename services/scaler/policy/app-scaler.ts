@@ -82,7 +82,7 @@ export class AppScaler {
     if (this.#last.state === "Paused" || (hpaMin !== undefined && min > 0)) return true;
     const { lastActiveAt } = this.#collector.activity(app.trafficKeys, now);
     const lowest = app.stayAwake ? Math.max(min, 1) : min;
-    const cannotFall = replicas === lowest || app.settings.pausedScaleIn || app.unseenTraffic.length > 0;
+    const cannotFall = replicas === lowest || app.settings.pausedScaleIn || app.mayBeBypassed;
     return cannotFall && now - lastActiveAt > this.#settleTimeMs();
   }
 

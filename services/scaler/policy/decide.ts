@@ -129,7 +129,7 @@ function rememberOtherWriters(seen: Observation, before: Memory, config: PolicyC
   const memory = raised ? { ...before, noScaleDownUntil: afterWindow, startedAt } : before;
 
   const mayHaveTraffic =
-    now - activity.lastActiveAt < idlePeriodMs(settings) || app.handingOver || app.unseenTraffic.length > 0;
+    now - activity.lastActiveAt < idlePeriodMs(settings) || app.handingOver || app.mayBeBypassed;
   const byOtherScaler =
     change.from === 0 &&
     change.to === wakeWrite(settings).replicas &&

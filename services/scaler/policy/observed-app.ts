@@ -3,6 +3,7 @@ import { type EndpointSlice, isReady } from "../../../shared/kube/backends.ts";
 import type { ServiceSummary } from "../../../shared/kube/direct-routes.ts";
 import type { Pods, StayAwake } from "../../../shared/model/app-state.ts";
 import { type App, wakesOnRelease } from "../../../shared/model/app.ts";
+import { backendReasonOf } from "../../../shared/model/backend-ready.ts";
 import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import { isReportedUnclaimed } from "../../../shared/ownership/handover.ts";
 
@@ -33,6 +34,8 @@ export interface ObservedApp
   readonly readySince: number;
   /** When the App was last observed with a ready pod, or to lose it. */
   readonly lastReadyAt: number;
+  /** Whether requests may reach the App unseen. A Service that misses the App's pods hides the other ways to them. */
+  readonly mayBeBypassed: boolean;
   /** When the App was last observed with unseen traffic, or to lose that or a route object. */
   readonly lastUnseenAt: number;
   readonly watchedSince: number;
@@ -50,6 +53,9 @@ export function observeApp(
 ): ObservedApp {
   const { served, slices, backends, handingOver, synced } = facts;
   const pods = podsIn(facts);
+  const mayBeBypassed =
+    app.unseenTraffic.length > 0 ||
+    served.some(({ resource }) => backendReasonOf(resource) === "SelectorMismatch");
   const { readySince = Infinity, lastReadyAt = -Infinity, lastUnseenAt = -Infinity } = before ?? {};
   const { watchedSince = now, handoverBeganAt = -Infinity, handoverEndedAt = -Infinity } = before ?? {};
   // The requests of a route object that has left the App no longer count, however recent they were.
@@ -76,8 +82,8 @@ export function observeApp(
             ? readySince
             : now,
     lastReadyAt: pods === "ready" || before?.pods === "ready" ? now : lastReadyAt,
-    lastUnseenAt:
-      app.unseenTraffic.length > 0 || before?.unseenTraffic.length || lostRoute ? now : lastUnseenAt,
+    mayBeBypassed,
+    lastUnseenAt: mayBeBypassed || before?.mayBeBypassed || lostRoute ? now : lastUnseenAt,
     watchedSince,
     initialCooldownEndsAt: createdAt + (app.settings?.initialCooldownMs ?? 0),
     handoverBeganAt: handingOver && !before?.handingOver ? now : handoverBeganAt,

@@ -11,16 +11,21 @@ function reachesShop(
   { namespace = "store", parentRefs = [{ name: "shared" }], status }: any = {},
 ) {
   const direct = new DirectRoutes(new Store(), new Store());
-  for (const [name, app] of [
-    ["shop", "shop"],
-    ["alias", "shop"],
-    ["blog", "blog"],
-  ])
+  for (const [name, selector] of Object.entries({
+    shop: { app: "shop", tier: "web" },
+    alias: { tier: "web", app: "shop" },
+    wide: { tier: "web" },
+    canary: { app: "shop", tier: "web", track: "canary" },
+    blog: { app: "blog", tier: "web" },
+    manual: undefined,
+  }))
     direct.services.set({
       kind: "Service",
       metadata: { namespace: "store", name },
-      spec: { selector: { app } },
+      spec: { selector },
     } as any);
+  const changed: string[] = [];
+  direct.onChange((service) => changed.push(service));
   const spec = { parentRefs, rules: [{ backendRefs: [{ name: "shop", ...backend }] }] };
   direct.routes.set(
     summarizeRoute({
@@ -30,7 +35,9 @@ function reachesShop(
       status,
     } as any),
   );
-  return direct.to("store/shop").length > 0;
+  const reaches = direct.to("store/shop").length > 0;
+  expect(changed.includes("store/shop")).toBe(reaches);
+  return reaches;
 }
 
 test.each<[string, boolean, object, object]>([
@@ -43,6 +50,9 @@ test.each<[string, boolean, object, object]>([
     { namespace: "edge", status: GRANTED },
   ],
   ["from another namespace, without one", false, { namespace: "store" }, { namespace: "edge" }],
+  ["to a Service of these pods and others", true, { name: "wide" }, {}],
+  ["to a Service that asks for a further label", false, { name: "canary" }, {}],
+  ["to a Service without a selector", false, { name: "manual" }, {}],
   ["to another app", false, { name: "blog" }, {}],
   ["to another kind of that name", false, { group: "example.com", kind: "Backend" }, {}],
   ["with a weight of 0", false, { weight: 0 }, {}],

@@ -219,6 +219,13 @@ describe("an app with traffic that is not seen", () => {
     expect(lead(1, cluster).runUntil(100, 450).runUntil(900).replicas).toBe(5);
   });
 
+  test("outlasts the start timeout while its Service misses its pods, and has an idle period after that", () => {
+    const conditions = [{ type: "BackendReady", status: "False", reason: "SelectorMismatch" }];
+    const leader = lead(1, { routes: shop({ conditions }), pods: "none" }).runUntil(900);
+    leader.change({ routes: shop(), pods: "ready" });
+    expect(leader.runUntil(1000).writes).toEqual(["930: 0 Idle"]);
+  });
+
   test("sleeps if its route object allows direct routes", () => {
     const routes = shop({ annotations: { "shardgate.dev/allow-direct-routes": " True" } });
     expect(lead(1, { directRoutes, routes }).runUntil(100).writes).toEqual(["30: 0 Idle"]);
