@@ -43,9 +43,11 @@ export function commandsOf(command: Command, parents: string[] = []): string[] {
 export function fieldsOf(schema: any, path: string): string[] {
   if (typeof schema !== "object") return [];
   const { type = [], properties = {}, items, additionalProperties, anyOf = [], oneOf = [] } = schema;
+  // Every integer is a number.
+  const types = [type].flat().flatMap((name) => (name === "number" ? [name, "integer"] : name));
   return [
     path,
-    ...[type].flat().map((name) => `${path}: ${name}`),
+    ...types.map((name) => `${path}: ${name}`),
     ...(schema.enum ?? []).map((choice: unknown) => `${path} = ${String(choice)}`),
     ...Object.entries(properties).flatMap(([key, field]) => fieldsOf(field, `${path}.${key}`)),
     ...fieldsOf(items, `${path}[]`),
