@@ -142,7 +142,7 @@ function environment(layout: Layout): NodeJS.ProcessEnv {
     HOME: layout.state(),
     KUBECONFIG: layout.state("kubeconfig"),
     TMPDIR,
-    SHARDGATE_CRDS,
+    SHARDGATE_CRDS: SHARDGATE_CRDS ? absolute(SHARDGATE_CRDS) : undefined,
     SHARDGATE_ETCD: SHARDGATE_ETCD ? absolute(SHARDGATE_ETCD) : undefined,
     // The Go programs collect garbage less often, which leaves more CPU time for the pods.
     GOGC: "200",
