@@ -162,7 +162,7 @@ describe.each(["native", "keda"])("migrating to %s mode", (mode) => {
       console.log(
         `${mode}: ${loads.reduce((sum, { result }) => sum + result.total, 0)} requests, none failed`,
       );
-      expect((await sleepers[0]!.object()).metadata.finalizers).toEqual(["httpscaledobject.http.keda.sh"]);
+      expect((await sleepers[0]!.object()).metadata.finalizers).toBeUndefined();
       await sleepers[0]!.delete();
       await waitFor(() => expect(sleepers[0]!.object()).rejects.toThrow("there is no"));
       await reaches(sleepers[0]!, 1);
