@@ -7,16 +7,12 @@ import type { RouteStats } from "../stats/route-stats.ts";
 import type { Backend } from "./backend.ts";
 import type { Backends, ServiceBackend } from "./backends.ts";
 import { Destination } from "./destination.ts";
-
-export interface OpenRequest {
-  /** Called when the request's route object is no longer served. */
-  onRouteRemoved(): void;
-}
+import { OpenRequests } from "./open-requests.ts";
 
 /** A route object that this interceptor serves. The Route and its held requests survive edits of the object. */
 export class Route extends Destination {
   object: RouteObject;
-  readonly open = new Set<OpenRequest>();
+  readonly open = new OpenRequests();
   readonly #backends: Backends;
 
   // These are created on first use, because most routes of a large shard are asleep.
@@ -72,7 +68,7 @@ export class Route extends Destination {
     this.#primary = this.#keep(this.#primary, undefined);
     this.#fallback = this.#keep(this.#fallback, undefined);
     this.onBackendChange();
-    for (const request of Array.from(this.open)) request.onRouteRemoved();
+    for (const request of this.open.toArray()) request.onRouteRemoved();
   }
 
   #keep(backend: ServiceBackend | undefined, target: ServiceTarget | undefined): ServiceBackend | undefined {

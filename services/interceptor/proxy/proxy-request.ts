@@ -6,8 +6,9 @@ import type { Location } from "../../../shared/model/location.ts";
 import type { Backend } from "../control/backend.ts";
 import type { Destination } from "../control/destination.ts";
 import type { ConfigMap } from "../control/informers.ts";
+import type { OpenRequest } from "../control/open-requests.ts";
 import { Relay } from "../control/relay/relay.ts";
-import { type OpenRequest, Route } from "../control/route.ts";
+import { Route } from "../control/route.ts";
 import type { Router } from "../control/router.ts";
 import { fieldValue, withoutFields } from "../http/fields.ts";
 import type { Downstream, DownstreamObserver, Fields, ResponseHead } from "../http/message.ts";
@@ -59,6 +60,7 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
   /** The latest attempt, which may have failed. */
   attempt: Attempt | undefined;
   readinessTimedOut = false;
+  slot = -1;
   readonly #location: Location;
   readonly #tap: BodyTap | undefined;
   readonly #via: Via | undefined;
