@@ -14,6 +14,10 @@ const PERIOD_SECONDS = 3;
 export const TWO_PERIODS_MS = 2 * PERIOD_SECONDS * 1000;
 export const SLEEPY = { scaledownPeriod: PERIOD_SECONDS };
 
+/** Null removes an annotation. */
+export const annotate = (app: App, annotations: Record<string, string | null>) =>
+  app.patch({ metadata: { annotations } });
+
 export async function reaches(app: App, replicas: number, timeoutMs?: number): Promise<void> {
   await waitFor(async () => expect(await app.replicas()).toBe(replicas), { timeoutMs });
 }

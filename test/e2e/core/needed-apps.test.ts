@@ -6,6 +6,7 @@ import { pickFromPool } from "../../../shared/ownership/assign.ts";
 import { unique, useSandbox, waitFor, type App } from "../../support/index.ts";
 import { answers, eventsOf, reported, settledOn } from "../../support/ownership.ts";
 import {
+  annotate,
   countsWritten,
   expectCounts,
   fallsAsleep,
@@ -31,9 +32,6 @@ beforeAll(async () => {
   };
   await Promise.all(members.map((name) => sb.installShard(name, values)));
 });
-
-const annotate = (app: App, name: string, value: string | null) =>
-  app.patch({ metadata: { annotations: { [name]: value } } });
 
 test.concurrent("a pool keeps a workload's two Services on the shard of the older one", async () => {
   const shardOf = (service: string) => pickFromPool(members, pooled, service)!;
@@ -142,7 +140,7 @@ describe("a team's own route", () => {
         /may get requests that cannot wake it$/,
       ),
     );
-    await annotate(app, ALLOW_DIRECT_ROUTES, "true");
+    await annotate(app, { [ALLOW_DIRECT_ROUTES]: "true" });
     await reaches(app, 0);
     await reports(app, undefined);
   });
@@ -158,7 +156,7 @@ describe("KEDA's annotation", () => {
     expect(await reports(app, reason)).toContain(annotation);
     await reaches(app, replicas || 1);
     await staysAt(app, replicas || 1);
-    await annotate(app, annotation, null);
+    await annotate(app, { [annotation]: null });
     await reaches(app, 0);
   });
 
@@ -175,7 +173,7 @@ describe("KEDA's annotation", () => {
     expect(await reported(app, "PausedAtZero")).toContain(annotation);
     await answers(sb, app.host, 503);
     expect(await app.replicas()).toBe(0);
-    await annotate(app, annotation, null);
+    await annotate(app, { [annotation]: null });
     await answers(sb, app.host, app);
   });
 });

@@ -13,6 +13,7 @@ import { answers, eventsOf, recorded } from "../../support/ownership.ts";
 import { kedaClient } from "../../support/keda-client.ts";
 import { DEPLOYMENTS } from "../../support/resources.ts";
 import {
+  annotate,
   countsWritten,
   expectCounts,
   fallsAsleep,
@@ -70,7 +71,6 @@ const secondRoute = (app: App, options: Partial<AppOptions> = {}, spec: object =
     { name: `${app.name}-2`, workload: false, ...options },
   );
 const counts = (app: App) => countsWritten(sb, mark, app);
-const annotate = (app: App, annotations: object) => app.patch({ metadata: { annotations } });
 const gauge = (name: string, app: Pick<App, "name">) =>
   shard.metric("scaler", `shardgate_scaler_${name}`, { route_name: app.name });
 const shows = (name: string, app: Pick<App, "name">, value: number) =>

@@ -3,10 +3,9 @@ import { beforeAll, expect, test } from "@jest/globals";
 import { DEPLOYMENTS, SERVICES } from "../../../shared/api/resources.ts";
 import { PAUSED_ANNOTATION, PAUSED_REPLICAS_ANNOTATION } from "../../../shared/api/scaling.ts";
 import { run } from "../../../tools/sandbox/shell.ts";
-
 import { unique, useSandbox, waitFor, type App, type ShardRelease } from "../../support/index.ts";
 import { answers, recorded, reported } from "../../support/ownership.ts";
-import { reaches, SLEEPY } from "../../support/scaling.ts";
+import { annotate, reaches, SLEEPY } from "../../support/scaling.ts";
 
 const sb = useSandbox();
 let namespace: string;
@@ -23,8 +22,6 @@ beforeAll(async () => {
   });
 });
 
-const annotate = (app: App, name: string, value: string | null) =>
-  app.patch({ metadata: { annotations: { [name]: value } } });
 const PAUSED = { status: 503, text: expect.stringContaining("paused") };
 
 async function expectShown(app: App, reason: string, remedy: string, status = "False"): Promise<void> {
@@ -133,7 +130,7 @@ test.concurrent("a misspelt annotation names the nearest valid one", async () =>
     wait: false,
   });
   await expectShown(app, "AnnotationIgnored", "The nearest valid annotation is shardgate.dev/skip-httproute");
-  await annotate(app, "shardgate.dev/skip-httproutes", null);
+  await annotate(app, { "shardgate.dev/skip-httproutes": null });
   await app.ready();
 });
 
@@ -157,7 +154,7 @@ test.concurrent("a held request gets 503 when its app is paused at zero", async 
   const app = await sb.app({ namespace, env: { START_DELAY_MS: "600000" } });
   const held = app.request();
   await reaches(app, 1);
-  await annotate(app, PAUSED_REPLICAS_ANNOTATION, "0");
+  await annotate(app, { [PAUSED_REPLICAS_ANNOTATION]: "0" });
   expect(await held).toMatchObject(PAUSED);
   await expectShown(app, "PausedAtZero", `remove the annotation ${PAUSED_REPLICAS_ANNOTATION}`);
 });
@@ -166,14 +163,14 @@ test.concurrent(
   "an app that is paused asleep answers 503, and one that is paused while it starts is served",
   async () => {
     const asleep = await sb.app({ namespace });
-    await annotate(asleep, PAUSED_ANNOTATION, "true");
+    await annotate(asleep, { [PAUSED_ANNOTATION]: "true" });
     await reported(asleep, "PausedAtZero");
     expect(await asleep.request()).toMatchObject(PAUSED);
 
     const starting = await sb.app({ namespace, env: { START_DELAY_MS: "4000" } });
     const held = starting.request();
     await reaches(starting, 1);
-    await annotate(starting, PAUSED_ANNOTATION, "true");
+    await annotate(starting, { [PAUSED_ANNOTATION]: "true" });
     expect((await held).status).toBe(200);
   },
 );

@@ -12,6 +12,7 @@ import {
 } from "../../support/index.ts";
 import { kedaClient } from "../../support/keda-client.ts";
 import {
+  annotate,
   expectCounts,
   keepOpen,
   ownScaledObject,
@@ -48,7 +49,6 @@ const hasChild = (app: App) => waitFor(async () => (await scaledObjectOf(sb, app
 const hasNoChild = (app: App) => waitFor(async () => (await scaledObjectOf(sb, app)) === undefined);
 const childWrites = ({ name }: App) =>
   sb.audit.writesSince(mark, { namespace, name, resource: "scaledobjects" });
-const annotate = (app: App, annotations: object) => app.patch({ metadata: { annotations } });
 
 async function expectClearedThenDeleted(app: App) {
   await waitFor(async () =>
