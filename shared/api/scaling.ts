@@ -210,6 +210,11 @@ function parsePause(resource: RouteResource): Scaling["pause"] {
   return annotatedFlag(resource, PAUSED_ANNOTATION) ? {} : undefined;
 }
 
+/** The annotation that set a pause. */
+export function annotationOfPause({ replicas }: NonNullable<Scaling["pause"]>): string {
+  return replicas === undefined ? PAUSED_ANNOTATION : PAUSED_REPLICAS_ANNOTATION;
+}
+
 function parseOptOut(resource: RouteResource): Scaling["optOut"] {
   if (isAnnotated(resource, ORPHAN_ANNOTATION)) return "orphan";
   return isAnnotated(resource, SKIP_ANNOTATION) ? "skip" : undefined;

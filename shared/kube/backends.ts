@@ -90,11 +90,28 @@ export function slicesByService(slices: Store<EndpointSlice>): Index<EndpointSli
   return slices.index((slice) => [serviceOfSlice(slice)]);
 }
 
-export function findServicePort(service: Service, port: number | string): ServicePort | undefined {
+export function findServicePort<Port extends ServicePort>(
+  service: { spec: { ports?: Port[] | undefined } },
+  port: number | string,
+): Port | undefined {
   return service.spec.ports?.find(
     (candidate) =>
       (candidate.protocol ?? "TCP") === "TCP" && (candidate.port === port || candidate.name === port),
   );
+}
+
+/** The port to connect to. An ExternalName Service need not list a numbered one. */
+export function findPortToDial(service: Service, port: number | string): ServicePort | undefined {
+  const anyPort = service.spec.type === "ExternalName" && typeof port === "number";
+  return findServicePort(service, port) ?? (anyPort ? { port } : undefined);
+}
+
+/** A slice's entry for a Service's port. Kubernetes lists a pod that lacks a named targetPort in a slice without one. */
+export function findSlicePort(
+  { ports }: EndpointSlice,
+  { name = "" }: ServicePort,
+): { port?: number } | undefined {
+  return ports?.find((candidate) => (candidate.name ?? "") === name);
 }
 
 export function speaksHttp2(port: ServicePort | undefined): boolean {

@@ -4,7 +4,6 @@
  */
 import type { Key, Problem } from "../api/meta.ts";
 import type { RouteObject } from "../api/route-object.ts";
-
 import type { Scaling } from "../api/scaling.ts";
 import type { ScalingSettings } from "../config/scaling.ts";
 import { type Hpa, type ScaledObject, scaledKeys, workloadKey } from "../kube/autoscalers.ts";

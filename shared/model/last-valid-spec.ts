@@ -9,7 +9,7 @@ import { parseRoute } from "../api/parse-route.ts";
 import type { RouteObject } from "../api/route-object.ts";
 
 /** The API server allows 256 KiB for all of an object's annotations, and kubectl keeps a copy of the spec there too. */
-export const MAX_RECORD_BYTES = 64 * 1024;
+const MAX_RECORD_BYTES = 64 * 1024;
 
 export interface SpecVersion {
   readonly generation: number;

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import { namespaceOf } from "../api/meta.ts";
-
 import type { RouteObject } from "../api/route-object.ts";
 import { type RouteResource, serviceNameOf } from "../api/route-resource.ts";
 import { parseScaling } from "../api/scaling.ts";

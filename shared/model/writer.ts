@@ -1,5 +1,5 @@
 /** Chooses who writes an App's replicas. */
-import { controllerOf, createdAt } from "../api/meta.ts";
+import { controllerOf, type KubeObject, createdAt } from "../api/meta.ts";
 import type { RouteObject } from "../api/route-object.ts";
 import type { ScalingSettings } from "../config/scaling.ts";
 import { type Hpa, type ScaledObject, TRIGGER_KEYS } from "../kube/autoscalers.ts";
@@ -52,8 +52,8 @@ function yieldsTo(other: ScaledObject, own: ScaledObject): boolean {
   return generated && younger > 0;
 }
 
-export function isChildOf(route: Pick<RouteObject, "uid">, scaledObject: ScaledObject): boolean {
-  return controllerOf(scaledObject)?.uid === route.uid;
+export function isChildOf(route: { readonly uid?: string | undefined }, child: KubeObject): boolean {
+  return controllerOf(child)?.uid === route.uid;
 }
 
 function isManagedByKeda(hpa: Hpa): boolean {

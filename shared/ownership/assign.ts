@@ -2,7 +2,6 @@ import { hash } from "node:crypto";
 import { namespaceOf, type StringMap } from "../api/meta.ts";
 import { ownerOf, POOL_KEY_ANNOTATION } from "../api/names.ts";
 import { type RouteResource, serviceNameOf } from "../api/route-resource.ts";
-
 import type { Peer } from "../model/peer.ts";
 import { selects } from "./selector.ts";
 

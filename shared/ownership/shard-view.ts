@@ -3,7 +3,6 @@ import { keyOf, namespaceOf, type Key, type KubeObject, type StringMap } from ".
 import { ownerOf, servingShards, TENANT_LABEL } from "../api/names.ts";
 import { type ParsedRoute, parseRoute } from "../api/parse-route.ts";
 import { NAMESPACES } from "../api/resources.ts";
-
 import type { RouteResource } from "../api/route-resource.ts";
 import type { Index, Store } from "../kube/store.ts";
 import { Listeners } from "../runtime/listeners.ts";

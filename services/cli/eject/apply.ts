@@ -10,10 +10,11 @@ import { refusalOf, type HttpRoute } from "../../../shared/api/http-route.ts";
 import { PARENT_LABEL, SKIP_ROUTE_ANNOTATION } from "../../../shared/api/names.ts";
 import { HTTP_ROUTES, routeResourceOf } from "../../../shared/api/resources.ts";
 import { hasStatus, ignoreNotFound } from "../../../shared/kube/error.ts";
+import { isChildOf } from "../../../shared/model/writer.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
 import { pollUntilDone } from "../cluster/poll.ts";
-import { handOverPatch, isAcknowledged, isChildOf } from "./http-route.ts";
+import { handOverPatch, isAcknowledged } from "./http-route.ts";
 import type { Member } from "./plan.ts";
 import { describeFailure, wake, wakeAndCheck, type Clients } from "./wake.ts";
 import { SKIP_ANNOTATION } from "../../../shared/api/scaling.ts";
@@ -132,7 +133,7 @@ async function handOver(
   listed: HttpRoute,
 ): Promise<HttpRoute | undefined> {
   let route: HttpRoute | undefined = listed;
-  for (let conflicts = 0; route && isChildOf(member.object, route); conflicts++) {
+  for (let conflicts = 0; route && isChildOf(member.route, route); conflicts++) {
     try {
       return await kube.patch(HTTP_ROUTES, route, handOverPatch(route, member.backends));
     } catch (error) {

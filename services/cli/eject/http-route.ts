@@ -1,16 +1,12 @@
 /** Turns a generated HTTPRoute into one that is the user's own. */
 import type { BackendRef, HttpRoute, HttpRouteRule } from "../../../shared/api/http-route.ts";
-import { controllerOf, type KubeObject, type StringMap } from "../../../shared/api/meta.ts";
+import type { StringMap } from "../../../shared/api/meta.ts";
 import { isOurKey, MIRROR_PORT } from "../../../shared/api/names.ts";
 
 export type LocalBackend = Omit<BackendRef, "namespace">;
 
 interface Filter {
   readonly requestMirror?: { readonly backendRef?: Partial<BackendRef> };
-}
-
-export function isChildOf(parent: KubeObject, child: KubeObject): boolean {
-  return controllerOf(child)?.uid === parent.metadata.uid;
 }
 
 /**

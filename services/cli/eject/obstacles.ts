@@ -1,6 +1,10 @@
 /** Why a route object cannot leave, and what it loses if it does. */
 import type { RouteObject } from "../../../shared/api/route-object.ts";
-import { PAUSED_ANNOTATION, PAUSED_REPLICAS_ANNOTATION } from "../../../shared/api/scaling.ts";
+import {
+  annotationOfPause,
+  PAUSED_ANNOTATION,
+  PAUSED_REPLICAS_ANNOTATION,
+} from "../../../shared/api/scaling.ts";
 import { isAnnotated } from "../../../shared/api/names.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import type { ScaledObject } from "../../../shared/kube/autoscalers.ts";
@@ -16,8 +20,7 @@ export function findSleepCause(
   usersScaledObjects: readonly ScaledObject[],
 ): string | undefined {
   if (pause && (pause.replicas ?? replicas) === 0) {
-    const annotation = pause.replicas === undefined ? PAUSED_ANNOTATION : PAUSED_REPLICAS_ANNOTATION;
-    return `it is paused at zero; remove the annotation ${annotation}, or delete the object`;
+    return `it is paused at zero; remove the annotation ${annotationOfPause(pause)}, or delete the object`;
   }
   for (const scaledObject of usersScaledObjects) {
     const { name, annotations } = scaledObject.metadata;

@@ -7,13 +7,13 @@ import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { scaledKeys, type ScaledObject } from "../../../shared/kube/autoscalers.ts";
-import { findServicePort, type Service, type ServicePort } from "../../../shared/kube/backends.ts";
+import { findPortToDial, type Service, type ServicePort } from "../../../shared/kube/backends.ts";
 import type { Workload } from "../../../shared/kube/scale.ts";
 import { appKeyOf } from "../../../shared/model/app.ts";
 import { olderFirst } from "../../../shared/model/splits.ts";
-import { isLive } from "../../../shared/model/writer.ts";
+import { isChildOf, isLive } from "../../../shared/model/writer.ts";
 import { backendKeys } from "./groups.ts";
-import { isChildOf, type LocalBackend } from "./http-route.ts";
+import type { LocalBackend } from "./http-route.ts";
 import type { ObservedNamespace } from "./observe.ts";
 import { findRisks, findSleepCause, lostFeatures } from "./obstacles.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
@@ -82,8 +82,7 @@ function resolve(object: RouteResource, facts: EjectFacts): Resolved | string {
   const { target } = route;
   const service = facts.services.find(({ metadata }) => metadata.name === target.service);
   if (!service) return `there is no Service ${target.service}; create it, or correct its name`;
-  const anyPort = service.spec.type === "ExternalName" && typeof target.port === "number";
-  const port = findServicePort(service, target.port) ?? (anyPort ? { port: Number(target.port) } : undefined);
+  const port = findPortToDial(service, target.port);
   if (!port) return `Service ${target.service} has no TCP port ${target.port}; add it there, or name another`;
 
   const replicas = facts.replicas.get(route.key);
@@ -98,7 +97,9 @@ function obstaclesOf(
 ): string[] {
   // The controller deletes a generated ScaledObject, unless its parent asks to leave that to the user.
   const goesAway = (child: ScaledObject): boolean =>
-    group.some((parent) => isChildOf(parent, child) && parseRoute(parent).route?.scaling.optOut !== "orphan");
+    group.some(
+      (parent) => isChildOf(parent.metadata, child) && parseRoute(parent).route?.scaling.optOut !== "orphan",
+    );
   const staying = facts.scaledObjects.filter(
     (one) =>
       isLive(one) &&
@@ -107,7 +108,8 @@ function obstaclesOf(
   );
   const sleepCause = findSleepCause(route, replicas, staying);
   if (sleepCause) return [sleepCause];
-  if (force || !facts.httpRoutes.some((child) => group.some((parent) => isChildOf(parent, child)))) return [];
+  if (force || !facts.httpRoutes.some((child) => group.some((parent) => isChildOf(parent.metadata, child))))
+    return [];
   const risks = findRisks(route, service, port, facts.configs.get(ownerOf(object) ?? ""));
   // Its HTTPRoute stands by for the winner's. Once they lead to different Services, the gateway would have to choose.
   if (findCondition(object.status?.conditions, "Ready")?.reason === ROUTE_CONFLICT)
@@ -144,8 +146,8 @@ function memberOf(resolved: Resolved, group: readonly Resolved[], facts: EjectFa
     wakeTo: Math.max(min, 1),
     scaled: optOut === undefined,
     routed: !isAnnotated(object, SKIP_ROUTE_ANNOTATION),
-    scaledObjects: facts.scaledObjects.filter((child) => isChildOf(object, child) && isLive(child)),
-    httpRoutes: facts.httpRoutes.filter((child) => isChildOf(object, child)),
+    scaledObjects: facts.scaledObjects.filter((child) => isChildOf(object.metadata, child) && isLive(child)),
+    httpRoutes: facts.httpRoutes.filter((child) => isChildOf(object.metadata, child)),
     backends: shares.length > 0 ? shares : [backendOf(resolved, 1)],
     notes,
   };
@@ -156,7 +158,7 @@ function isReached({ service }: Resolved, group: readonly Resolved[], { httpRout
   const parents = group.filter((member) => keyOf(member.service) === keyOf(service));
   return httpRoutes.some(
     (route) =>
-      parents.some(({ object }) => isChildOf(object, route)) ||
+      parents.some(({ object }) => isChildOf(object.metadata, route)) ||
       route.spec.rules?.some(({ backendRefs }) =>
         backendRefs?.some(({ name }) => name === service.metadata.name),
       ),

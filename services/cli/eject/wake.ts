@@ -1,11 +1,15 @@
 import { ENDPOINT_SLICES, SCALED_OBJECTS } from "../../../shared/api/resources.ts";
 import type { ScaledObject } from "../../../shared/kube/autoscalers.ts";
-import { isReady, SERVICE_NAME_LABEL, type EndpointSlice } from "../../../shared/kube/backends.ts";
+import {
+  findSlicePort,
+  isReady,
+  SERVICE_NAME_LABEL,
+  type EndpointSlice,
+} from "../../../shared/kube/backends.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { WorkloadError, type ScaleClient } from "../../../shared/kube/scale.ts";
-import { isLive } from "../../../shared/model/writer.ts";
+import { isChildOf, isLive } from "../../../shared/model/writer.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
-import { isChildOf } from "./http-route.ts";
 import type { Member } from "./plan.ts";
 
 export interface Clients {
@@ -23,21 +27,21 @@ export async function wake({ scales }: Clients, { workload, wakeTo }: Member): P
 /** Wakes the member again if it is at zero, and says what keeps it from taking traffic directly, if anything. */
 export async function wakeAndCheck(clients: Clients, member: Member): Promise<string | undefined> {
   const { kube } = clients;
-  const { object, route, service, port, workload } = member;
+  const { route, service, port, workload } = member;
   const { namespace } = route;
   const { name } = service.metadata;
   if (await wake(clients, member)) return `${workload?.kind} ${workload?.name} is waking`;
 
   // The controller names a ScaledObject after its parent.
   const scaledObject = await kube.get<ScaledObject>(SCALED_OBJECTS, namespace, route.name);
-  if (scaledObject && isChildOf(object, scaledObject) && isLive(scaledObject))
+  if (scaledObject && isChildOf(route, scaledObject) && isLive(scaledObject))
     return `the controller has not removed ScaledObject ${route.name}`;
 
   if (service.spec.type === "ExternalName") return undefined;
   const labelSelector = `${SERVICE_NAME_LABEL}=${name}`;
   const slices = await kube.list<EndpointSlice>(ENDPOINT_SLICES, { namespace, labelSelector });
-  const serves = ({ ports, endpoints }: EndpointSlice): boolean =>
-    Boolean(ports?.some((one) => (one.name ?? "") === (port.name ?? "")) && endpoints?.some(isReady));
+  const serves = (slice: EndpointSlice): boolean =>
+    Boolean(findSlicePort(slice, port) && slice.endpoints?.some(isReady));
   return slices.some(serves) ? undefined : `Service ${name} has no ready pod for port ${port.port}`;
 }
 

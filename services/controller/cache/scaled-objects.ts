@@ -2,10 +2,8 @@ import { controllerOf, type Key, makeKey, namespaceOf } from "../../../shared/ap
 import { SCALED_OBJECTS } from "../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
-
 import type { Autoscalers, ScaledObject } from "../../../shared/kube/autoscalers.ts";
 import type { AppIndex } from "../../../shared/model/app-index.ts";
-
 import { isChildOf } from "../../../shared/model/writer.ts";
 import { Listeners } from "../../../shared/runtime/listeners.ts";
 

@@ -2,7 +2,9 @@ import type { ServiceTarget } from "../../../shared/api/route-object.ts";
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
 import {
   type EndpointSlice,
-  findServicePort,
+  findPortToDial,
+  findSlicePort,
+  type ServicePort,
   isReady,
   type Service,
   speaksHttp2,
@@ -54,9 +56,7 @@ export function resolveBackend(
   }
   const { type, clusterIP = "None", externalName } = service.spec;
   const external = type === "ExternalName" ? externalName : undefined;
-  const port =
-    findServicePort(service, target.port) ??
-    (external !== undefined && typeof target.port === "number" ? { port: target.port } : undefined);
+  const port = findPortToDial(service, target.port);
   if (port === undefined) return { ...NOWHERE, problem: `Service ${name} has no TCP port ${target.port}` };
 
   const protocol = port.appProtocol?.toLowerCase() ?? "";
@@ -70,7 +70,7 @@ export function resolveBackend(
   if (external !== undefined)
     return { http2, host, addresses: [{ host: external, port: port.port, serverName }] };
 
-  const { ready, unusable } = podsOf(slices, port.name ?? "");
+  const { ready, unusable } = podsOf(slices, port);
   const pods = ready.map((address) => ({ ...address, serverName }));
   const viaService = settings.address === "service" && clusterIP !== "None" && pods.length > 0;
   const addresses = viaService ? [{ host: clusterIP, port: port.port, serverName }] : pods;
@@ -79,13 +79,15 @@ export function resolveBackend(
 }
 
 /** `unusable` is set if there are ready endpoints, but no endpoint, ready or starting, that has the port. */
-function podsOf(slices: Iterable<EndpointSlice>, portName: string): { ready: Address[]; unusable: boolean } {
+function podsOf(
+  slices: Iterable<EndpointSlice>,
+  servicePort: ServicePort,
+): { ready: Address[]; unusable: boolean } {
   const ready: Address[] = [];
   let [startingWithPort, readyWithoutPort] = [false, false];
-  for (const { ports, endpoints, addressType } of slices) {
-    // Kubernetes lists a pod that lacks a named targetPort in a slice without that port.
-    const port = addressType === "FQDN" ? undefined : ports?.find(({ name = "" }) => name === portName)?.port;
-    for (const endpoint of endpoints ?? []) {
+  for (const slice of slices) {
+    const port = slice.addressType === "FQDN" ? undefined : findSlicePort(slice, servicePort)?.port;
+    for (const endpoint of slice.endpoints ?? []) {
       const [host] = endpoint.addresses;
       if (host === undefined || endpoint.conditions?.terminating) continue;
       if (!isReady(endpoint)) startingWithPort ||= port !== undefined;

@@ -2,7 +2,6 @@ import { controllerOf } from "../../../shared/api/meta.ts";
 import { SCALED_OBJECTS } from "../../../shared/api/resources.ts";
 import type { ScalingSettings } from "../../../shared/config/scaling.ts";
 import { scaledWorkloadKey } from "../../../shared/kube/autoscalers.ts";
-
 import { appKeyOf } from "../../../shared/model/app.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
 import type { AppTracker, Caches } from "../app-tracker.ts";

@@ -1,6 +1,5 @@
 import type { Target } from "../../../shared/api/scaling.ts";
 import type { ScalingSettings } from "../../../shared/config/scaling.ts";
-
 import type { MetricCollector } from "../collector/metric-collector.ts";
 import { activityOf, type AppActivity } from "../collector/windows.ts";
 import { reportedHealth, type WorkloadHealth } from "./condition.ts";

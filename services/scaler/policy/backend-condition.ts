@@ -1,11 +1,7 @@
 /** The `BackendReady` condition. It is present only while a request would not be served, or may not be. */
 import type { Problem } from "../../../shared/api/meta.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
-import {
-  PAUSED_ANNOTATION,
-  PAUSED_REPLICAS_ANNOTATION,
-  PAUSED_SCALE_OUT_ANNOTATION,
-} from "../../../shared/api/scaling.ts";
+import { annotationOfPause, PAUSED_SCALE_OUT_ANNOTATION } from "../../../shared/api/scaling.ts";
 import type { DesiredCondition } from "../../../shared/kube/conditions.ts";
 import type { Scale } from "../../../shared/kube/scale.ts";
 import type { AppSettings } from "../../../shared/model/app.ts";
@@ -50,7 +46,7 @@ export function describeBackend(
 
 /** The annotation that keeps the count from rising, if there is one. */
 export function pauseAnnotationOf({ pause, pausedScaleOut }: AppSettings): string | undefined {
-  if (pause) return pause.replicas === undefined ? PAUSED_ANNOTATION : PAUSED_REPLICAS_ANNOTATION;
+  if (pause) return annotationOfPause(pause);
   return pausedScaleOut ? PAUSED_SCALE_OUT_ANNOTATION : undefined;
 }
 

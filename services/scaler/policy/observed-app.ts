@@ -56,7 +56,7 @@ export function observeApp(
   const mayBeBypassed =
     app.unseenTraffic.length > 0 ||
     served.some(({ resource }) => backendReasonOf(resource) === "SelectorMismatch");
-  const { readySince = Infinity, lastReadyAt = -Infinity, lastUnseenAt = -Infinity } = before ?? {};
+  const { lastReadyAt = -Infinity, lastUnseenAt = -Infinity } = before ?? {};
   const { watchedSince = now, handoverBeganAt = -Infinity, handoverEndedAt = -Infinity } = before ?? {};
   // The requests of a route object that has left the App no longer count, however recent they were.
   const trafficKeys = new Set(app.trafficKeys);
@@ -73,14 +73,7 @@ export function observeApp(
     role: roleOf(app, facts),
     stayAwake: whyStayAwake(app, facts),
     pods,
-    readySince:
-      pods === undefined
-        ? -Infinity
-        : pods !== "ready"
-          ? Infinity
-          : before?.pods === "ready"
-            ? readySince
-            : now,
+    readySince: readySinceOf(pods, before, now),
     lastReadyAt: pods === "ready" || before?.pods === "ready" ? now : lastReadyAt,
     mayBeBypassed,
     lastUnseenAt: mayBeBypassed || before?.mayBeBypassed || lostRoute ? now : lastUnseenAt,
@@ -89,6 +82,12 @@ export function observeApp(
     handoverBeganAt: handingOver && !before?.handingOver ? now : handoverBeganAt,
     handoverEndedAt: before?.handingOver ? now : handoverEndedAt,
   };
+}
+
+function readySinceOf(pods: Pods, before: ObservedApp | undefined, now: number): number {
+  if (pods === undefined) return -Infinity;
+  if (pods !== "ready") return Infinity;
+  return before?.pods === "ready" ? before.readySince : now;
 }
 
 function roleOf(app: App, { shard, synced }: ClusterFacts): ObservedApp["role"] {

@@ -2,7 +2,7 @@
 import { parseLabelSelector, satisfies, SelectorError } from "../../../shared/api/label-selector.ts";
 import type { Problem } from "../../../shared/api/meta.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
-import { findServicePort, isReady, serviceOfSlice } from "../../../shared/kube/backends.ts";
+import { findServicePort, findSlicePort, isReady, serviceOfSlice } from "../../../shared/kube/backends.ts";
 import type { ServiceSummary } from "../../../shared/kube/direct-routes.ts";
 import { serviceKeyOf } from "../../../shared/model/app.ts";
 import type { ObservedApp } from "./observed-app.ts";
@@ -40,15 +40,12 @@ export function findMissingTargetPort(
 ): string | undefined {
   const service = serviceOf(app, route);
   const port = service && findServicePort(service, route.target.port);
-  const targetPort = service?.spec.ports?.find((candidate) => candidate === port)?.targetPort;
-  if (typeof targetPort !== "string") return undefined;
-  const message = `Service ${route.target.service} has the targetPort ${targetPort}, but its pods have no port of that name; name the container's port so, or correct the targetPort`;
+  if (typeof port?.targetPort !== "string") return undefined;
+  const message = `Service ${route.target.service} has the targetPort ${port.targetPort}, but its pods have no port of that name; name the container's port so, or correct the targetPort`;
 
   const withReadyPods = slicesOf(app, route).filter(({ endpoints }) => endpoints?.some(isReady));
   if (withReadyPods.length === 0) return reported?.message === message ? message : undefined;
-  return withReadyPods.some(({ ports }) => ports?.some(({ name = "" }) => name === (port?.name ?? "")))
-    ? undefined
-    : message;
+  return withReadyPods.some((slice) => findSlicePort(slice, port)) ? undefined : message;
 }
 
 function serviceOf({ backends }: ObservedApp, { target }: RouteObject): ServiceSummary | undefined {

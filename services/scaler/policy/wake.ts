@@ -1,7 +1,6 @@
 /** The two writes that any scaler replica may make, leader or not. Both only ever raise a count from zero. */
 import { hasPods } from "../../../shared/model/app-state.ts";
 import { type App, wakesOnRelease } from "../../../shared/model/app.ts";
-
 import { RECENT_MS, wakeWrite, type Write } from "./decide.ts";
 import type { ObservedApp } from "./observed-app.ts";
 import type { TrackedApp } from "./scale-cache.ts";

@@ -1,7 +1,6 @@
-import { once } from "node:events";
-import { Agent, get, type IncomingMessage } from "node:http";
-import { json } from "node:stream/consumers";
+import { Agent } from "node:http";
 import type { Key } from "../../../../shared/api/meta.ts";
+import { getFromAdmin } from "../../../../shared/protocol/admin-client.ts";
 import type { InterceptorPod } from "../../../../shared/protocol/interceptor-pods.ts";
 import type { RouteReport } from "../../../../shared/protocol/route-report.ts";
 import type { InterceptorAnswer } from "../reconciler.ts";
@@ -19,17 +18,9 @@ export function askInterceptors(pods: readonly InterceptorPod[], key: Key): Prom
   );
 }
 
-async function ask({ address, adminPort }: InterceptorPod, key: Key): Promise<InterceptorAnswer["report"]> {
-  const request = get({
-    host: address,
-    port: adminPort,
-    path: `/routes/${key}`,
-    agent,
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  });
-  const [response] = (await once(request, "response")) as [IncomingMessage];
-  request.on("error", () => undefined);
-  if (response.statusCode === 200) return (await json(response)) as RouteReport;
-  response.resume();
-  return response.statusCode === 404 ? "unknown" : "silent";
+async function ask(pod: InterceptorPod, key: Key): Promise<InterceptorAnswer["report"]> {
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const { status, body } = await getFromAdmin(pod, { path: `/routes/${key}`, agent, signal });
+  if (status === 200) return body as RouteReport;
+  return status === 404 ? "unknown" : "silent";
 }

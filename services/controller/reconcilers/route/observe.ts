@@ -1,6 +1,5 @@
 /** Reads everything about one route object into a plain value. */
 import type { HttpRoute } from "../../../../shared/api/http-route.ts";
-
 import { controllerOf, keyOf, namespaceOf, type Key } from "../../../../shared/api/meta.ts";
 import { ownerOf, PARENT_LABEL, servingShards } from "../../../../shared/api/names.ts";
 import { HTTP_ROUTES, HTTP_SCALED_OBJECTS, SERVICES } from "../../../../shared/api/resources.ts";
@@ -14,7 +13,6 @@ import { hasGateway, type Cluster } from "../../cache/cluster.ts";
 import { observeGrant } from "../grant/observe.ts";
 import { StaleError, type ReconcileContext } from "../reconciler.ts";
 import { appNeedsOf } from "./http-routes/app-needs.ts";
-
 import { forwardingOf } from "./http-routes/forwarding.ts";
 import { observeMatches } from "./http-routes/matches.ts";
 import { movesTraffic } from "./http-routes/plan.ts";

@@ -7,7 +7,7 @@ import { SYSTEM_NAMESPACE, UNCLAIMED } from "../../../../shared/api/names.ts";
 import { routeResourceOf } from "../../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import type { RouteResource, RouteStatus } from "../../../../shared/api/route-resource.ts";
-import { findServicePort } from "../../../../shared/kube/backends.ts";
+import { findPortToDial } from "../../../../shared/kube/backends.ts";
 import { findCondition, type DesiredCondition } from "../../../../shared/kube/conditions.ts";
 import { BACKEND_READY } from "../../../../shared/model/backend-ready.ts";
 import { ROUTE_CONFLICT } from "../../../../shared/model/match-index.ts";
@@ -162,8 +162,7 @@ function findServiceProblem({ route: { namespace, target }, service }: ObservedS
       message: `there is no Service ${target.service} in namespace ${namespace}; create it, or correct its name`,
     };
   }
-  const anyPort = service.spec.type === "ExternalName" && typeof target.port === "number";
-  if (anyPort || findServicePort(service, target.port)) return undefined;
+  if (findPortToDial(service, target.port)) return undefined;
   const ports = service.spec.ports?.map(({ name, port }) => (name ? `${port} (${name})` : port)) ?? [];
   return {
     reason: "PortNotFound",

@@ -1,10 +1,8 @@
 /** Departures live only in memory, so a new interceptor copies them from the other interceptors of its shard. */
-import { once } from "node:events";
-import { get, type IncomingMessage } from "node:http";
-import { json } from "node:stream/consumers";
 import { z } from "zod";
 import { makeMatch } from "../../../../shared/api/match.ts";
 import { type Logger, messageOf } from "../../../../shared/runtime/log.ts";
+import { getFromAdmin } from "../../../../shared/protocol/admin-client.ts";
 import type { InterceptorPod } from "../../../../shared/protocol/interceptor-pods.ts";
 import type { DepartedMatch } from "./departures.ts";
 
@@ -43,12 +41,8 @@ export async function askSiblings(
   return (await Promise.all(answers)).flat();
 }
 
-async function ask({ address, adminPort }: InterceptorPod, signal: AbortSignal): Promise<DepartedMatch[]> {
-  const request = get({ host: address, port: adminPort, path: DEPARTURES_PATH, agent: false, signal });
-  const [response] = (await once(request, "response")) as [IncomingMessage];
-  request.on("error", () => undefined);
-  if (response.statusCode === 200) return departedMatches.parse(await json(response));
+async function ask(pod: InterceptorPod, signal: AbortSignal): Promise<DepartedMatch[]> {
+  const { status, body } = await getFromAdmin(pod, { path: DEPARTURES_PATH, agent: false, signal });
   // An older release keeps no departures, and answers 404.
-  response.resume();
-  return [];
+  return status === 200 ? departedMatches.parse(body) : [];
 }
