@@ -1,5 +1,6 @@
 /** Finds the annotations of a route object that look like settings, but have no effect. */
 import leven from "leven";
+import { COMMAND_ANNOTATIONS } from "./command.ts";
 import { frontOf } from "./front.ts";
 import type { Problem } from "./meta.ts";
 import {
@@ -12,7 +13,6 @@ import {
 } from "./names.ts";
 import { type RouteResource, serviceNameOf } from "./route-resource.ts";
 import {
-  annotationField,
   FORCE_ACTIVATION_ANNOTATION,
   ORPHAN_ANNOTATION,
   PAUSED_ANNOTATION,
@@ -22,13 +22,14 @@ import {
   SKIP_ANNOTATION,
   SPEC_FIELDS,
 } from "./scaling.ts";
-import { quote } from "./spec-error.ts";
+import { annotationField, quote } from "./spec-error.ts";
 
 /** A wrong value of any other setting is a fault of the spec. One of these has always counted as false. */
 const LENIENT_FLAGS = [SKIP_ROUTE_ANNOTATION, SKIP_ANNOTATION, ORPHAN_ANNOTATION];
 const SETTINGS = [
   ...Object.keys(SPEC_FIELDS),
   ...LENIENT_FLAGS,
+  ...Object.values(COMMAND_ANNOTATIONS),
   PARENT_REFS_ANNOTATION,
   ALLOW_DIRECT_ROUTES,
   FRONT_SERVICE_ANNOTATION,

@@ -48,6 +48,10 @@ export const NEXT_SELECTOR_ANNOTATION = "shardgate.dev/next-selector";
  * It is an annotation so that a shard can be upgraded before the Shard CRD is.
  */
 export const H2C_PORT_ANNOTATION = "shardgate.dev/h2c-port";
+/** On a Shard whose release knows Environments. One without it takes each route object by that object's own labels. */
+export const ENVIRONMENTS_ANNOTATION = "shardgate.dev/environments";
+/** On an Environment, so that its workloads are woken before their saved counts are deleted with it. */
+export const WAKE_FINALIZER = "shardgate.dev/wake-workloads";
 
 /** The reason of a condition on an object that no shard selects. */
 export const UNCLAIMED = "Unclaimed";

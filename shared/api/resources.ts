@@ -14,6 +14,7 @@ export const INTERCEPTOR_ROUTES = resource("http.keda.sh/v1beta1", "InterceptorR
 export const ROUTE_RESOURCES: readonly Resource[] = [INTERCEPTOR_ROUTES, HTTP_SCALED_OBJECTS];
 
 export const SHARDS = resource("shardgate.dev/v1alpha1", "Shard", "shards");
+export const ENVIRONMENTS = resource("shardgate.dev/v1alpha1", "Environment", "environments");
 export const TRAFFIC_SPLITS = resource("shardgate.dev/v1alpha1", "TrafficSplit", "trafficsplits");
 
 export const GATEWAYS = resource("gateway.networking.k8s.io/v1", "Gateway", "gateways");

@@ -1,8 +1,9 @@
 /** The scaling part of a route object, from its spec and its annotations. */
-import type { Problem } from "./meta.ts";
+import { type Command, parseCommands } from "./command.ts";
+import type { KubeObject, Problem } from "./meta.ts";
 import { ALLOW_DIRECT_ROUTES, isAnnotated } from "./names.ts";
 import type { HttpScaledObject, InterceptorRoute, RouteResource } from "./route-resource.ts";
-import { quote, specDuration, SpecError } from "./spec-error.ts";
+import { annotationField, Faults, quote, specDuration, SpecError } from "./spec-error.ts";
 
 /** An InterceptorRoute has no fields for its workload and bounds, so these annotations stand in. */
 export const SCALE_TARGET_ANNOTATION = "shardgate.dev/scale-target";
@@ -31,7 +32,8 @@ export const ORPHAN_ANNOTATION = "httpscaledobject.keda.sh/orphan-scaledobject";
 const MAX_WINDOW_MS = 3_600_000;
 const MAX_INT32 = 2 ** 31 - 1;
 const DEFAULT_TARGET = 100;
-const DEFAULT_BOUNDS: Bounds = { min: 0, max: 100, scaledownMs: 300_000, initialCooldownMs: 0 };
+export const DEFAULT_SCALEDOWN_MS = 300_000;
+const DEFAULT_BOUNDS: Bounds = { min: 0, max: 100, scaledownMs: DEFAULT_SCALEDOWN_MS, initialCooldownMs: 0 };
 
 const API_VERSION = /^([a-z0-9]([-a-z0-9.]*[a-z0-9])?\/)?v[a-z0-9]+$/;
 const KIND = /^[a-z][a-z0-9]*$/i;
@@ -77,35 +79,31 @@ export interface Scaling extends Bounds {
   readonly allowDirectRoutes: boolean;
   /** The user scales the workload by other means. `orphan` leaves them the generated ScaledObject. */
   readonly optOut: "skip" | "orphan" | undefined;
+  readonly commands: readonly Command[];
   /** A fault in these settings. The object is not Ready and its app is only woken, but its traffic is served. */
   readonly problem?: Problem | undefined;
 }
 
 export function parseScaling(resource: RouteResource): Scaling {
-  let problem: Problem | undefined;
   // Each part falls back alone, so that an app with a bad window still has a workload to wake.
-  function attempt<Part>(parse: () => Part, fallback: Part): Part {
-    try {
-      return parse();
-    } catch (error) {
-      if (!(error instanceof SpecError)) throw error;
-      problem ??= error.problem;
-      return fallback;
-    }
-  }
-  const flag = (name: string): boolean => attempt(() => annotatedFlag(resource, name), false);
+  const faults = new Faults();
+  const flag = (name: string): boolean => faults.attempt(() => annotatedFlag(resource, name), false);
   const inSpec = resource.kind === "HTTPScaledObject";
   return {
-    workload: attempt(() => (inSpec ? specWorkload(resource) : annotatedWorkload(resource)), undefined),
-    ...attempt(() => (inSpec ? specBounds(resource) : annotatedBounds(resource)), DEFAULT_BOUNDS),
-    targets: attempt(() => parseTargets(resource), [{ metric: "concurrency", value: DEFAULT_TARGET }]),
-    pause: attempt(() => parsePause(resource), undefined),
+    workload: faults.attempt(
+      () => (inSpec ? specWorkload(resource) : annotatedWorkload(resource)),
+      undefined,
+    ),
+    ...faults.attempt(() => (inSpec ? specBounds(resource) : annotatedBounds(resource)), DEFAULT_BOUNDS),
+    targets: faults.attempt(() => parseTargets(resource), [{ metric: "concurrency", value: DEFAULT_TARGET }]),
+    pause: faults.attempt(() => parsePause(resource), undefined),
     pausedScaleIn: flag(PAUSED_SCALE_IN_ANNOTATION),
     pausedScaleOut: flag(PAUSED_SCALE_OUT_ANNOTATION),
     forceActivation: flag(FORCE_ACTIVATION_ANNOTATION),
     allowDirectRoutes: flag(ALLOW_DIRECT_ROUTES),
     optOut: parseOptOut(resource),
-    problem,
+    commands: faults.attempt(() => parseCommands(resource), []),
+    problem: faults.first,
   };
 }
 
@@ -123,7 +121,7 @@ function annotatedWorkload(resource: InterceptorRoute): WorkloadRef | undefined 
 }
 
 /** The API version, kind and name become a path in the Kubernetes API, so each is checked strictly. */
-function checkWorkload(field: string, apiVersion = "", kind = "", name: string): WorkloadRef {
+export function checkWorkload(field: string, apiVersion = "", kind = "", name: string): WorkloadRef {
   const workload = {
     apiVersion: apiVersion.trim() || "apps/v1",
     kind: kind.trim() || "Deployment",
@@ -220,7 +218,7 @@ function parseOptOut(resource: RouteResource): Scaling["optOut"] {
   return isAnnotated(resource, SKIP_ANNOTATION) ? "skip" : undefined;
 }
 
-function annotatedFlag(resource: RouteResource, name: string): boolean {
+export function annotatedFlag(resource: KubeObject, name: string): boolean {
   const text = annotation(resource, name) ?? "false";
   if (/^(true|false)$/i.test(text)) return isAnnotated(resource, name);
   throw new SpecError(annotationField(name), `${quote(text)} is not valid; write "true" or "false"`);
@@ -242,12 +240,8 @@ function annotatedPeriod(resource: RouteResource, name: string): number | undefi
   return specDuration(annotationField(name), text?.replace(/^\d+$/, "$&s"));
 }
 
-function annotation({ metadata }: RouteResource, name: string): string | undefined {
+function annotation({ metadata }: KubeObject, name: string): string | undefined {
   return metadata.annotations?.[name]?.trim() || undefined;
-}
-
-export function annotationField(name: string): string {
-  return `metadata.annotations[${name}]`;
 }
 
 function atLeast(field: string, value: number, least: number): number {

@@ -12,6 +12,25 @@ export class SpecError extends Error {
   }
 }
 
+/** Lets each part of a spec fail alone, and keeps the first fault. */
+export class Faults {
+  first: Problem | undefined;
+
+  attempt<Part>(parse: () => Part, fallback: Part): Part {
+    try {
+      return parse();
+    } catch (error) {
+      if (!(error instanceof SpecError)) throw error;
+      this.first ??= error.problem;
+      return fallback;
+    }
+  }
+}
+
+export function annotationField(name: string): string {
+  return `metadata.annotations[${name}]`;
+}
+
 /** Shows a user's text in a message, cut to a readable length. */
 export function quote(value: string): string {
   return JSON.stringify(value.length > 80 ? `${value.slice(0, 80)}…` : value);

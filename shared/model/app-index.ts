@@ -31,7 +31,11 @@ export class AppIndex {
     this.#autoscalers = autoscalers;
     this.#mode = mode;
     routes.onChange((key, now, before) => {
-      if (now?.route !== before?.route || now?.owned !== before?.owned) {
+      if (
+        now?.route !== before?.route ||
+        now?.owned !== before?.owned ||
+        now?.environment !== before?.environment
+      ) {
         this.#reindex(key, now?.route, before?.route);
       }
     });

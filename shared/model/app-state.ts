@@ -1,9 +1,22 @@
 /** What an App is doing, and why its replicas change. Both are data; only `describeReason` turns them into text. */
-import type { Problem } from "../api/meta.ts";
+import { APP_STATES } from "../api/environment.ts";
+import type { Condition, Problem } from "../api/meta.ts";
 import type { Target } from "../api/scaling.ts";
+import { findCondition } from "../kube/conditions.ts";
 import type { App } from "./app.ts";
 
-export type AppState = "Asleep" | "Waking" | "Awake" | "Sleeping" | "Paused";
+export type AppState = (typeof APP_STATES)[number];
+
+/** The condition of a route object or an Environment whose reason is its App's state, and whose message says why. */
+export const AWAKE = "Awake";
+
+/** The state that the scaler last reported. Undefined for an object that no scaler has looked at. */
+export function reportedState(object: {
+  status?: { conditions?: Condition[] | undefined };
+}): AppState | undefined {
+  const reason = findCondition(object.status?.conditions, AWAKE)?.reason;
+  return APP_STATES.find((state) => state === reason);
+}
 
 /** What the EndpointSlices of an App's Services show, without terminating pods. Undefined if there are no slices. */
 export type Pods = "none" | "unready" | "ready" | undefined;

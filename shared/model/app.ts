@@ -1,6 +1,7 @@
 /**
- * An App is what wakes and sleeps as one: a workload and the route objects that name it. The controller, the scaler and
- * the CLI all get their Apps from `buildApp`, so they cannot disagree about who scales a workload or by which settings.
+ * An App is what wakes and sleeps as one: a workload and the route objects that name it, and with them their Environment if
+ * they have one. The controller, the scaler and the CLI all get their Apps from `buildApp`, so they cannot disagree about who
+ * scales a workload or by which settings.
  */
 import type { Key, Problem } from "../api/meta.ts";
 import type { RouteObject } from "../api/route-object.ts";
@@ -9,6 +10,7 @@ import type { ScalingSettings } from "../config/scaling.ts";
 import { type Hpa, type ScaledObject, scaledKeys, workloadKey } from "../kube/autoscalers.ts";
 import type { DirectRoute } from "../kube/direct-routes.ts";
 import type { Workload } from "../kube/scale.ts";
+import type { Environment } from "./environment.ts";
 import { formerFrontService, frontsOwnService, leadsThroughFront } from "./front-service.ts";
 import type { ServedRoute } from "./served-route.ts";
 import type { ForeignRoute, UnseenTraffic } from "./unseen-traffic.ts";
@@ -23,6 +25,8 @@ export interface App {
   readonly routes: readonly RouteObject[];
   /** Whether the shard owns any of the route objects. It also serves unclaimed ones and those that it drains. */
   readonly owned: boolean;
+  /** If set, it decides when the workload wakes and sleeps, and the settings decide only the count in between. */
+  readonly environment?: Environment | undefined;
   /** The Services behind the route objects, as `namespace/name`. */
   readonly services: readonly string[];
   /** The route objects whose traffic counts: the App's own, and those that name one of its Services but no workload. */
@@ -54,7 +58,7 @@ export type AppProblem = { readonly route: RouteObject } & (
 );
 
 /** A route object that a shard serves, and whether the shard owns it. */
-export type AppRoute = Pick<ServedRoute, "route" | "owned">;
+export type AppRoute = Pick<ServedRoute, "route" | "owned" | "environment">;
 
 /** What Apps are built from. The lists may be in any order, and may include objects of other Apps. */
 export interface AppResources {
@@ -76,10 +80,16 @@ export function buildApp(member: AppRoute, resources: AppResources, mode: Scalin
   const routes = members.map(({ route }) => route).sort(byAge);
   const owned = members.filter((candidate) => candidate.owned).map(({ route }) => route);
 
+  const environment = [member, ...resources.routes].find(
+    (candidate) => candidate.environment && appKeyOf(candidate.route) === key,
+  )?.environment;
+
   const scaledObjects = autoscalersOf(key, resources.scaledObjects);
   const hpas = autoscalersOf(key, resources.hpas);
   // Unclaimed and draining objects get requests too, so their settings apply while the shard owns no other.
-  const writer = chooseWriter({ routes: owned.length > 0 ? owned : routes, scaledObjects, hpas }, mode);
+  const candidates = { routes: owned.length > 0 ? owned : routes, scaledObjects, hpas };
+  // KEDA cannot be told to wait for another workload, so an Environment's are scaled natively in either mode.
+  const writer = chooseWriter(candidates, environment ? "native" : mode);
   const settings = settingsOf(writer);
   const { workload } = (settings?.from ?? routes[0] ?? member.route).scaling;
 
@@ -87,7 +97,10 @@ export function buildApp(member: AppRoute, resources: AppResources, mode: Scalin
   const services = new Set(routes.map(serviceKeyOf));
   const sameService = others.map(({ route }) => route).filter((route) => services.has(serviceKeyOf(route)));
   const withoutWorkload = workload ? sameService.filter(({ scaling }) => !scaling.workload).sort(byAge) : [];
-  const reachesWorkload = workload !== undefined || sameService.some(({ scaling }) => scaling.workload);
+  const reachesWorkload =
+    workload !== undefined ||
+    environment !== undefined ||
+    sameService.some(({ scaling }) => scaling.workload);
 
   return {
     key,
@@ -95,9 +108,10 @@ export function buildApp(member: AppRoute, resources: AppResources, mode: Scalin
     workload: workload && { ...workload, namespace },
     routes,
     owned: owned.length > 0,
+    environment,
     services: [...services],
     trafficKeys: [...routes, ...withoutWorkload].map((route) => route.key),
-    unseenTraffic: unseenTrafficOf(key, [...routes, ...withoutWorkload], resources),
+    unseenTraffic: unseenTrafficOf(key, [...routes, ...withoutWorkload], resources, environment),
     scaledObjects: scaledObjects.filter(isLive),
     writer,
     settings,
@@ -136,6 +150,7 @@ function unseenTrafficOf(
   appKey: string,
   routes: readonly RouteObject[],
   { directRoutes = [], foreignRoutes = [], missingActivity }: AppResources,
+  environment: Environment | undefined,
 ): UnseenTraffic[] {
   const services = new Set(routes.map(serviceKeyOf));
   const allowed = new Set(routes.filter(({ scaling }) => scaling.allowDirectRoutes).map(serviceKeyOf));
@@ -153,7 +168,7 @@ function unseenTrafficOf(
       .flatMap((route) => formerFrontService(route) ?? [])
       .map((service) => ({ type: "FrontServiceRemoved", service }) as const),
     ...routes.filter(frontsOwnService).flatMap((route): UnseenTraffic[] => {
-      if (!route.front.activity) return [{ type: "NoActivitySource", route }];
+      if (!route.front.activity) return environment?.seesTraffic ? [] : [{ type: "NoActivitySource", route }];
       const message = missingActivity?.get(route.front.activity);
       return message ? [{ type: "ActivityMissing", message }] : [];
     }),

@@ -6,7 +6,7 @@ import type { Condition, Problem } from "../api/meta.ts";
 import { FRONT_SERVICE_ANNOTATION } from "../api/names.ts";
 import type { RouteObject } from "../api/route-object.ts";
 import type { RouteResource } from "../api/route-resource.ts";
-import { annotationField } from "../api/scaling.ts";
+import { annotationField } from "../api/spec-error.ts";
 import { quote } from "../api/spec-error.ts";
 import {
   type EndpointSlice,

@@ -1,6 +1,7 @@
 import { createdAt } from "../api/meta.ts";
 import {
   DRAIN_ANNOTATION,
+  ENVIRONMENTS_ANNOTATION,
   H2C_PORT_ANNOTATION,
   isAnnotated,
   NEXT_SELECTOR_ANNOTATION,
@@ -25,6 +26,7 @@ export interface Peer {
   readonly proxy: { readonly namespace: string; readonly service: string };
   /** The proxy Service's port for HTTP/2, if it has one. */
   readonly h2cPort?: number | undefined;
+  readonly knowsEnvironments?: boolean;
 }
 
 export function toPeer(shard: Shard, alive: boolean): Peer {
@@ -41,6 +43,7 @@ export function toPeer(shard: Shard, alive: boolean): Peer {
     alive,
     proxy: spec.proxy,
     h2cPort: parsePort(metadata.annotations?.[H2C_PORT_ANNOTATION]),
+    knowsEnvironments: isAnnotated(shard, ENVIRONMENTS_ANNOTATION),
   };
 }
 

@@ -1,6 +1,8 @@
+import type { EnvironmentStatus } from "../api/environment.ts";
 import type { Key, Problem } from "../api/meta.ts";
 import type { RouteObject } from "../api/route-object.ts";
 import type { RouteResource } from "../api/route-resource.ts";
+import type { Environment } from "./environment.ts";
 import type { SpecVersion } from "./last-valid-spec.ts";
 
 /** The result of parsing a route object's spec and checking its hosts. */
@@ -20,6 +22,9 @@ export interface ServedRoute {
   readonly route: RouteObject;
   /** False while the object waits for its first claim, and while it drains after a handover. */
   readonly owned: boolean;
+  /** The Environment that wakes it and puts it to sleep. Undefined too while that is refused, unowned or being deleted. */
+  readonly environment?: Environment | undefined;
+  readonly environmentStatus?: EnvironmentStatus | undefined;
 }
 
 /** The route objects that one shard serves. */

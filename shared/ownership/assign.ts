@@ -1,7 +1,8 @@
 import { hash } from "node:crypto";
-import { namespaceOf, type StringMap } from "../api/meta.ts";
+import { type KubeObject, namespaceOf, type ObjectMeta, type StringMap } from "../api/meta.ts";
 import { ownerOf, POOL_KEY_ANNOTATION } from "../api/names.ts";
 import { type RouteResource, serviceNameOf } from "../api/route-resource.ts";
+import type { Environment } from "../model/environment.ts";
 import type { Peer } from "../model/peer.ts";
 import { selects } from "./selector.ts";
 
@@ -14,19 +15,48 @@ export interface Assignment {
   readonly overlap: readonly string[];
 }
 
+/** What shards are chosen by: a route object, or an Environment on behalf of itself and its members. */
+export type Subject = RouteResource | EnvironmentSubject;
+
+interface EnvironmentSubject {
+  readonly kind: "Environment";
+  readonly metadata: ObjectMeta;
+  readonly poolService: string;
+}
+
+export function environmentSubject(
+  { metadata }: KubeObject,
+  { poolService }: Environment,
+): EnvironmentSubject {
+  return { kind: "Environment", metadata, poolService };
+}
+
 /**
- * Works out which shard should own a route object. Every shard and the CLI get the same answer from the same facts.
+ * A member goes with its Environment, with two exceptions. If no shard selects the Environment, its members stay served. And
+ * a shard whose release knows no Environments would keep claiming a member that it selects, so all shards then do as it does.
+ */
+export function subjectOfMember(
+  member: RouteResource,
+  environment: EnvironmentSubject,
+  namespaceLabels: StringMap,
+  shards: readonly Peer[],
+): Subject {
+  const older = shards.filter(({ knowsEnvironments }) => !knowsEnvironments);
+  const isSelected = selectingShards(environment, namespaceLabels, shards).length > 0;
+  return isSelected && selectingShards(member, namespaceLabels, older).length === 0 ? environment : member;
+}
+
+/**
+ * Works out which shard should own a subject. Every shard and the CLI get the same answer from the same facts.
  * `skipped` names shards to leave out, such as those that failed to claim it in time.
  */
 export function assign(
-  object: RouteResource,
+  object: Subject,
   namespaceLabels: StringMap,
   shards: readonly Peer[],
   skipped: readonly string[] = [],
 ): Assignment {
-  const selecting = shards.filter(
-    ({ selector, draining }) => !draining && selector && selects(selector, object, namespaceLabels),
-  );
+  const selecting = selectingShards(object, namespaceLabels, shards);
   const candidates = selecting.filter(({ name, ready, alive }) => ready && alive && !skipped.includes(name));
   const top = Math.max(...candidates.map(({ priority }) => priority));
   const tied = candidates.filter(({ priority }) => priority === top).sort(byAge);
@@ -46,7 +76,8 @@ export function assign(
  * What a pool hashes: the object's namespace and Service, as in every release, unless its owner has noted the Service of
  * another object of its App. It is read from the object alone, so that shards agree even if they see different objects.
  */
-export function poolKeyOf(resource: RouteResource): [namespace: string, service: string] {
+export function poolKeyOf(resource: Subject): [namespace: string, service: string] {
+  if (resource.kind === "Environment") return [namespaceOf(resource), resource.poolService];
   return [
     namespaceOf(resource),
     resource.metadata.annotations?.[POOL_KEY_ANNOTATION] ?? serviceNameOf(resource),
@@ -62,6 +93,16 @@ export function pickFromPool(
   if (shards.length < 2) return shards[0];
   const scored = shards.map((name) => ({ name, score: hash("sha256", `${name}/${namespace}/${service}`) }));
   return scored.reduce((best, next) => (next.score > best.score ? next : best)).name;
+}
+
+function selectingShards(subject: Subject, namespaceLabels: StringMap, shards: readonly Peer[]): Peer[] {
+  return shards.filter(
+    ({ selector, draining, knowsEnvironments }) =>
+      !draining &&
+      (knowsEnvironments || subject.kind !== "Environment") &&
+      selector &&
+      selects(selector, subject, namespaceLabels),
+  );
 }
 
 function byAge(a: Peer, b: Peer): number {

@@ -1,20 +1,23 @@
 /**
- * The handover: one state machine for each shard and route object. docs/architecture.md draws it.
+ * The handover: one state machine for each shard and route object or Environment. docs/architecture.md draws it.
  *
  * The state is stored nowhere. It is worked out from the object, its routes, the shards and the time, so a controller
  * can restart at any point.
  */
-import type { StringMap } from "../api/meta.ts";
+import type { Condition, KubeObject, StringMap } from "../api/meta.ts";
 import { ownerOf, servingShards, UNCLAIMED } from "../api/names.ts";
 import type { RouteResource } from "../api/route-resource.ts";
 import type { Config } from "../config/schema.ts";
 import { findCondition } from "../kube/conditions.ts";
 import type { Peer } from "../model/peer.ts";
-import { assign, type Assignment } from "./assign.ts";
+import { assign, type Assignment, type Subject } from "./assign.ts";
 
 /** Reasons of a route object's `Assigned` condition, and types of a Shard's conditions. */
 export const OVERLAP = "Overlap";
 export const HANDOVER_STUCK = "HandoverStuck";
+
+/** A route object or an Environment. */
+export type Claimable = KubeObject & { readonly status?: { readonly conditions?: Condition[] | undefined } };
 
 /** How the owner of an object compares with the shard that should own it. All shards and the CLI agree on this. */
 export type Ownership =
@@ -24,14 +27,14 @@ export type Ownership =
   | { readonly state: "AwaitingClaim"; readonly winner: string }
   | { readonly state: "Owned"; readonly overlap: readonly string[] };
 
-export function ownershipOf(object: RouteResource, { winner, selecting, overlap }: Assignment): Ownership {
+export function ownershipOf(object: KubeObject, { winner, selecting, overlap }: Assignment): Ownership {
   if (selecting.length === 0) return { state: "Unselected" };
   if (winner === undefined) return { state: "NoShardReady", selecting };
   return winner === ownerOf(object) ? { state: "Owned", overlap } : { state: "AwaitingClaim", winner };
 }
 
 /** Whether the object's last owner has reported that no shard selects it. The scaler then wakes its app. */
-export function isReportedUnclaimed({ status }: RouteResource): boolean {
+export function isReportedUnclaimed({ status }: Claimable): boolean {
   return ["Assigned", "Ready"].some((type) => findCondition(status?.conditions, type)?.reason === UNCLAIMED);
 }
 
@@ -71,9 +74,11 @@ export interface Handover {
 }
 
 /** What one shard knows about one route object. */
-export interface HandoverFacts {
+export interface HandoverFacts<Resource extends Claimable = RouteResource> {
   readonly shard: string;
-  readonly resource: RouteResource;
+  readonly resource: Resource;
+  /** What the assignment was made for. */
+  readonly subject: Subject;
   readonly namespaceLabels: StringMap;
   readonly peers: readonly Peer[];
   readonly assignment: Assignment;
@@ -101,7 +106,13 @@ type Transition = Pick<Handover, "state"> & Partial<Handover>;
 const LIVENESS_RECHECK_MS = 2000;
 
 /** Names what the shard waits for. The elapsed time starts again at zero whenever this changes. */
-export function waitKey({ resource, assignment, owned, routeWriters, strayLabels }: HandoverFacts): string {
+export function waitKey({
+  resource,
+  assignment,
+  owned,
+  routeWriters,
+  strayLabels,
+}: HandoverFacts<Claimable>): string {
   const { winner, selecting } = assignment;
   const rerouting = !owned && routeWriters.length > 0;
   return [
@@ -115,12 +126,16 @@ export function waitKey({ resource, assignment, owned, routeWriters, strayLabels
 }
 
 /** The state of an object whose `waitKey` has been the same for `elapsedMs`. */
-export function handoverOf(facts: HandoverFacts, elapsedMs: number, periods: HandoverPeriods): Handover {
+export function handoverOf(
+  facts: HandoverFacts<Claimable>,
+  elapsedMs: number,
+  periods: HandoverPeriods,
+): Handover {
   const next = facts.owned ? asOwner(facts, elapsedMs, periods) : asOtherShard(facts, elapsedMs, periods);
   return { waitingFor: [], elapsedMs, stuck: false, requeueAfterMs: Infinity, ...next };
 }
 
-function asOwner(facts: HandoverFacts, elapsedMs: number, periods: HandoverPeriods): Transition {
+function asOwner(facts: HandoverFacts<Claimable>, elapsedMs: number, periods: HandoverPeriods): Transition {
   const { shard, resource, assignment } = facts;
   const others = (shards: readonly string[]): string[] => shards.filter((name) => name !== shard);
   // A shard whose published selector cannot be read gives nothing up.
@@ -145,7 +160,11 @@ function asOwner(facts: HandoverFacts, elapsedMs: number, periods: HandoverPerio
   return { state: "TakingOver", waitingFor: previous, ...stuckAfterFailover(facts, elapsedMs, periods) };
 }
 
-function asOtherShard(facts: HandoverFacts, elapsedMs: number, periods: HandoverPeriods): Transition {
+function asOtherShard(
+  facts: HandoverFacts<Claimable>,
+  elapsedMs: number,
+  periods: HandoverPeriods,
+): Transition {
   const { resource, assignment, peers, routeWriters } = facts;
   const ahead = shardsAhead(facts);
   const claimInMs = ahead ? ahead.length * periods.failoverAfter - elapsedMs : Infinity;
@@ -172,7 +191,7 @@ function asOtherShard(facts: HandoverFacts, elapsedMs: number, periods: Handover
 
 /** A wait for another shard is stuck after `failoverAfter`. Once reported, it stays so until the traffic has moved. */
 function stuckAfterFailover(
-  { reportedStuck }: HandoverFacts,
+  { reportedStuck }: HandoverFacts<Claimable>,
   elapsedMs: number,
   { failoverAfter }: HandoverPeriods,
 ): Pick<Handover, "stuck" | "requeueAfterMs"> {
@@ -181,8 +200,8 @@ function stuckAfterFailover(
 }
 
 /** The shards that may claim the object before this one, best first. Undefined if this one may never claim it. */
-function shardsAhead(facts: HandoverFacts): string[] | undefined {
-  const { shard, resource, namespaceLabels, peers, assignment } = facts;
+function shardsAhead(facts: HandoverFacts<Claimable>): string[] | undefined {
+  const { shard, subject, namespaceLabels, peers, assignment } = facts;
   const owner = ownerAmong(facts);
   // A newer release may publish a selector that this one cannot read. That shard keeps its objects.
   const unreadable = owner !== undefined && !owner.selector && owner.alive && owner.ready && !owner.draining;
@@ -193,12 +212,12 @@ function shardsAhead(facts: HandoverFacts): string[] | undefined {
   while (winner !== shard) {
     if (winner === undefined || winner === owner?.name) return undefined;
     ahead.push(winner);
-    ({ winner } = assign(resource, namespaceLabels, peers, ahead));
+    ({ winner } = assign(subject, namespaceLabels, peers, ahead));
   }
   return ahead;
 }
 
-function ownerAmong({ resource, peers }: HandoverFacts): Peer | undefined {
+function ownerAmong({ resource, peers }: HandoverFacts<Claimable>): Peer | undefined {
   const owner = ownerOf(resource);
   return peers.find(({ name }) => name === owner);
 }

@@ -1,3 +1,4 @@
+import type { EnvironmentResource } from "../api/environment.ts";
 import { namespaceOf, type KubeObject } from "../api/meta.ts";
 import {
   servesLabel,
@@ -8,6 +9,7 @@ import {
   type Component,
 } from "../api/names.ts";
 import {
+  ENVIRONMENTS,
   LEASES,
   NAMESPACES,
   REFERENCE_GRANTS,
@@ -91,8 +93,12 @@ export function watchShard(context: Context): ShardInformers {
     context,
     when(component !== "scaler", sourcesIn(selector.namespaces, TRAFFIC_SPLITS)),
   );
+  // A shard may be upgraded before the platform chart brings this CRD.
+  const environments = new Informer<EnvironmentResource>(
+    context,
+    sourcesIn(selector.namespaces, ENVIRONMENTS).map((source) => ({ ...source, optional: true })),
+  );
 
-  const view = new ShardView({ name, selector, allowedHosts }, { objects, namespaces, namespaceGrants });
   const liveness = new Liveness(
     leases,
     monotonic,
@@ -100,22 +106,25 @@ export function watchShard(context: Context): ShardInformers {
     config.leaderElection.leaseDuration,
   );
   const peers = new Peers(shards, liveness, name);
+  const stores = { objects, environments, namespaces, namespaceGrants };
+  const view = new ShardView({ name, selector, allowedHosts }, stores, peers);
 
   if (selector.labels) {
-    const followSplits = (): void => {
-      const withSplits = [...new Set(splitStore.values().map(namespaceOf))];
+    const followGroups = (): void => {
+      const withGroups = new Set([...splitStore.values(), ...environments.values()].map(namespaceOf));
       objects.setSources(
         objectSources(
           config,
-          withSplits.filter((candidate) => view.trusts(candidate)),
+          [...withGroups].filter((candidate) => view.trusts(candidate)),
         ),
       );
     };
-    for (const store of [splitStore, namespaces, namespaceGrants]) store.onChange(followSplits);
+    for (const store of [splitStore, namespaces, namespaceGrants]) store.onChange(followGroups);
+    environments.onChange((now, before) => !(now && before) && followGroups());
   }
 
   // `objects` is last, because the others decide what it watches.
-  const caches = [namespaces, namespaceGrants, shards, leases, splitStore, objects];
+  const caches = [namespaces, namespaceGrants, shards, leases, splitStore, environments, objects];
   return {
     view,
     shards,
@@ -133,9 +142,9 @@ export function watchShard(context: Context): ShardInformers {
 
 /**
  * With a label selector, the API server filters the objects. Two more kinds of watch bring what the shard also needs: the
- * objects that it still serves after their labels changed, and all objects of a namespace that has a split.
+ * objects that it still serves after their labels changed, and all objects of a namespace that has a split or an Environment.
  */
-function objectSources({ shard, selector }: Config, splitNamespaces: readonly string[]): Source[] {
+function objectSources({ shard, selector }: Config, wholeNamespaces: readonly string[]): Source[] {
   const { namespaces, labels } = selector;
   const passes = (object: KubeObject): boolean => servingShards(object).includes(shard.name);
   const served = (resource: Resource): Source[] =>
@@ -145,7 +154,7 @@ function objectSources({ shard, selector }: Config, splitNamespaces: readonly st
       ? [
           ...sourcesIn(namespaces, resource, formatLabelSelector(labels)),
           ...served(resource),
-          ...sourcesIn(splitNamespaces, resource),
+          ...sourcesIn(wholeNamespaces, resource),
         ]
       : sourcesIn(namespaces, resource),
   );

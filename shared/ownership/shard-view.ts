@@ -1,16 +1,23 @@
 import { isDeepStrictEqual } from "node:util";
+import type { EnvironmentResource } from "../api/environment.ts";
 import { keyOf, namespaceOf, type Key, type KubeObject, type StringMap } from "../api/meta.ts";
 import { ownerOf, servingShards, TENANT_LABEL } from "../api/names.ts";
 import { type ParsedRoute, parseRoute } from "../api/parse-route.ts";
 import { NAMESPACES } from "../api/resources.ts";
 import type { RouteResource } from "../api/route-resource.ts";
-import type { Index, Store } from "../kube/store.ts";
+import { type Index, Store } from "../kube/store.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { AllowedHost } from "../config/selection.ts";
 import type { ParsedSpec, ServedRoute, ServedRoutes } from "../model/served-route.ts";
 import { checkHosts } from "../model/allowed-hosts.ts";
 import { readRecord, type SpecVersion, withSpec } from "../model/last-valid-spec.ts";
 import type { Selector } from "../api/shard.ts";
+import type { Environment } from "../model/environment.ts";
+import type { Peer } from "../model/peer.ts";
+import { EnvironmentIndex } from "../model/environment-index.ts";
+import { environmentSubject, type Subject, subjectOfMember } from "./assign.ts";
+import { isReportedUnclaimed } from "./handover.ts";
+import type { Peers } from "./peers.ts";
 import { selects, selectsNamespace } from "./selector.ts";
 
 export interface ShardIdentity {
@@ -21,6 +28,7 @@ export interface ShardIdentity {
 
 export interface ShardStores {
   readonly objects: Store<RouteResource>;
+  readonly environments?: Store<EnvironmentResource>;
   readonly namespaces: Store<KubeObject>;
   /** One for each namespace in which the shard has objects. They live in the shard's own namespace, out of tenants' reach. */
   readonly namespaceGrants: Store<KubeObject>;
@@ -31,20 +39,29 @@ export class ShardView implements ServedRoutes {
   readonly identity: ShardIdentity;
   readonly stores: ShardStores;
   readonly namespaceGrantsOf: Index<KubeObject>;
+  readonly environments: EnvironmentIndex;
+  readonly #peers: Peers | undefined;
   readonly #parsed = new Map<Key, ParsedSpec & { resource: RouteResource }>();
   readonly #served = new Map<Key, ServedRoute>();
   readonly #listeners = new Listeners<
     [key: Key, now: ServedRoute | undefined, before: ServedRoute | undefined]
   >();
 
-  /** Calls the listener after any change to a cached object, served or not, and when its namespace changes. */
+  /** Calls the listener after any change to a cached object, served or not, and when its namespace or Environment changes. */
   readonly onChange = this.#listeners.add;
 
-  constructor(identity: ShardIdentity, stores: ShardStores) {
+  constructor(identity: ShardIdentity, stores: ShardStores, peers?: Peers) {
     this.identity = identity;
     this.stores = stores;
     this.namespaceGrantsOf = stores.namespaceGrants.index((grant) => [tenantOf(grant)]);
+    this.environments = new EnvironmentIndex(stores.environments ?? new Store(), stores.objects);
+    this.#peers = peers;
 
+    this.environments.onChange((_key, members) => members.forEach((key) => this.#update(key)));
+    peers?.onChange(() => {
+      for (const key of this.environments.store.keys())
+        for (const member of this.environments.get(key)?.members ?? []) this.#update(member.key);
+    });
     stores.objects.onChange((_now, _before, key) => this.#update(key));
     stores.namespaces.onChange((now, before) => {
       if (now && before && isDeepStrictEqual(now.metadata.labels, before.metadata.labels)) return;
@@ -78,7 +95,16 @@ export class ShardView implements ServedRoutes {
     return labels !== undefined && selectsNamespace(selector, namespace, labels);
   }
 
-  selects(resource: RouteResource): boolean {
+  /** What decides which shard should own a route object: its Environment, or the object itself. */
+  subjectOf(resource: RouteResource): Subject {
+    const environment = this.environments.get(keyOf(resource));
+    const parent = environment && this.environments.store.get(environment.key);
+    if (!parent) return resource;
+    const labels = this.namespaceLabels(environment.namespace) ?? {};
+    return subjectOfMember(resource, environmentSubject(parent, environment), labels, this.#peers?.all ?? []);
+  }
+
+  selects(resource: Subject): boolean {
     const namespace = namespaceOf(resource);
     return (
       this.selectsNamespace(namespace) &&
@@ -94,7 +120,7 @@ export class ShardView implements ServedRoutes {
     return this.selectsNamespace(namespace) || this.namespaceGrantsOf(namespace).length > 0;
   }
 
-  owns(resource: RouteResource): boolean {
+  owns(resource: KubeObject): boolean {
     return ownerOf(resource) === this.identity.name && this.trusts(namespaceOf(resource));
   }
 
@@ -138,6 +164,14 @@ export class ShardView implements ServedRoutes {
     return refusal ? { problem: refusal } : parsed;
   }
 
+  #environmentInForce(member: Key): Pick<ServedRoute, "environment" | "environmentStatus"> | undefined {
+    const environment = this.environments.get(member);
+    const resource = environment && this.environments.store.get(environment.key);
+    return resource && isInForce(environment, resource, this.#peers?.all ?? [])
+      ? { environment, environmentStatus: resource.status }
+      : undefined;
+  }
+
   #updateNamespace(namespace = ""): void {
     for (const resource of this.stores.objects.inNamespace(namespace)) this.#update(keyOf(resource));
   }
@@ -149,14 +183,28 @@ export class ShardView implements ServedRoutes {
     // An object without an owner is served too, so that traffic neither waits for a controller nor stops when labels are wiped.
     const wanted =
       resource &&
-      (this.ownsOrDrains(resource) || (ownerOf(resource) === undefined && this.selects(resource)));
+      (this.ownsOrDrains(resource) ||
+        (ownerOf(resource) === undefined && this.selects(this.subjectOf(resource))));
     const route = wanted ? this.read(resource).route : undefined;
-    const now = resource && route && { resource, route, owned: this.owns(resource) };
+    const now = resource &&
+      route && { resource, route, owned: this.owns(resource), ...this.#environmentInForce(key) };
     const before = this.#served.get(key);
     if (now) this.#served.set(key, now);
     else this.#served.delete(key);
     this.#listeners.emit(key, now, before);
   }
+}
+
+/** Whether a shard wakes the Environment's workloads and puts them to sleep. If none does, its members stand alone. */
+export function isInForce(
+  { problem }: Environment,
+  resource: EnvironmentResource,
+  shards: readonly Pick<Peer, "name" | "knowsEnvironments">[],
+): boolean {
+  const hasOwner = shards.some(
+    ({ name, knowsEnvironments }) => knowsEnvironments && name === ownerOf(resource),
+  );
+  return hasOwner && !problem && !resource.metadata.deletionTimestamp && !isReportedUnclaimed(resource);
 }
 
 export function tenantOf(grant: KubeObject): string {

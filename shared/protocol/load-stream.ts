@@ -5,6 +5,7 @@
  * message types that it does not know. The version changes only when a known field changes its meaning.
  */
 import { z } from "zod";
+import { sanitizeRequest } from "../model/client-request.ts";
 
 export const LOAD_PATH = "/load";
 export const LOAD_VERSION = 1;
@@ -13,12 +14,16 @@ export const MAX_LINE_LENGTH = 4096;
 
 const key = z.string().min(1);
 const amount = z.number().min(0).max(Number.MAX_SAFE_INTEGER);
+const client = z
+  .object({ method: z.string(), path: z.string(), userAgent: z.string(), address: z.string() })
+  .transform(sanitizeRequest)
+  .optional();
 
 const schemas = {
   /** Opens the stream. A sample of every route that has ever had a request follows. */
   hello: z.object({ type: z.literal("hello"), version: z.number() }),
-  /** Sent at once for the first request after a quiet interval, and for the first held one. */
-  wake: z.object({ type: z.literal("wake"), key, held: amount }),
+  /** Sent at once for the first request after a quiet interval, and for the first held one. `client` sent it. */
+  wake: z.object({ type: z.literal("wake"), key, held: amount, client }),
   /** One route's load. A route without a sample had none. */
   sample: z.object({
     type: z.literal("sample"),
@@ -33,6 +38,8 @@ const schemas = {
     held: amount,
     /** The time since a request was last open. */
     idleMs: amount,
+    /** Who sent the latest request. It may be left out if that is the same as in the last message. */
+    client,
   }),
   /** Ends each round of samples, even an empty one, so that a scaler can tell idle routes from a silent interceptor. */
   tick: z.object({ type: z.literal("tick") }),

@@ -1,7 +1,9 @@
 /** The CustomResourceDefinitions, from the schemas that the code's types come from. */
 import { stringify } from "yaml";
 import { z } from "zod";
+import { environmentSpec, environmentStatus } from "../../shared/api/environment.ts";
 import {
+  ENVIRONMENTS,
   HTTP_SCALED_OBJECTS,
   INTERCEPTOR_ROUTES,
   qualifiedName,
@@ -42,7 +44,11 @@ const READY = [
   wide(column("Message", ready("message"))),
 ];
 
-const ROUTE_CONDITIONS = [...READY, column("Scaling", '.status.conditions[?(@.type=="Scaling")].reason')];
+const ROUTE_CONDITIONS = [
+  column("State", '.status.conditions[?(@.type=="Awake")].reason'),
+  ...READY,
+  column("Scaling", '.status.conditions[?(@.type=="Scaling")].reason'),
+];
 
 const DEFINITIONS: readonly Definition[] = [
   {
@@ -77,6 +83,15 @@ const DEFINITIONS: readonly Definition[] = [
       column("Service", ".spec.target.service"),
       ...ROUTE_CONDITIONS,
     ],
+  },
+  {
+    resource: ENVIRONMENTS,
+    description:
+      "Workloads that sleep and wake together and in order: on traffic, by the clock or on command.",
+    shortNames: ["env"],
+    spec: environmentSpec,
+    status: environmentStatus,
+    columns: [OWNER, column("State", ".status.state"), column("Since", ".status.since", "date"), ...READY],
   },
   {
     resource: TRAFFIC_SPLITS,

@@ -16,7 +16,7 @@ rules:
     resources: [httpscaledobjects, interceptorroutes]
     verbs: {{ toJson $verbs }}
   - apiGroups: [shardgate.dev]
-    resources: [trafficsplits]
+    resources: [environments, trafficsplits]
     verbs: {{ toJson $verbs }}
 {{- end }}
 {{- end }}

@@ -66,11 +66,14 @@ renders without a cluster, and a list of Shards never is otherwise.
 {{- end -}}
 {{- end }}
 
-{{/* The rules that let a service find its shard's route objects. Takes (list $ component). */}}
+{{/* The rules that let a service find its shard's route objects and Environments. Takes (list $ component). */}}
 {{- define "shard.rules.selection" -}}
 {{- $selector := (first .).Values.selector -}}
 - apiGroups: [http.keda.sh]
   resources: [httpscaledobjects, interceptorroutes]
+  verbs: [list, watch]
+- apiGroups: [shardgate.dev]
+  resources: [environments]
   verbs: [list, watch]
 {{- if or $selector.namespaceSelector (eq (last .) "controller") }}
 - apiGroups: [""]

@@ -11,7 +11,7 @@ served:
     resources: [trafficsplits]
     verbs: [list, watch]
   - apiGroups: [shardgate.dev]
-    resources: [trafficsplits/status]
+    resources: [environments, environments/status, trafficsplits/status]
     verbs: [patch]
   {{- if .Values.gateway.parentRefs }}
   - apiGroups: [gateway.networking.k8s.io]

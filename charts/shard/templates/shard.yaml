@@ -8,6 +8,7 @@ metadata:
   labels: {{- include "shard.labels" (list . "") | nindent 4 }}
   annotations:
     shardgate.dev/h2c-port: {{ include "shard.h2cPort" . | quote }}
+    shardgate.dev/environments: "true"
 spec:
   selector: {{- toYaml (ternary $selector (omit $selector "all") $selector.all) | nindent 4 }}
   priority: {{ include "shard.int" .Values.shard.priority }}

@@ -37,6 +37,7 @@ export function observed({
     resource,
     namespaceLabels: {},
     peers,
+    subject: resource,
     assignment: assign(resource, {}, peers),
     selected: true,
     owned: ownerOf(resource) === "blue",

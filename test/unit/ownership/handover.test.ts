@@ -19,6 +19,7 @@ function factsOf(peers: Peer[], { owner, serving = false, routedHere = false, pr
     resource,
     namespaceLabels: {},
     peers,
+    subject: resource,
     assignment: assign(resource, {}, peers),
     selected: !peers.includes(notSelecting),
     owned: owner === "self",

@@ -43,6 +43,9 @@ spec:
           type: integer
           jsonPath: .spec.replicas.max
           priority: 1
+        - name: State
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Awake")].reason
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status

@@ -29,6 +29,9 @@ spec:
         - name: Service
           type: string
           jsonPath: .spec.target.service
+        - name: State
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Awake")].reason
         - name: Ready
           type: string
           jsonPath: .status.conditions[?(@.type=="Ready")].status

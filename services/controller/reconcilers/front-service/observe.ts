@@ -4,7 +4,7 @@ import { FRONT_SERVICE_ANNOTATION, ownerOf, servingShards } from "../../../../sh
 import { routeResourceOf, SERVICES } from "../../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../../shared/api/route-resource.ts";
-import { annotationField } from "../../../../shared/api/scaling.ts";
+import { annotationField } from "../../../../shared/api/spec-error.ts";
 import { isReady } from "../../../../shared/kube/backends.ts";
 import type { FrontSlice } from "../../../../shared/kube/front-slices.ts";
 import { wakesOnRelease } from "../../../../shared/model/app.ts";
