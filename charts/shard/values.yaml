@@ -217,6 +217,11 @@ interceptor:
     idleTimeout: "3700s"
     # Concurrent streams per HTTP/2 connection.
     maxStreams: 1000
+    # Proxies before the interceptor that append to X-Forwarded-For, from which a client's address is taken. 1
+    # is the gateway alone.
+    trustedHops: 1
+    # The same for front Services. 0 ignores X-Forwarded-For, because any pod can call such a Service.
+    frontTrustedHops: 0
   upstream:
     # Send to pod IPs, or to the Service's cluster IP, as service meshes need.
     address: "pod"

@@ -75,10 +75,11 @@ export class ProxyServer {
     this.#context = context;
     this.mirroring = new Mirroring(context, this.router, this.dialer, options.mirrorPort);
     const handler = proxyHandler(context, this.router, this.mirroring);
+    const behindGateway = { ...context, trustedHops: settings.clients.trustedHops };
     this.listeners = {
-      http: new Listener(handler, context),
-      mirror: new Listener((client) => this.mirroring.serve(client), context),
-      ...(certificates && { tls: new Listener(handler, context, certificates) }),
+      http: new Listener(handler, behindGateway),
+      mirror: new Listener((client) => this.mirroring.serve(client), behindGateway),
+      ...(certificates && { tls: new Listener(handler, behindGateway, certificates) }),
     };
   }
 
@@ -98,7 +99,8 @@ export class ProxyServer {
   /** Makes a listener whose requests go where `router` says. It shuts down with the others. */
   addListener(router: RouteFinder): Listener {
     const context = { ...this.#context, router };
-    const listener = new Listener(proxyHandler(context, router, this.mirroring), context);
+    const trustedHops = context.settings.clients.frontTrustedHops;
+    const listener = new Listener(proxyHandler(context, router, this.mirroring), { ...context, trustedHops });
     this.#added.add(listener);
     return listener;
   }

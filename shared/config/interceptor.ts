@@ -4,6 +4,7 @@ import type { z } from "zod";
 
 const KIB = 1024;
 const MIB = 1024 * KIB;
+const MAX_TRUSTED_HOPS = 16;
 
 export const interceptorSettings = strictObject({
   timeouts: section({
@@ -43,6 +44,12 @@ export const interceptorSettings = strictObject({
       "A client connection with no request is closed after this. Keep it above the gateway's own, which is an hour for Envoy.",
     ),
     maxStreams: integer(1000, { min: 1 }).describe("Concurrent streams per HTTP/2 connection."),
+    trustedHops: integer(1, { max: MAX_TRUSTED_HOPS }).describe(
+      "Proxies before the interceptor that append to X-Forwarded-For, from which a client's address is taken. 1 is the gateway alone.",
+    ),
+    frontTrustedHops: integer(0, { max: MAX_TRUSTED_HOPS }).describe(
+      "The same for front Services. 0 ignores X-Forwarded-For, because any pod can call such a Service.",
+    ),
   }),
   upstream: section({
     address: choice(["pod", "service"]).describe(

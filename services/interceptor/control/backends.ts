@@ -1,6 +1,11 @@
 import { splitKey } from "../../../shared/api/meta.ts";
 import { SERVICES } from "../../../shared/api/resources.ts";
-import { type EndpointSlice, serviceOfSlice, slicesByService } from "../../../shared/kube/backends.ts";
+import {
+  type EndpointSlice,
+  isReady,
+  serviceOfSlice,
+  slicesByService,
+} from "../../../shared/kube/backends.ts";
 import { type FrontSlice, frontSlicesByService } from "../../../shared/kube/front-slices.ts";
 import type { Index } from "../../../shared/kube/store.ts";
 import { MultiMap } from "../../../shared/runtime/multimap.ts";
@@ -18,6 +23,7 @@ export class Backends {
   readonly #fronts: (service: string) => FrontSlice[];
   readonly #dialer: Dialer;
   readonly #byService = new MultiMap<string, ServiceBackend>();
+  readonly #watchers = new MultiMap<string, () => void>();
 
   constructor({ services, slices }: Stores, dialer: Dialer) {
     this.#services = services;
@@ -46,7 +52,19 @@ export class Backends {
     backend.update({ addresses: [], http2: false });
   }
 
+  /** Whether the Service `namespace/name` has a ready pod, on any port. */
+  hasReadyPod(service: string): boolean {
+    return this.#slices(service).some(({ endpoints }) => endpoints?.some(isReady));
+  }
+
+  /** Calls `onChange` when `hasReadyPod` may have changed for one of the Services. Returns the function that stops it. */
+  watch(services: readonly string[], onChange: () => void): () => void {
+    for (const service of services) this.#watchers.add(service, onChange);
+    return () => services.forEach((service) => this.#watchers.delete(service, onChange));
+  }
+
   #refresh(name: string): void {
+    for (const onChange of Array.from(this.#watchers.get(name))) onChange();
     for (const backend of Array.from(this.#byService.get(name))) {
       this.#resolve(backend);
       backend.owner.onBackendChange();

@@ -35,6 +35,21 @@ export abstract class Destination implements BackendOwner {
     return undefined;
   }
 
+  /** False while the app must get no request, even with a ready pod, because a workload that it needs has none. */
+  get needsMet(): boolean {
+    return true;
+  }
+
+  /** Whether the app's Environment was paused while it slept, so that nothing will wake it. */
+  get pausedAsleep(): boolean {
+    return false;
+  }
+
+  /** When the sleep that a command or a schedule forces on the app ends. Undefined if none is in force. */
+  get asleepUntil(): number | undefined {
+    return undefined;
+  }
+
   get hasHeld(): boolean {
     return this.held.size > 0;
   }

@@ -1,19 +1,32 @@
+import type { EnvironmentStatus } from "../../../shared/api/environment.ts";
 import type { RouteObject, ServiceTarget, StaticRoute } from "../../../shared/api/route-object.ts";
 import type { BackendReason } from "../../../shared/model/backend-ready.ts";
+import type { Environment } from "../../../shared/model/environment.ts";
 import type { Location } from "../../../shared/model/location.ts";
 import { MatchTable } from "../../../shared/model/match-table.ts";
+import { timetableOf } from "../../../shared/model/override.ts";
+import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import type { RouteLoad } from "../stats/route-load.ts";
 import type { RouteStats } from "../stats/route-stats.ts";
 import type { Backend } from "./backend.ts";
 import type { Backends, ServiceBackend } from "./backends.ts";
 import { Destination } from "./destination.ts";
+import { ForcedSleep } from "./forced-sleep.ts";
+import { Needs } from "./needs.ts";
 import { OpenRequests } from "./open-requests.ts";
+
+/** In these states of an Environment, a member's ready pod does not show that it can answer. */
+const INCOMPLETE_STATES: readonly EnvironmentStatus["state"][] = ["Asleep", "Waking", "Sleeping"];
 
 /** A route object that this interceptor serves. The Route and its held requests survive edits of the object. */
 export class Route extends Destination {
   object: RouteObject;
+  environment: Environment | undefined;
+  environmentStatus: EnvironmentStatus | undefined;
   readonly open = new OpenRequests();
   readonly #backends: Backends;
+  #needs: Needs | undefined;
+  #forcedSleep: ForcedSleep | undefined;
   #idle = false;
 
   // These are created on first use, because most routes of a large shard are asleep.
@@ -25,6 +38,7 @@ export class Route extends Destination {
     super(load, stats);
     this.object = object;
     this.#backends = backends;
+    this.#followTimetable();
   }
 
   get primary(): Backend {
@@ -36,6 +50,35 @@ export class Route extends Destination {
     const { namespace, coldStart } = this.object;
     if (coldStart.fallback === undefined) return undefined;
     return (this.#fallback ??= this.#backends.open({ ...coldStart.fallback, namespace }, this));
+  }
+
+  override get needsMet(): boolean {
+    return this.#needs === undefined || this.#needs.met;
+  }
+
+  override get pausedAsleep(): boolean {
+    const status = this.environmentStatus;
+    return status?.state === "Paused" && Boolean(status.savedReplicas?.length);
+  }
+
+  override get asleepUntil(): number | undefined {
+    return this.#forcedSleep?.until;
+  }
+
+  setEnvironment({
+    environment,
+    environmentStatus,
+  }: Pick<ServedRoute, "environment" | "environmentStatus">): void {
+    if (environment === this.environment && environmentStatus === this.environmentStatus) return;
+    this.environment = environment;
+    this.environmentStatus = environmentStatus;
+    this.#needs?.close();
+    this.#needs =
+      environment && INCOMPLETE_STATES.includes(environmentStatus?.state)
+        ? new Needs(servicesNeededBy(this.object, environment), this.#backends, () => this.onBackendChange())
+        : undefined;
+    this.#followTimetable();
+    this.onBackendChange();
   }
 
   /** Takes the reason of the object's `BackendReady` condition. */
@@ -68,16 +111,30 @@ export class Route extends Destination {
     this.#staticRoutes = undefined;
     this.#primary = this.#keep(this.#primary, object.target);
     this.#fallback = this.#keep(this.#fallback, object.coldStart.fallback);
+    this.#followTimetable();
     this.onBackendChange();
   }
 
   /** Routes the held requests again. Requests that have reached the app finish. */
   remove(): void {
     this.removed = true;
+    this.#needs?.close();
+    this.#forcedSleep?.close();
+    this.#needs = this.#forcedSleep = undefined;
     this.#primary = this.#keep(this.#primary, undefined);
     this.#fallback = this.#keep(this.#fallback, undefined);
     this.onBackendChange();
     for (const request of this.open.toArray()) request.onRouteRemoved();
+  }
+
+  #followTimetable(): void {
+    const timetable = timetableOf({ route: this.object, environment: this.environment });
+    if (timetable === this.#forcedSleep?.timetable) return;
+    this.#forcedSleep?.close();
+    const canForceSleep = [...timetable.commands, ...(timetable.schedule?.windows ?? [])].some(
+      ({ goal }) => goal === "asleep",
+    );
+    this.#forcedSleep = canForceSleep ? new ForcedSleep(timetable, () => this.onBackendChange()) : undefined;
   }
 
   #keep(backend: ServiceBackend | undefined, target: ServiceTarget | undefined): ServiceBackend | undefined {
@@ -86,4 +143,11 @@ export class Route extends Destination {
     this.#backends.close(backend);
     return undefined;
   }
+}
+
+function servicesNeededBy({ key, namespace }: RouteObject, { members, steps }: Environment): string[] {
+  const needs = members.find((member) => member.key === key)?.needs ?? [];
+  return steps.flatMap((step) =>
+    step.service && needs.includes(step.key) ? `${namespace}/${step.service}` : [],
+  );
 }

@@ -26,9 +26,11 @@ export function syncRoutes(
   const assign = ({ match, route, split }: MatchCandidate): void =>
     router.assign(match, split ? planOf(split) : route.key, route.createdAt);
 
-  const update = ({ route, resource }: ServedRoute, before?: ServedRoute): void => {
+  const update = (now: ServedRoute, before?: ServedRoute): void => {
+    const { route, resource } = now;
     if (route !== before?.route) router.setRoute(route);
     const served = router.routes.get(route.key);
+    served?.setEnvironment(now);
     served?.setBackendReason(backendReasonOf(resource));
     // Gateways send to the pods behind an app's own Service until those stop, so holding back some requests gains nothing.
     served?.setIdle(idleConditionOf(resource) !== undefined && !frontsOwnService(route));

@@ -7,6 +7,8 @@ export interface ListenerContext {
   readonly settings: InterceptorSettings;
   readonly memory: MemoryBudget;
   readonly telemetry: Telemetry;
+  /** How many entries at the end of X-Forwarded-For are believed on this port. */
+  readonly trustedHops: number;
 }
 
 /** What a listener shares with its connections. */

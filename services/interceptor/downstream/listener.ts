@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { createServer as createTlsServer, type TLSSocket } from "node:tls";
+import { withoutIpv6Mapping } from "../http/client-address.ts";
 import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
 import type { Handler, Remote } from "../http/message.ts";
 import type { MemoryAccount } from "../memory/budget.ts";
@@ -35,10 +36,18 @@ export class Listener {
 
   constructor(
     handler: Handler,
-    { settings, memory, telemetry }: ListenerContext,
+    { settings, memory, telemetry, trustedHops }: ListenerContext,
     certificates?: Certificates,
   ) {
-    this.context = { settings, memory, telemetry, handler, terminating: false, lastRequestAt: -Infinity };
+    this.context = {
+      settings,
+      memory,
+      telemetry,
+      trustedHops,
+      handler,
+      terminating: false,
+      lastRequestAt: -Infinity,
+    };
     this.#server =
       certificates === undefined
         ? createServer(SOCKET_OPTIONS, (socket) => this.#accept(socket, false))
@@ -121,6 +130,7 @@ export class Listener {
     const remote: Remote = {
       address: withoutIpv6Mapping(socket.remoteAddress),
       secure,
+      trustedHops: this.context.trustedHops,
     };
     if (secure && (socket as TLSSocket).alpnProtocol === "h2") this.#serveHttp2(socket, remote);
     else this.#sniff(socket, remote);
@@ -177,10 +187,6 @@ export class Listener {
     clearInterval(this.#sweeper);
     this.#sweeper = undefined;
   }
-}
-
-function withoutIpv6Mapping(address = "unknown"): string {
-  return address.replace(/^::ffff:(?=.*\.)/, "");
 }
 
 /** Returns a key that is the same for a TCP socket and for the TLS socket on top of it. */

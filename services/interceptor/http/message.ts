@@ -35,6 +35,8 @@ export interface ResponseHead extends Head {
 export interface Remote {
   readonly address: string;
   readonly secure: boolean;
+  /** How many proxies in front of this port are trusted to append their caller to X-Forwarded-For. */
+  readonly trustedHops: number;
 }
 
 /** Where the interceptor connects to. */

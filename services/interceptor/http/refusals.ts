@@ -2,6 +2,9 @@ import type { InterceptorSettings } from "../../../shared/config/interceptor.ts"
 import { NO_FIELDS } from "./message.ts";
 import { type LocalReply, textResponse } from "./responses.ts";
 
+/** A sleep without an end can still be ended by a command or an edit. */
+const ENDLESS_RETRY_SECONDS = 3600;
+
 /** The errors that the interceptor sends in an app's place. The key is the `reason` in metrics and logs. */
 const REFUSALS = {
   malformed: { status: 400, text: "The request is not valid HTTP." },
@@ -10,6 +13,7 @@ const REFUSALS = {
   misconfigured: { status: 500, text: "The route is misconfigured. The interceptor's log says how." },
   app_failed: { status: 502, text: "The app closed the connection or gave an invalid answer." },
   paused: { status: 503, text: "The app is paused and has no replicas." },
+  asleep: { status: 503, text: "The app is kept asleep by a schedule or a command." },
   route_full: { status: 503, text: "Too many requests are waiting for this app." },
   namespace_full: { status: 503, text: "Too many requests are waiting for this app's namespace." },
   interceptor_full: { status: 503, text: "Too many requests are waiting." },
@@ -34,4 +38,20 @@ export function refusalResponse(refusal: Refusal, { holding }: InterceptorSettin
   const retryAfter =
     status === 503 ? ["Retry-After", String(Math.ceil(holding.retryAfter / 1000))] : NO_FIELDS;
   return textResponse(status, text, retryAfter);
+}
+
+/** The answer for an app that is kept asleep until a Unix time in milliseconds, which may be Infinity. */
+export function asleepResponse(until: number, now: number): LocalReply {
+  const { status, text } = REFUSALS.asleep;
+  const end =
+    until === Infinity
+      ? "No waking time is set."
+      : `It can wake again at ${new Date(Math.ceil(until / 1000) * 1000).toISOString().replace(".000", "")}.`;
+  const fields = ["Retry-After", String(secondsToRetry(until, now)), "Cache-Control", "no-store"];
+  return textResponse(status, `${text} ${end}`, fields);
+}
+
+/** The value of Retry-After for an app that is kept asleep. */
+export function secondsToRetry(until: number, now: number): number {
+  return until === Infinity ? ENDLESS_RETRY_SECONDS : Math.max(1, Math.ceil((until - now) / 1000));
 }

@@ -25,13 +25,17 @@ export function dispatch(request: ProxyRequest): void {
   if (!request.hasWaited && !context.memory.admits(request.namespace)) return request.refuse("memory_full");
   if (request.hasPassedNextShard)
     return request.refuse("loop", "each shard takes another for the app's owner");
-  const { primary } = route;
-  if (staticRoute !== undefined && (staticRoute.mode === "Always" || !primary.ready)) {
+  const { primary, asleepUntil, needsMet } = route;
+  const available = primary.ready && needsMet && asleepUntil === undefined;
+  if (staticRoute !== undefined && (staticRoute.mode === "Always" || !available)) {
     return request.replyStatic(staticRoute.response);
   }
+  if (asleepUntil !== undefined) return request.replyAsleep(asleepUntil);
   if (primary.problem !== undefined) return request.refuse("misconfigured", primary.problem);
   // The app comes first, even for a request that has already given up waiting for it.
-  if (forward(request, primary)) return;
+  if (needsMet && forward(request, primary)) return;
+  if (!primary.ready && route.pausedAsleep)
+    return giveUp(request, "paused", "its Environment was paused while it slept");
   const refusal = !primary.ready && route.backendReason && HOPELESS[route.backendReason];
   if (refusal)
     return giveUp(
@@ -42,7 +46,7 @@ export function dispatch(request: ProxyRequest): void {
   if (primary.stalled !== undefined) return giveUp(request, "misconfigured", primary.stalled);
   const fallback = request.readinessTimedOut ? route.fallback : undefined;
   if (fallback !== undefined) return fallBack(request, fallback);
-  hold(request, primary.ready || request.relay !== undefined ? "connect" : "readiness");
+  hold(request, available || request.relay !== undefined ? "connect" : "readiness");
 }
 
 /** Returns false if the backend has no endpoint to take the request now. */
@@ -110,11 +114,11 @@ export class Hold implements HeldRequest {
   }
 
   wait(reason: HoldReason): void {
-    const { route, context, namespace, ignored } = this.request;
+    const { route, context, namespace, ignored, client } = this.request;
     if (!route.held.has(this)) {
       route.held.add(this);
       context.holdLimits?.add(namespace, 1, this.#bytes);
-      route.load.hold(ignored);
+      route.load.hold(ignored, client.request);
     }
     const now = performance.now();
     // A new pod gets the whole connect timeout, however much of it an earlier pod used.

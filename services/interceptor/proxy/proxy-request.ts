@@ -12,7 +12,7 @@ import { Route } from "../control/route.ts";
 import type { RouteFinder } from "../control/router.ts";
 import { fieldValue, withoutFields } from "../http/fields.ts";
 import type { Downstream, DownstreamObserver, Fields, ResponseHead } from "../http/message.ts";
-import { type Refusal, refusalResponse } from "../http/refusals.ts";
+import { asleepResponse, type Refusal, refusalResponse } from "../http/refusals.ts";
 import { forwardedFields, withHost } from "../http/request-head.ts";
 import { type LocalReply, sendLocalReply } from "../http/responses.ts";
 import type { MemoryBudget } from "../memory/budget.ts";
@@ -54,6 +54,8 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
   readonly info: RequestInfo;
   route: Destination;
   staticRoute: StaticRoute | undefined;
+  /** The scalers are not told of an ignored request, so it neither wakes the app nor keeps it awake. */
+  ignored = false;
   requestTimer: NodeJS.Timeout | undefined;
   /** Set once the request has been held for its present route, and kept after its release. */
   hold: Hold | undefined;
@@ -109,11 +111,6 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
     return this.#via?.shards.some((shard) => shard === this.relay?.hop?.to) ?? false;
   }
 
-  /** The scalers are not told of a request for a static route, so it neither wakes the app nor keeps it awake. */
-  get ignored(): boolean {
-    return this.staticRoute !== undefined;
-  }
-
   /** Whether the request has been held or attempted before. */
   get hasWaited(): boolean {
     return this.hold !== undefined || this.attempt !== undefined || this.#rerouted;
@@ -165,6 +162,12 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
     const rendered = renderStatic(response, this.#location.path, this.namespace, this.context.configMaps);
     if ("problem" in rendered) this.refuse("misconfigured", rendered.problem);
     else this.#reply(rendered);
+  }
+
+  /** Answers for an app that a command or a schedule keeps asleep. */
+  replyAsleep(until: number): void {
+    this.info.refusal = "asleep";
+    this.#reply(asleepResponse(until, Date.now()));
   }
 
   /** Sends an error in the app's place, or breaks the response off if it has begun. */
@@ -230,7 +233,9 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
     const { route } = this;
     this.#boundToNamespace ||= route instanceof Route || this.relay?.hop !== undefined;
     this.staticRoute = route.staticRouteFor(this.#location);
-    route.load.arrive(this.ignored);
+    this.ignored = this.staticRoute !== undefined || route.asleepUntil !== undefined;
+    // Only a Route's load is reported, and nothing else would ever let go of the head.
+    route.load.arrive(this.ignored, route instanceof Route ? this.client.request : undefined);
     if (route instanceof Route) route.open.add(this);
   }
 

@@ -5,6 +5,8 @@ import {
   type LoadMessage,
   REPORT_INTERVAL_MS,
 } from "../../../shared/protocol/load-stream.ts";
+import type { RequestHead } from "../http/message.ts";
+import { clientRequestOf } from "./client-request.ts";
 import { type LoadObserver, RouteLoad } from "./route-load.ts";
 
 /** A reader that is this far behind is disconnected to free the memory. It gets a snapshot when it reconnects. */
@@ -26,11 +28,11 @@ export class LoadReporter {
     this.#reportedAt = now();
     this.#observer = {
       now,
-      onBusy: (route) => {
+      onBusy: (route, request) => {
         this.#busy.add(route);
-        this.#wake(route);
+        this.#wake(route, request);
       },
-      onFirstHeld: (route) => this.#wake(route),
+      onFirstHeld: (route, request) => this.#wake(route, request),
     };
     const timer = setInterval(() => this.#report(), REPORT_INTERVAL_MS).unref();
     signal.addEventListener("abort", () => {
@@ -75,8 +77,8 @@ export class LoadReporter {
     response.once("close", () => this.#readers.delete(response));
   }
 
-  #wake({ key, held }: RouteLoad): void {
-    this.#send(encodeMessage({ type: "wake", key, held }));
+  #wake({ key, held }: RouteLoad, request: RequestHead | undefined): void {
+    this.#send(encodeMessage({ type: "wake", key, held, client: request && clientRequestOf(request) }));
   }
 
   #report(): void {

@@ -1,11 +1,14 @@
+import type { ClientRequest } from "../../../shared/model/client-request.ts";
 import type { LoadSample } from "../../../shared/protocol/load-stream.ts";
+import type { RequestHead } from "../http/message.ts";
+import { clientRequestOf } from "./client-request.ts";
 
 export interface LoadObserver {
   now(): number;
   /** Called for a route's first request after a reporting interval without load. */
-  onBusy(load: RouteLoad): void;
+  onBusy(load: RouteLoad, request: RequestHead | undefined): void;
   /** Called when a route that held no request holds one. */
-  onFirstHeld(load: RouteLoad): void;
+  onFirstHeld(load: RouteLoad, request: RequestHead | undefined): void;
 }
 
 /**
@@ -29,6 +32,9 @@ export class RouteLoad {
   #busyMs = 0;
   #changedAt: number;
   #reporting = false;
+  /** The latest counted request. The next sample replaces it by `#client`, because a head can be large. */
+  #latest: RequestHead | undefined;
+  #client: ClientRequest | undefined;
 
   constructor(key: string, observer: LoadObserver) {
     this.key = key;
@@ -54,7 +60,7 @@ export class RouteLoad {
     return this.allOpen > 0 ? 0 : Math.min(this.idleMs, this.#observer.now() - this.#ignoredAt);
   }
 
-  arrive(ignored = false): void {
+  arrive(ignored = false, request?: RequestHead): void {
     if (ignored) {
       this.#ignoredOpen++;
       return;
@@ -62,9 +68,10 @@ export class RouteLoad {
     this.#integrate();
     this.open++;
     this.#arrivals++;
+    this.#latest = request;
     if (this.#reporting) return;
     this.#reporting = this.used = true;
-    this.#observer.onBusy(this);
+    this.#observer.onBusy(this, request);
   }
 
   finish(ignored = false): void {
@@ -77,9 +84,9 @@ export class RouteLoad {
     }
   }
 
-  hold(ignored = false): void {
+  hold(ignored = false, request?: RequestHead): void {
     if (ignored) this.#ignoredHeld++;
-    else if (this.held++ === 0) this.#observer.onFirstHeld(this);
+    else if (this.held++ === 0) this.#observer.onFirstHeld(this, request);
   }
 
   release(ignored = false): void {
@@ -91,7 +98,10 @@ export class RouteLoad {
   snapshot(): LoadSample {
     const { key, open, held } = this;
     const idleMs = Math.round(this.idleMs);
-    return { type: "sample", key, spanMs: 0, arrivals: 0, busyMs: 0, open, held, idleMs };
+    if (this.#latest !== undefined) this.#client = clientRequestOf(this.#latest);
+    this.#latest = undefined;
+    const client = this.#client;
+    return { type: "sample", key, spanMs: 0, arrivals: 0, busyMs: 0, open, held, idleMs, client };
   }
 
   /** Returns the counts since the last call and resets them. After undefined, there are none until `onBusy`. */

@@ -29,11 +29,11 @@ export function named(qualified: string) {
   return { name: name!, namespace };
 }
 
-export function routeObject(qualified: string, spec: object = {}) {
+export function routeObject(qualified: string, spec: object = {}, annotations: object = {}) {
   const { name, namespace } = named(qualified);
   const { route, problem } = parseRoute({
     kind: "InterceptorRoute",
-    metadata: { name, namespace, uid: name, generation: 1 },
+    metadata: { name, namespace, uid: name, generation: 1, annotations },
     spec: {
       target: { service: name, port: 80 },
       rules: [{ hosts: [`${name}.test`] }],
@@ -56,11 +56,12 @@ export async function startRig(
   const stop = new AbortController();
   const certificates = settings.tls.enabled ? new Certificates(settings.tls, log) : undefined;
   await certificates?.reload();
+  const loadReporter = new LoadReporter(stop.signal);
   const server = new ProxyServer({
     settings,
     stores,
     cluster,
-    loadReporter: new LoadReporter(stop.signal),
+    loadReporter,
     telemetry: new Telemetry(log, settings.accessLog, tracing),
     certificates,
     drainPeriod: DRAIN_PERIOD,
@@ -77,6 +78,7 @@ export async function startRig(
 
   const rig = {
     server,
+    loadReporter,
     stores,
     certificates,
     logs,
@@ -92,8 +94,8 @@ export async function startRig(
       return rig.route(qualified, spec);
     },
 
-    route(qualified: string, spec: object = {}) {
-      const object = routeObject(qualified, spec);
+    route(qualified: string, spec: object = {}, annotations: object = {}) {
+      const object = routeObject(qualified, spec, annotations);
       server.router.setRoute(object);
       for (const match of object.matches) server.router.assign(match, object.key, object.createdAt);
       return server.router.routes.get(object.key)!;

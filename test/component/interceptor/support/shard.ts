@@ -26,18 +26,20 @@ export async function startShard({
   const rig = await startRig(values, { cluster });
   const splitStore = new Store<any>();
   const selector = parseSelector({ namespaces: ["shop", "bank"] });
+  const environments = new Store<any>();
+  const peers = new Peers(shards);
   const view = new ShardView(
     { name: self, selector, allowedHosts },
-    { objects, namespaces: new Store(), namespaceGrants: new Store() },
+    { objects, environments, namespaces: new Store(), namespaceGrants: new Store() },
+    peers,
   );
   for (const name of ["here", "there"]) {
     shards.set({
       kind: "Shard",
-      metadata: { name },
+      metadata: { name, annotations: { "shardgate.dev/environments": "true" } },
       spec: { selector: { all: true }, proxy: { namespace: name, service: "proxy" } },
     });
   }
-  const peers = new Peers(shards);
   const splits = new Splits(splitStore, view, peers);
   syncRoutes(rig.server.router, { view, peers, splits });
 
@@ -76,7 +78,10 @@ export async function startShard({
             "shardgate.dev/owner": owner,
             ...Object.fromEntries(serves.map((shard: string) => [`serves.shardgate.dev/${shard}`, ""])),
           },
-          annotations: readyFor ? { "shardgate.dev/split-ready": `${owner}/${SPLIT_ID(readyFor)}` } : {},
+          annotations: {
+            ...(readyFor && { "shardgate.dev/split-ready": `${owner}/${SPLIT_ID(readyFor)}` }),
+            ...options.annotations,
+          },
         },
         status: options.status,
         spec:
@@ -90,6 +95,32 @@ export async function startShard({
             : { hosts, scaleTargetRef: { name, service, port: 80 } },
       });
       return app;
+    },
+
+    /** Creates or edits the Environment `preview`: db, then api, then web, and a worker that is not waited for. */
+    environment(status: object, { spec = {}, annotations = {} } = {}) {
+      environments.set({
+        kind: "Environment",
+        metadata: {
+          name: "preview",
+          namespace: "shop",
+          uid: "preview",
+          generation: ++generation,
+          labels: { "shardgate.dev/owner": self },
+          annotations,
+        },
+        spec: {
+          routes: ["web"],
+          workloads: [
+            { name: "db", kind: "StatefulSet", service: "db" },
+            { name: "api", service: "api", after: ["db"] },
+            { name: "web", service: "web", after: ["api"] },
+            { name: "worker", after: ["db"] },
+          ],
+          ...spec,
+        },
+        status,
+      });
     },
 
     split(weights: Record<string, number>, percents: Record<string, number> = {}, mirrorBy = "interceptor") {
