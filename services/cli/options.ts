@@ -1,7 +1,7 @@
 /** The options that several commands share. They are spelled as kubectl's are. */
 import { enableCompileCache } from "node:module";
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { DURATION_HINT, parseDuration } from "../../shared/api/duration.ts";
+import { parseDuration } from "../../shared/api/duration.ts";
 import type { Format, Streams } from "./terminal/terminal.ts";
 import type { CommandContext, CommonOptions } from "./context.ts";
 
@@ -49,13 +49,15 @@ export function collect(value: string, earlier: string[] = []): string[] {
 /** Gives milliseconds, of which 0 means no limit. */
 export function timeoutOption(description: string): Option {
   return new Option("--timeout <duration>", `${description}; 0 waits for ever`)
-    .argParser(parseTimeout)
+    .argParser(parseDurationOption)
     .default(300_000, "5m");
 }
 
-function parseTimeout(text: string): number {
-  const ms = parseDuration(text);
-  if (ms === undefined) throw new InvalidArgumentError(`Please ${DURATION_HINT}.`);
+/** Parses a Go duration that may begin with days, such as `1d12h`, to milliseconds. */
+export function parseDurationOption(text: string): number {
+  const ms = parseDuration(normalize(text).replace(/^(\d+(?:\.\d+)?)\s*d/, (_, days) => `${days * 24}h`));
+  if (ms === undefined)
+    throw new InvalidArgumentError("Please write a duration such as 30s, 1h30m or 2d, up to 24d.");
   return ms;
 }
 

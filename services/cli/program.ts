@@ -12,6 +12,7 @@ import { addServiceCommands } from "./service/command.ts";
 import { addStatusCommand } from "./status/command.ts";
 import type { Streams } from "./terminal/terminal.ts";
 import { addValidateCommand } from "./validate/command.ts";
+import { addWakeCommands } from "./wake/command.ts";
 
 /** Declares the commands. Each `command.ts` imports its work only when it runs, so that `--help` is quick. */
 export function createProgram(streams: Streams = process): Command {
@@ -32,6 +33,8 @@ export function createProgram(streams: Streams = process): Command {
     addDoctorCommand,
   ])
     add(program, streams);
+  program.commandsGroup("Operating apps:");
+  addWakeCommands(program, streams);
   program.commandsGroup("Setting up:");
   addInitCommand(program, streams);
   addValidateCommand(program);

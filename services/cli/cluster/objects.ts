@@ -21,8 +21,8 @@ export interface ObjectRef {
   readonly name: string;
 }
 
-export function refOf(object: RouteResource): ObjectRef {
-  return { kind: object.kind, namespace: namespaceOf(object), name: object.metadata.name };
+export function refOf(object: KubeObject): ObjectRef {
+  return { kind: object.kind ?? "", namespace: namespaceOf(object), name: object.metadata.name };
 }
 
 /** Gives undefined if the answer depends on a Namespace's labels that the user may not read. */

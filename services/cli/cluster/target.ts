@@ -1,5 +1,5 @@
 import { HEADER_NAME } from "../../../shared/api/match.ts";
-import { ROUTE_RESOURCES, type Resource } from "../../../shared/api/resources.ts";
+import { ENVIRONMENTS, groupOf, ROUTE_RESOURCES, type Resource } from "../../../shared/api/resources.ts";
 import { locate, type Location } from "../../../shared/model/location.ts";
 
 /** What the user may have meant. `shop.example.com` could be an object's name or a host, and has both. */
@@ -12,13 +12,20 @@ export interface Target {
   readonly location?: Location;
 }
 
-const SHORT_NAMES: Readonly<Record<string, string>> = { HTTPScaledObject: "httpso" };
+/** The kinds by which an App can be named. */
+export const APP_RESOURCES: readonly Resource[] = [ENVIRONMENTS, ...ROUTE_RESOURCES];
+
+const SHORT_NAMES: Readonly<Record<string, string>> = { HTTPScaledObject: "httpso", Environment: "env" };
 const NAME = /^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/;
 
-export function parseTarget(spelled: string, headers: readonly string[] = []): Target {
+export function parseTarget(
+  spelled: string,
+  headers: readonly string[] = [],
+  kinds = ROUTE_RESOURCES,
+): Target {
   const parts = spelled.toLowerCase().split("/");
   const [first = ""] = parts;
-  const kind = parts.length > 1 ? ROUTE_RESOURCES.find((resource) => isNameOf(resource, first)) : undefined;
+  const kind = parts.length > 1 ? kinds.find((resource) => isNameOf(resource, first)) : undefined;
   const isUrl = !kind && /[.:]/.test(first);
   const location = isUrl ? parseUrl(spelled, headers) : undefined;
   if (!isUrl && headers.length > 0) throw new Error("--header applies only to a URL; leave it out");
@@ -26,15 +33,17 @@ export function parseTarget(spelled: string, headers: readonly string[] = []): T
   const [name = "", namespace, ...rest] = parts.slice(kind ? 1 : 0).reverse();
   const isName = rest.length === 0 && NAME.test(name) && NAME.test(namespace ?? name);
   const object =
-    isName && !(isUrl && namespace) ? { kinds: kind ? [kind] : ROUTE_RESOURCES, namespace, name } : undefined;
+    isName && !(isUrl && namespace) ? { kinds: kind ? [kind] : kinds, namespace, name } : undefined;
   if (object || location) return { object, location };
   throw new Error(
     `${JSON.stringify(spelled)} is neither a route object nor a URL; write NAMESPACE/NAME, or such as http://shop.example.com/cart`,
   );
 }
 
-function isNameOf({ kind, plural }: Resource, spelled: string): boolean {
-  return [kind.toLowerCase(), plural, SHORT_NAMES[kind]].includes(spelled.replace(/\.http\.keda\.sh$/, ""));
+function isNameOf({ apiVersion, kind, plural }: Resource, spelled: string): boolean {
+  return [kind.toLowerCase(), plural, SHORT_NAMES[kind]].includes(
+    spelled.replace(`.${groupOf(apiVersion)}`, ""),
+  );
 }
 
 function parseUrl(spelled: string, headers: readonly string[]): Location | undefined {

@@ -65,6 +65,14 @@ export class Terminal {
     writeWarning(this.streams.stderr, message);
   };
 
+  /** Prints a line of progress that stays. */
+  log(message: string): void {
+    const overwritable = this.#progress;
+    this.progress("");
+    this.streams.stderr.write(`${printable(message)}\n`);
+    this.progress(overwritable);
+  }
+
   /** Ends one round of a watch. A warning that the next round does not repeat is given anew if it returns. */
   forgetOldWarnings(): void {
     [this.#warnedBefore, this.#warned] = [this.#warned, new Set()];

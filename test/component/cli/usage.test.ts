@@ -28,6 +28,7 @@ test.concurrent.each([
   [["status", "-n", "a", "-A"], "cannot be used with"],
   [["status", "-n", "Team A"], "Write the name of a namespace"],
   [["drain", "a", "--timeout", "soon"], "write a duration such as"],
+  [["sleep", "a", "--for", "25d"], "up to 24d"],
   [["-n", "a", "drain", "b"], "drain takes no namespace"],
   [["stauts"], "Did you mean status?"],
   [["status"], `no kubeconfig at ${missing}`],
