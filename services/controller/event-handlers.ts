@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { keyOf, makeKey, namespaceOf, splitKey, type Key } from "../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../shared/api/names.ts";
-import { HTTP_SCALED_OBJECTS, INTERCEPTOR_ROUTES } from "../../shared/api/resources.ts";
+import { ENVIRONMENTS, HTTP_SCALED_OBJECTS, INTERCEPTOR_ROUTES } from "../../shared/api/resources.ts";
 import { serviceNameOf, type RouteResource } from "../../shared/api/route-resource.ts";
 import type { TrafficSplit } from "../../shared/api/traffic-split.ts";
 import { isFrontSlice, serviceOfSlice } from "../../shared/kube/backends.ts";
@@ -38,6 +38,12 @@ export class EventHandlers {
     ]);
 
     view.onChange((key) => this.#objectChanged(key));
+    view.environments.onChange((key) => this.#environmentChanged(key));
+    view.stores.namespaces.onChange((now, before) => {
+      const name = (now ?? before)?.metadata.name ?? "";
+      for (const environment of view.environments.store.inNamespace(name))
+        this.#enqueueObject(keyOf(environment));
+    });
     matches.onChange((match, _winner, before) => {
       for (const { route } of [...matches.candidatesFor(match), ...(before ? [before] : [])])
         this.#enqueueObject(route.key);
@@ -114,6 +120,7 @@ export class EventHandlers {
     const { view, splits } = this.#cluster;
     for (const object of view.stores.objects.values())
       if (isAffected(object)) this.#enqueueObject(keyOf(object));
+    for (const key of view.environments.store.keys()) this.#enqueueObject(key);
     for (const split of splits.store.values()) this.#enqueueSplit(split);
     for (const grant of view.stores.namespaceGrants.values()) this.#enqueueGrant(tenantOf(grant));
   }
@@ -124,6 +131,7 @@ export class EventHandlers {
     return (
       [view.identity.name, ownerOf(object), ...servingShards(object)].includes(name) ||
       this.#splitsOf(keyOf(object)).length > 0 ||
+      view.environments.get(keyOf(object)) !== undefined ||
       (selector !== undefined && selects(selector, object, view.namespaceLabels(namespaceOf(object)) ?? {}))
     );
   }
@@ -161,6 +169,14 @@ export class EventHandlers {
       this.#enqueueGrant(splitKey(key).namespace, { unless: object && key });
   }
 
+  /** The view tells of its members. */
+  #environmentChanged(key: Key): void {
+    const { view } = this.#cluster;
+    const environment = view.environments.store.get(key);
+    this.#enqueueObject(key);
+    if (!environment || !view.owns(environment)) this.#enqueueGrant(splitKey(key).namespace);
+  }
+
   #splitChanged(split: TrafficSplit): void {
     for (const member of memberKeys(split)) this.#enqueueObject(member);
     for (const other of this.#cluster.splits.store.inNamespace(namespaceOf(split))) this.#enqueueSplit(other);
@@ -173,7 +189,10 @@ export class EventHandlers {
   }
 
   #enqueueObject(key: Key): void {
-    const state = this.#cluster.ownership.get(key)?.handover.state ?? "Ignored";
+    const { ownership } = this.#cluster;
+    const tracked =
+      splitKey(key).kind === ENVIRONMENTS.kind ? ownership.getEnvironment(key) : ownership.get(key);
+    const state = tracked?.handover.state ?? "Ignored";
     if (state === "Standby") this.#standby.add(key);
     else this.#standby.delete(key);
     if (state !== "Standby" && state !== "Ignored") this.#enqueue(key);

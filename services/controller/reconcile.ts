@@ -1,6 +1,6 @@
 /** One reconcile: wait for the caches, observe, plan, apply. */
 import { splitKey, type Key } from "../../shared/api/meta.ts";
-import { NAMESPACES, TRAFFIC_SPLITS } from "../../shared/api/resources.ts";
+import { ENVIRONMENTS, NAMESPACES, TRAFFIC_SPLITS } from "../../shared/api/resources.ts";
 import { hasStatus } from "../../shared/kube/error.ts";
 import { compareVersions } from "../../shared/kube/version.ts";
 import { monotonic, pause } from "../../shared/runtime/clock.ts";
@@ -10,6 +10,8 @@ import { isSynced, storeOf, type Cluster } from "./cache/cluster.ts";
 import type { Freshness } from "./freshness.ts";
 import type { ControllerMetrics } from "./metrics.ts";
 import type { Handler, ReconcileResult } from "./queue/worker.ts";
+import { observeEnvironment } from "./reconcilers/environment/observe.ts";
+import { planEnvironment } from "./reconcilers/environment/plan.ts";
 import { observeNamespace } from "./reconcilers/grant/observe.ts";
 import { planNamespace } from "./reconcilers/grant/plan.ts";
 import { StaleError, type ReconcileContext, type Reconciler } from "./reconcilers/reconciler.ts";
@@ -21,6 +23,7 @@ import { planSplit } from "./reconcilers/split/plan.ts";
 export const reconcilers = {
   route: { observe: observeRoute, plan: planRoute },
   split: { observe: observeSplit, plan: planSplit },
+  environment: { observe: observeEnvironment, plan: planEnvironment },
   grant: { observe: observeNamespace, plan: planNamespace },
 };
 
@@ -99,6 +102,7 @@ export async function reconcile(
 
 function reconcilerOf(kind: string): Reconciler<unknown> {
   if (kind === NAMESPACES.kind) return reconcilers.grant;
+  if (kind === ENVIRONMENTS.kind) return reconcilers.environment;
   return kind === TRAFFIC_SPLITS.kind ? reconcilers.split : reconcilers.route;
 }
 

@@ -10,6 +10,7 @@ import type { Index, Store } from "../../shared/kube/store.ts";
 import { AppIndex, type FindBypasses } from "../../shared/model/app-index.ts";
 import { appKeyOf, serviceKeyOf } from "../../shared/model/app.ts";
 import { frontsOwnService } from "../../shared/model/front-service.ts";
+import { nextBoundary } from "../../shared/model/override.ts";
 import type { ServedRoute } from "../../shared/model/served-route.ts";
 import { TargetIndex } from "../../shared/model/target-index.ts";
 import type { Peers } from "../../shared/ownership/peers.ts";
@@ -29,6 +30,9 @@ export interface Caches {
   readonly activity?: ActivityStatus;
 }
 
+/** A timer does not follow the wall clock when that is set, so none runs for longer. */
+const MAX_EXPIRY_WAIT_MS = 60_000;
+
 type Settings = Pick<ScalingSettings, "mode" | "wakeOnRelease">;
 
 /** Keeps an up-to-date observation of each App that the shard serves. */
@@ -40,6 +44,9 @@ export class AppTracker {
   readonly #slicesOf: Index<EndpointSlice>;
   readonly #frontSlicesOf: (routeKey: Key) => FrontSlice[];
   readonly #apps = new Map<string, TrackedApp>();
+  readonly #sleepOrdered = new Set<string>();
+  /** For each App with a command in force, the timer for its end. */
+  readonly #expiries = new Map<string, NodeJS.Timeout>();
   readonly #dirty = new Set<string>();
   readonly #changed = new Listeners<[tracked: TrackedApp]>();
   readonly #removed = new Listeners<[tracked: TrackedApp]>();
@@ -94,11 +101,19 @@ export class AppTracker {
     return [...this.#index.keysByTraffic(routeKey)].flatMap((appKey) => this.#apps.get(appKey) ?? []);
   }
 
+  /** Tells an Environment's workload to go to zero, or takes that back. It counts at once, before any pending write. */
+  orderSleep(appKey: string, ordered: boolean): void {
+    if (this.#sleepOrdered.has(appKey) === ordered) return;
+    if (ordered) this.#sleepOrdered.add(appKey);
+    else this.#sleepOrdered.delete(appKey);
+    this.#update(appKey);
+  }
+
   /** Call this periodically, because no event says that a watch has failed, or has recovered with nothing new. */
   checkSync(): void {
     const byNamespace = Map.groupBy(this.all(), ({ app }) => app.namespace);
     for (const [namespace, apps] of byNamespace) {
-      const synced = this.#isSynced(namespace);
+      const synced = isSynced(this.#caches, namespace);
       for (const { app } of apps) if (app.synced !== synced) this.#markDirty(app.key);
     }
   }
@@ -126,7 +141,9 @@ export class AppTracker {
   #update(appKey: string): void {
     this.#dirty.delete(appKey);
     const known = this.#apps.get(appKey);
-    const app = this.#observe(appKey, known?.app);
+    const wallNow = Date.now();
+    const app = this.#observe(appKey, known?.app, wallNow);
+    this.#watchExpiry(appKey, app, wallNow);
     if (app) {
       const tracked = known ?? { app, cache: new ScaleCache() };
       // The other shard may have woken the App, and pods that its Service does not select give no sign of that.
@@ -140,7 +157,19 @@ export class AppTracker {
     }
   }
 
-  #observe(appKey: string, before: ObservedApp | undefined): ObservedApp | undefined {
+  #watchExpiry(appKey: string, app: ObservedApp | undefined, wallNow: number): void {
+    clearTimeout(this.#expiries.get(appKey));
+    this.#expiries.delete(appKey);
+    if (!app?.timetable.commands.length) return;
+    const leftMs = nextBoundary(app.timetable, wallNow) - wallNow;
+    if (leftMs === Infinity) return;
+    this.#expiries.set(
+      appKey,
+      setTimeout(() => this.#update(appKey), Math.min(leftMs, MAX_EXPIRY_WAIT_MS)).unref(),
+    );
+  }
+
+  #observe(appKey: string, before: ObservedApp | undefined, wallNow: number): ObservedApp | undefined {
     const app = this.#index.get(appKey, (routes) => this.#findBypasses(routes));
     if (!app) return undefined;
     const served = this.#index.routesOf(appKey);
@@ -151,12 +180,13 @@ export class AppTracker {
       frontSlices: app.routes.flatMap(({ key }) => this.#frontSlicesOf(key)),
       backends: app.services.flatMap((key) => this.#caches.directRoutes.service(key) ?? []),
       wakeOnRelease: this.#settings.wakeOnRelease,
+      sleepOrdered: this.#sleepOrdered.has(appKey),
       handingOver: served.some((route) => this.#isServedElsewhere(route)),
       synced:
-        this.#isSynced(app.namespace) &&
+        isSynced(this.#caches, app.namespace) &&
         !queriesOf(app.routes).some((query) => this.#caches.activity?.isPending(query)),
     };
-    return observeApp(app, facts, before, { now: monotonic(), wallNow: Date.now() });
+    return observeApp(app, facts, before, { now: monotonic(), wallNow });
   }
 
   #findBypasses(routes: readonly RouteObject[]): ReturnType<FindBypasses> {
@@ -181,13 +211,12 @@ export class AppTracker {
       (shard) => shard !== undefined && shard !== view.identity.name && peers.isAlive(shard),
     );
   }
+}
 
-  #isSynced(namespace: string): boolean {
-    const { view, autoscalers, slices, directRoutes } = this.#caches;
-    return [view.stores.objects, autoscalers, slices, directRoutes].every((cache) =>
-      cache.isSynced(namespace),
-    );
-  }
+/** Whether every watch that bears on a namespace's Apps is running. */
+export function isSynced({ view, autoscalers, slices, directRoutes }: Caches, namespace: string): boolean {
+  const caches = [view.stores.objects, view.environments.store, autoscalers, slices, directRoutes];
+  return caches.every((cache) => cache.isSynced(namespace));
 }
 
 /** The names of the activity queries that some route objects depend on. */

@@ -1,8 +1,12 @@
+import { splitKey } from "../../shared/api/meta.ts";
 import type { Counter, Gauge, Histogram, Metrics } from "../../shared/runtime/metrics.ts";
 import type { AppScaler } from "./policy/app-scaler.ts";
+import { type AppSummary, whyAwake } from "./policy/report.ts";
 
 const ROUTE = ["route_namespace", "route_name"] as const;
 type RouteLabel = (typeof ROUTE)[number];
+const APP = ["route_namespace", "app_kind", "app_name"] as const;
+type AppLabel = (typeof APP)[number];
 
 export interface ScalerMetrics {
   readonly leader: Gauge;
@@ -13,6 +17,9 @@ export interface ScalerMetrics {
   readonly desiredReplicas: Gauge<RouteLabel>;
   readonly neverReady: Gauge<RouteLabel>;
   readonly contested: Gauge<RouteLabel>;
+  readonly appState: Gauge<AppLabel | "state">;
+  readonly keptAwake: Gauge<AppLabel | "reason">;
+  readonly savedReplicas: Gauge<AppLabel | "workload_api_version" | "workload_kind" | "workload_name">;
   readonly changes: Counter<"reason">;
   readonly errors: Counter<"operation">;
   readonly wakeDuration: Histogram;
@@ -50,13 +57,28 @@ export function scalerMetrics(metrics: Metrics): ScalerMetrics {
     }),
     neverReady: metrics.gauge({
       name: "shardgate_scaler_never_ready",
-      help: "1 for an app that has had replicas but no ready pod for `scaling.neverReadyAfter`; else absent.",
+      help: "1 for an app or Environment that has had replicas but no ready pod for `scaling.neverReadyAfter`; else absent.",
       labelNames: ROUTE,
     }),
     contested: metrics.gauge({
       name: "shardgate_scaler_contested",
       help: "1 for an app whose replicas someone else keeps resetting; else absent.",
       labelNames: ROUTE,
+    }),
+    appState: metrics.gauge({
+      name: "shardgate_scaler_app_state",
+      help: "1 for the present state of each app or Environment. From the leader.",
+      labelNames: [...APP, "state"],
+    }),
+    keptAwake: metrics.gauge({
+      name: "shardgate_scaler_kept_awake",
+      help: "1 for the reason why an app or Environment is not asleep; else absent.",
+      labelNames: [...APP, "reason"],
+    }),
+    savedReplicas: metrics.gauge({
+      name: "shardgate_scaler_saved_replicas",
+      help: "The count that a sleeping workload would wake to, and 0 while it runs.",
+      labelNames: [...APP, "workload_api_version", "workload_kind", "workload_name"],
     }),
     changes: metrics.counter({
       name: "shardgate_scaler_changes_total",
@@ -94,6 +116,31 @@ export function setAppGauges(gauges: ScalerMetrics, scalers: Iterable<AppScaler>
         if (load[window] > 0)
           gauges.load.set({ ...labels, metric: load.target.metric, window }, load[window]);
       }
+    }
+  }
+}
+
+/** Call this after `setAppGauges`, which resets `neverReady`. */
+export function setStateGauges(
+  gauges: ScalerMetrics,
+  summaries: readonly AppSummary[],
+  wallNow: number,
+): void {
+  for (const gauge of [gauges.appState, gauges.keptAwake, gauges.savedReplicas]) gauge.reset();
+  for (const summary of summaries) {
+    const { kind, namespace, name } = splitKey(summary.key);
+    const labels = { route_namespace: namespace, app_kind: kind, app_name: name };
+    const reason = whyAwake(summary, wallNow)?.reason;
+    gauges.appState.set({ ...labels, state: summary.state }, 1);
+    if (reason) gauges.keptAwake.set({ ...labels, reason }, 1);
+    if (summary.neverReady) gauges.neverReady.set({ route_namespace: namespace, route_name: name }, 1);
+    for (const { workload, replicas } of summary.savings) {
+      const of = {
+        workload_api_version: workload.apiVersion,
+        workload_kind: workload.kind,
+        workload_name: workload.name,
+      };
+      gauges.savedReplicas.set({ ...labels, ...of }, replicas);
     }
   }
 }

@@ -2,8 +2,9 @@
  * Wires the scaler together:
  *
  *   interceptors ─► Scraper ─► MetricCollector ─┐            ┌─► Waker ───────────────┬─► /scale, conditions
- *   Prometheus ───► ActivityPoller ─┘           ├─► policy/ ─┼─► Autoscaler (leader) ─┘
- *   informers ────► AppTracker ─────────────────┘            └─► KedaService ───────────► KEDA
+ *   Prometheus ───► ActivityPoller ─┘           ├─► policy/ ─┼─► Autoscaler (leader) ─┤
+ *   informers ────► AppTracker ─────────────────┤            ├─► EnvironmentScalers ──┘
+ *              └──► EnvironmentTracker ─────────┘            └─► KedaService ───────────► KEDA
  *
  * Every scaler replica can scale an App up from zero, and answers KEDA. Only the leader scales an App further, or down.
  */
@@ -15,6 +16,7 @@ import { watchDirectRoutes } from "../../shared/kube/direct-routes.ts";
 import { eventRecorder } from "../../shared/kube/events.ts";
 import { LeaderElection } from "../../shared/kube/leader-election.ts";
 import { watchShard } from "../../shared/ownership/shard-informers.ts";
+import { SCALER_PROBE_PORT } from "../../shared/protocol/app-report.ts";
 import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
 import { monotonic, repeat } from "../../shared/runtime/clock.ts";
 import type { ServiceContext } from "../../shared/service/run-service.ts";
@@ -24,19 +26,21 @@ import { collectDirectTraffic } from "./collector/direct-traffic.ts";
 import { MetricCollector } from "./collector/metric-collector.ts";
 import { Scraper } from "./collector/scraper.ts";
 import { retentionFor } from "./collector/windows.ts";
+import { EnvironmentTracker } from "./environment-tracker.ts";
 import { serveKeda } from "./keda/server.ts";
 import { KedaService } from "./keda/service.ts";
 import { kedaSource } from "./keda/source.ts";
-import { scalerMetrics, setAppGauges } from "./metrics.ts";
+import { scalerMetrics, setAppGauges, setStateGauges } from "./metrics.ts";
 import type { TrackedApp } from "./policy/scale-cache.ts";
+import { type FindSummary, reportRoutes } from "./reports.ts";
 import { Autoscaler } from "./targets/autoscaler.ts";
 import { TargetClient } from "./targets/client.ts";
+import { EnvironmentScalers } from "./targets/environment-scalers.ts";
 import { FairLimiter } from "../../shared/runtime/fair-limiter.ts";
 import { wakeIfStranded } from "./targets/release.ts";
 import { Waker } from "./targets/waker.ts";
 import { waitForAccess } from "../../shared/kube/wait-for-access.ts";
 
-const PROBE_PORT = 9091;
 /** The scaler's Lease lasts longer than the controller's, since wake-ups need no leader and a new one reads every workload. */
 const LEASE_FACTOR = 2.5;
 const HOUSEKEEPING_MS = 5000;
@@ -47,9 +51,10 @@ export async function run(context: ServiceContext): Promise<void> {
   const name = componentName(shard, "scaler");
   const metrics = scalerMetrics(context.metrics);
   let whyNotReady: string | undefined = "reading the cluster";
+  let findSummary: FindSummary | undefined;
   await serveAdmin(
-    PROBE_PORT,
-    probes(() => whyNotReady),
+    SCALER_PROBE_PORT,
+    { ...probes(() => whyNotReady), ...reportRoutes(() => findSummary) },
     log,
     signal,
   );
@@ -73,6 +78,7 @@ export async function run(context: ServiceContext): Promise<void> {
     const routes = apps.byTraffic(key).flatMap(({ app }) => app.routes);
     return retentionFor(routes, scaling);
   }, monotonic());
+  const environments = new EnvironmentTracker(caches, apps, collector, scaling.wakeOnRelease);
 
   // Out: writes to the API server, and answers to KEDA.
   const client = new TargetClient(kube, eventRecorder(kube, name, log), metrics, log);
@@ -88,9 +94,23 @@ export async function run(context: ServiceContext): Promise<void> {
     leaseDurationMs: LEASE_FACTOR * config.leaderElection.leaseDuration,
     owner: () => scraper.interceptorService(),
   });
-  const parts = { config, apps, collector, client, limiter: new FairLimiter(), election };
+  const parts = { config, apps, environments, collector, client, limiter: new FairLimiter(), election };
   let autoscaler: Autoscaler | undefined;
-  election.onElected((term) => (autoscaler = new Autoscaler(parts, term)));
+  const environmentScalers = new EnvironmentScalers(parts);
+  election.onElected((term) => {
+    const leader = (autoscaler = new Autoscaler(parts, term));
+    findSummary = (key) =>
+      environmentScalers.summaryOf(key) ??
+      apps
+        .byTraffic(key)
+        .map((tracked) => leader.scalerOf(tracked)?.summary(monotonic()))
+        .find(Boolean);
+    environmentScalers.reconcileAll();
+    term.addEventListener("abort", () => {
+      findSummary = undefined;
+      environmentScalers.reconcileAll();
+    });
+  });
 
   const notifyTargets = (tracked: TrackedApp): void => {
     void waker.wakeIfNeeded(tracked);
@@ -98,7 +118,10 @@ export async function run(context: ServiceContext): Promise<void> {
     for (const { key } of tracked.app.routes) keda.notify(key);
   };
   apps.onChange(notifyTargets);
-  const onLoad = (key: Key): void => apps.byTraffic(key).forEach(notifyTargets);
+  const onLoad = (key: Key): void => {
+    environmentScalers.loadReported(key);
+    apps.byTraffic(key).forEach(notifyTargets);
+  };
   scraper.onLoad(onLoad);
   scraper.start(collector);
   const isAwake = (key: Key): boolean => apps.byTraffic(key).some(({ app }) => app.pods === "ready");
@@ -124,7 +147,10 @@ export async function run(context: ServiceContext): Promise<void> {
     }
     metrics.activityUp.reset();
     for (const [query, hasData] of activity.status()) metrics.activityUp.set({ query }, Number(hasData));
-    setAppGauges(metrics, autoscaler?.scalers() ?? [], now);
+    const scalers = [...(autoscaler?.scalers() ?? [])];
+    const summaries = scalers.flatMap((scaler) => scaler.summary(now) ?? []);
+    setAppGauges(metrics, scalers, now);
+    setStateGauges(metrics, [...summaries, ...environmentScalers.summaries()], Date.now());
   });
 
   // The second address is for a node without IPv6.
@@ -139,5 +165,5 @@ export async function run(context: ServiceContext): Promise<void> {
     for (const tracked of apps.all()) if (tracked.app.stayAwake) void waker.wakeIfNeeded(tracked);
   });
   await Promise.all([election.run(), housekeeping]);
-  await Promise.all(releases);
+  await Promise.all([...releases, environmentScalers.stop()]);
 }

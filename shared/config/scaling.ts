@@ -33,6 +33,9 @@ export const scalingSettings = strictObject({
   startTimeout: duration("10m", { min: "1s" }).describe(
     "How long after its last request an app may take to get a ready pod. Its idle period begins then at the latest.",
   ),
+  stopTimeout: duration("30s", { min: "1s" }).describe(
+    "In an Environment: the longest wait for a workload's pods to stop, before those that it needs are put to sleep.",
+  ),
   wakeOnRelease: flag(true).describe(
     "Give a sleeping workload one replica when its route object is deleted or no shard selects it.",
   ),

@@ -1,9 +1,11 @@
 /** What an App is doing, and why its replicas change. Both are data; only `describeReason` turns them into text. */
 import { APP_STATES } from "../api/environment.ts";
 import type { Condition, Problem } from "../api/meta.ts";
-import type { Target } from "../api/scaling.ts";
+import type { Goal } from "../api/schedule.ts";
+import type { Target, WorkloadRef } from "../api/scaling.ts";
 import { findCondition } from "../kube/conditions.ts";
 import type { App } from "./app.ts";
+import { type ClientRequest, describeRequest } from "./client-request.ts";
 
 export type AppState = (typeof APP_STATES)[number];
 
@@ -22,10 +24,15 @@ export function reportedState(object: {
 export type Pods = "none" | "unready" | "ready" | undefined;
 
 /** Why an App must have a replica, whatever its traffic. */
-export type StayAwake = "ForceActivation" | "DirectRoute" | "Release";
+export type StayAwake =
+  "ForceActivation" | "DirectRoute" | "Release" | "NoRoutes" | "Command" | "Environment";
 
 export type ScaleReason =
-  | { readonly type: "Request" | "Pause" | StayAwake }
+  | { readonly type: "Request"; readonly client?: ClientRequest | undefined }
+  | { readonly type: "Pause" | "Returned" | Exclude<StayAwake, "Command" | "Environment"> }
+  /** Without a goal it is `awake`. `Found` stands for a state whose cause this process has not seen. */
+  | { readonly type: "Command" | "Schedule" | "Environment" | "Found"; readonly goal?: Goal }
+  | { readonly type: "Restarted"; readonly workload: WorkloadRef }
   | { readonly type: "RecentRequest"; readonly agoMs: number }
   | { readonly type: "StartTimeout" }
   | { readonly type: "Minimum" | "Maximum"; readonly bound: number }
@@ -55,7 +62,32 @@ export function hasPods(pods: Pods): boolean {
 export function describeReason(reason: ScaleReason): Problem {
   switch (reason.type) {
     case "Request":
-      return { reason: "Woken", message: "a request arrived" };
+      return {
+        reason: "Woken",
+        message: `a request arrived${reason.client ? `, ${describeRequest(reason.client)}` : ""}`,
+      };
+    case "Command":
+    case "Schedule":
+    case "Environment":
+    case "Found": {
+      const { type, goal = "awake" } = reason;
+      const message = {
+        Command: `a command keeps it ${goal}`,
+        Schedule: `its schedule keeps it ${goal}`,
+        Environment: goal === "awake" ? "its Environment is awake" : "its Environment is going to sleep",
+        Found: goal === "awake" ? "it has replicas" : "it has no replicas",
+      }[type];
+      return { reason: goal === "awake" ? "Woken" : "PutToSleep", message };
+    }
+    case "Restarted":
+      return {
+        reason: "Woken",
+        message: `${reason.workload.kind} ${reason.workload.name} was given replicas`,
+      };
+    case "Returned":
+      return { reason: "Released", message: "no Environment is left to wake it" };
+    case "NoRoutes":
+      return { reason: "Woken", message: "it has no route object and no awake window that could wake it" };
     case "RecentRequest":
       return {
         reason: "Woken",

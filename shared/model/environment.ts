@@ -3,7 +3,7 @@
  * `buildEnvironments`, so they agree on what belongs to each, and on which of two rivals is refused.
  */
 import type { Command } from "../api/command.ts";
-import type { EnvironmentResource } from "../api/environment.ts";
+import type { EnvironmentResource, EnvironmentStatus } from "../api/environment.ts";
 import { frontOf } from "../api/front.ts";
 import { createdAt, type Key, keyOf, namespaceOf, type Problem } from "../api/meta.ts";
 import { type ListedWorkload, type ParsedEnvironment, parseEnvironment } from "../api/parse-environment.ts";
@@ -31,6 +31,8 @@ export interface Step {
 /** A route object of an Environment: one that it lists, or one that leads to one of its workloads. */
 export interface Member {
   readonly key: Key;
+  /** The key of the step that it leads to, if it names one or its Service is one's. */
+  readonly step: string | undefined;
   /** The keys of the steps that must be ready before it gets requests, apart from its own. */
   readonly needs: readonly string[];
 }
@@ -103,6 +105,11 @@ export function environmentsOf(
   );
 }
 
+/** Whether the status shows that workloads may be at zero because the Environment put them to sleep. */
+export function mayHaveSleepers({ state, savedReplicas = [] }: EnvironmentStatus = {}): boolean {
+  return savedReplicas.length > 0 || (state !== undefined && state !== "Awake");
+}
+
 /** How far a step of a wake-up has come. `Unwatched` is a started workload that has no Service. */
 export type StepState = "Waiting" | "Starting" | "Ready" | "Unwatched";
 
@@ -148,7 +155,11 @@ function buildEnvironment(
     namespace,
     name,
     steps,
-    members: members.map((route) => ({ key: route.key, needs: stepOf(route)?.needs ?? watchedKeys(steps) })),
+    members: members.map((route) => ({
+      key: route.key,
+      step: stepOf(route)?.key,
+      needs: stepOf(route)?.needs ?? watchedKeys(steps),
+    })),
     idleAfterMs: parsed.idleAfterMs ?? (periods.length > 0 ? Math.max(...periods) : DEFAULT_SCALEDOWN_MS),
     schedule: parsed.schedule,
     commands: [...parsed.commands, ...members.flatMap(({ scaling }) => scaling.commands)],

@@ -3,6 +3,7 @@ import type { KubeObject } from "../../../shared/api/meta.ts";
 import { PARENT_LABEL, ROUTES_PREFIX } from "../../../shared/api/names.ts";
 import {
   ENDPOINT_SLICES,
+  ENVIRONMENTS,
   HTTP_ROUTES,
   ROUTE_RESOURCES,
   SCALED_OBJECTS,
@@ -138,9 +139,17 @@ export function isSynced(
 ): boolean {
   const { objects, namespaces, namespaceGrants } = view.stores;
   return (
-    [objects, namespaces, splits.store, routes.store, directRoutes, services, fronts.store].every((store) =>
-      store.isSynced(namespace),
-    ) && [namespaceGrants, shards].every((store) => store.isSynced())
+    [
+      objects,
+      view.environments.store,
+      namespaces,
+      splits.store,
+      routes.store,
+      directRoutes,
+      services,
+      fronts.store,
+    ].every((store) => store.isSynced(namespace)) &&
+    [namespaceGrants, shards].every((store) => store.isSynced())
   );
 }
 
@@ -151,6 +160,7 @@ export function storeOf(
 ): Pick<Store<KubeObject>, "get"> {
   if (ROUTE_RESOURCES.includes(resource)) return view.stores.objects;
   if (resource === HTTP_ROUTES) return routes.store;
+  if (resource === ENVIRONMENTS) return view.environments.store;
   if (resource === SHARDS) return shards;
   if (resource === ENDPOINT_SLICES) return fronts.store;
   if (resource === SCALED_OBJECTS) return scaledObjects.autoscalers.scaledObjects;

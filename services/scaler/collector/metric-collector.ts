@@ -1,4 +1,5 @@
 import type { Key } from "../../../shared/api/meta.ts";
+import type { ClientRequest } from "../../../shared/model/client-request.ts";
 import { type LoadMessage, REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
 import type { DirectTraffic } from "./activity-source.ts";
 import { LoadHistory, type Metric, type Seconds } from "./history.ts";
@@ -14,6 +15,15 @@ export interface Activity {
   readonly held: number;
   /** When a request was last open; -Infinity if none is known. */
   readonly lastActiveAt: number;
+  /** Who sent the latest request, and who sent the first after the latest quiet spell. */
+  readonly client?: ClientRequest | undefined;
+  readonly firstClient?: ClientRequest | undefined;
+}
+
+interface RouteActivity extends Pick<Activity, "client" | "firstClient"> {
+  readonly history: LoadHistory;
+  lastActiveAt: number;
+  queriedUntil?: number;
 }
 
 interface Interceptor {
@@ -29,7 +39,7 @@ interface Interceptor {
 /** Adds up what a shard's interceptors report, and tracks whether any traffic may have gone unseen. It reads no clock. */
 export class MetricCollector {
   readonly #interceptors = new Map<string, Interceptor>();
-  readonly #routes = new Map<Key, { history: LoadHistory; lastActiveAt: number; queriedUntil?: number }>();
+  readonly #routes = new Map<Key, RouteActivity>();
   readonly #retentionMs: (key: Key) => number | undefined;
   /** The last time at which a request may have gone unseen. */
   #lastGapAt: number;
@@ -64,6 +74,7 @@ export class MetricCollector {
       case "hello":
         return this.#closeRequests(interceptor, now);
       case "wake": {
+        this.#noteClient(message.key, message.client, now, now);
         const open = Math.max(message.held, interceptor.open.get(message.key)?.open ?? 0);
         if (message.held > 0) interceptor.open.set(message.key, { open, held: message.held });
         this.#markActive(message.key, now);
@@ -71,6 +82,7 @@ export class MetricCollector {
       }
       case "sample": {
         const { key, open, held, idleMs } = message;
+        this.#noteClient(key, message.client, now - idleMs, now);
         if (open > 0) interceptor.open.set(key, { open, held });
         else interceptor.open.delete(key);
         return this.#markActive(key, now - idleMs).add(
@@ -137,7 +149,9 @@ export class MetricCollector {
   activity(keys: readonly Key[], now: number): Activity {
     const total = { open: 0, held: 0, lastActiveAt: -Infinity };
     for (const key of keys) {
-      total.lastActiveAt = Math.max(total.lastActiveAt, this.#routes.get(key)?.lastActiveAt ?? -Infinity);
+      const { lastActiveAt = -Infinity, client, firstClient } = this.#routes.get(key) ?? {};
+      if (lastActiveAt > total.lastActiveAt)
+        Object.assign(total, { lastActiveAt }, client && { client, firstClient });
       for (const { open } of this.#interceptors.values()) {
         total.open += open.get(key)?.open ?? 0;
         total.held += open.get(key)?.held ?? 0;
@@ -174,6 +188,19 @@ export class MetricCollector {
       else if (serving) this.#lastGapAt = now;
     }
     if (!anyAlive) this.#lastGapAt = now;
+  }
+
+  /** Call this before the message is counted. An interceptor's snapshot may tell of an older request than another's did. */
+  #noteClient(key: Key, client: ClientRequest | undefined, activeAt: number, now: number): void {
+    if (!client) return;
+    const { lastActiveAt, firstClient } = this.activity([key], now);
+    const quietMs = activeAt - lastActiveAt;
+    if (quietMs < -REPORT_INTERVAL_MS) return;
+    this.#markActive(key, activeAt);
+    Object.assign(this.#routes.get(key)!, {
+      client,
+      firstClient: quietMs > REPORT_INTERVAL_MS ? client : (firstClient ?? client),
+    });
   }
 
   #closeRequests({ open }: Interceptor, now: number): void {

@@ -5,7 +5,7 @@ import type { Target } from "../../../shared/api/scaling.ts";
 import type { ScalingSettings } from "../../../shared/config/scaling.ts";
 import { REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
 import { latestWindow } from "./history.ts";
-import type { MetricCollector } from "./metric-collector.ts";
+import type { Activity, MetricCollector } from "./metric-collector.ts";
 
 export type Windows = Pick<ScalingSettings, "stableWindow" | "panicWindow">;
 
@@ -16,7 +16,7 @@ export interface Load {
   readonly panic: number;
 }
 
-export interface AppActivity {
+export interface AppActivity extends Pick<Activity, "firstClient"> {
   /** When a request was last open. It equals the present time while one is. */
   readonly lastActiveAt: number;
   /** Since when no request can have gone unseen. Infinity while some may. */
@@ -41,8 +41,10 @@ export function activityOf(
   windows: Windows,
   now: number,
 ): AppActivity {
+  const { lastActiveAt, firstClient } = collector.activity(app.trafficKeys, now);
   return {
-    lastActiveAt: collector.activity(app.trafficKeys, now).lastActiveAt,
+    lastActiveAt,
+    firstClient,
     completeSince: completeSince(collector, app, now),
     loads: targets.map((target) => measureLoad(collector, app, target, windows, now)),
   };

@@ -1,10 +1,20 @@
 import type { Target } from "../../../shared/api/scaling.ts";
 import type { ScalingSettings } from "../../../shared/config/scaling.ts";
-import { hasPods } from "../../../shared/model/app-state.ts";
+import { hasPods, type ScaleReason } from "../../../shared/model/app-state.ts";
 import type { MetricCollector } from "../collector/metric-collector.ts";
 import { activityOf, type AppActivity } from "../collector/windows.ts";
+import { stateOf, summarizeApp } from "./app-summary.ts";
 import { reportedHealth, type WorkloadHealth } from "./condition.ts";
-import { decide, type Decision, idlePeriodMs, NO_MEMORY, settleTimeMs, type Write } from "./decide.ts";
+import {
+  decide,
+  type Decision,
+  idleAt,
+  idlePeriodMs,
+  NO_MEMORY,
+  settleTimeMs,
+  type Write,
+} from "./decide.ts";
+import type { AppSummary } from "./report.ts";
 import { CONTESTED_AFTER, isContested, NO_RESETS } from "./resets.ts";
 import type { ObservedApp } from "./observed-app.ts";
 import type { TrackedApp } from "./scale-cache.ts";
@@ -19,6 +29,8 @@ export class AppScaler {
   readonly #starts: StartMonitor;
   readonly #gate: SleepGate;
   #last: Decision;
+  /** Why this replica last put the App to sleep. It is forgotten once the App runs again. */
+  #sleepReason: ScaleReason | undefined;
 
   /** Starts from what the last leader reported, so that a change of leader rewrites no condition. */
   constructor(
@@ -50,7 +62,9 @@ export class AppScaler {
     const replicas = cache.scale?.replicas;
     // Until the count has been read, the last leader's report stands.
     if (replicas !== undefined || cache.readProblem || !app.workload) {
-      this.#starts.observe(app, replicas ?? 0, this.#collector.activity(app.trafficKeys, now).held, now);
+      // Requests that wait for the rest of an Environment say nothing about this workload.
+      const held = app.mayWake ? this.#collector.activity(app.trafficKeys, now).held : 0;
+      this.#starts.observe(app, replicas ?? 0, held, now);
     }
 
     const activity = this.activity(app.settings?.targets ?? [], now);
@@ -61,6 +75,7 @@ export class AppScaler {
     else if (replicas !== undefined || !app.workload)
       this.#gateSleep(activity, replicas ?? Number(hasPods(app.pods)), now);
     if (this.#last.write?.reason.type === "StartTimeout") this.#starts.startTimedOut();
+    if (replicas) this.#sleepReason = this.#last.write?.replicas === 0 ? this.#last.write.reason : undefined;
 
     // Only a write can show that writes work again. If none has been needed for long, the problem no longer matters.
     const problemAgeMs = now - (cache.writeProblem?.at ?? now);
@@ -80,7 +95,28 @@ export class AppScaler {
       contested: isContested(this.#last.memory.resets, now, this.#config.contestBackoff),
       start: this.#starts.problem(now),
       idle: isGated(this.tracked.app) && this.#gate.wantsCondition,
+      awake: stateOf(
+        this.tracked,
+        this.#collector.activity(this.tracked.app.trafficKeys, now),
+        this.#sleepReason,
+        now,
+      ),
     };
+  }
+
+  /** Undefined for an App that nobody scales, and for one of an Environment, which has its own summary. */
+  summary(now: number): AppSummary | undefined {
+    const { app } = this.tracked;
+    const { settings, role } = app;
+    const activity = this.activity([], now);
+    const isKnown = settings && role === "scale";
+    return summarizeApp(app, this.health(now), {
+      activity: this.#collector.activity(app.trafficKeys, now),
+      completeSince: activity.completeSince,
+      idleAt: isKnown
+        ? idleAt({ app, activity, settings, config: this.#config }, this.#last.memory)
+        : Infinity,
+    });
   }
 
   /** Whether only a request or a change in the cluster can lead to another decision, and time alone cannot. */
@@ -94,6 +130,7 @@ export class AppScaler {
     const { min, hpaMin } = app.settings;
     const replicas = cache.scale?.replicas;
     if (replicas !== this.#last.desired) return false;
+    if (replicas === 0 && !app.mayWake) return true;
     if (this.#last.state === "Paused" || (hpaMin !== undefined && min > 0)) return true;
     const { lastActiveAt } = this.#collector.activity(app.trafficKeys, now);
     const lowest = app.stayAwake ? Math.max(min, 1) : min;

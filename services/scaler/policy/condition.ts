@@ -8,10 +8,14 @@ import {
   SCALE_TARGET_ANNOTATION,
 } from "../../../shared/api/scaling.ts";
 import { type DesiredCondition, findCondition, updateConditions } from "../../../shared/kube/conditions.ts";
+import { AWAKE } from "../../../shared/model/app-state.ts";
 import type { App, AppProblem } from "../../../shared/model/app.ts";
 import { BACKEND_READY, BACKEND_REASONS } from "../../../shared/model/backend-ready.ts";
 import { IDLE } from "../../../shared/model/front-service.ts";
+import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import { describeUnseenTraffic } from "../../../shared/model/unseen-traffic.ts";
+import type { StateAndReason } from "./app-summary.ts";
+import { awakeCondition } from "./awake-condition.ts";
 import {
   type BackendHealth,
   describeBackend,
@@ -31,6 +35,7 @@ export interface WorkloadHealth extends BackendHealth {
   readonly contested: boolean;
   /** Whether the App's fronted route objects should have the `Idle` condition. */
   readonly idle?: boolean;
+  readonly awake?: StateAndReason | undefined;
 }
 
 export interface ConditionUpdate {
@@ -43,7 +48,8 @@ export interface ConditionUpdate {
 
 /** Returns an update for each owned route object whose condition is out of date, and so usually none. */
 export function planConditions(app: ObservedApp, health: WorkloadHealth, date: Date): ConditionUpdate[] {
-  return app.served.flatMap(({ resource, route, owned }) => {
+  return app.served.flatMap((served) => {
+    const { resource, route, owned } = served;
     const current = resource.status?.conditions;
     const ready = findCondition(current, "Ready");
     // A write before the controller's first status, or after its release, would conflict with the controller's own.
@@ -64,6 +70,7 @@ export function planConditions(app: ObservedApp, health: WorkloadHealth, date: D
         [SCALING]: desired,
         [BACKEND_READY]: backend,
         [IDLE]: health.idle && route.front.service ? IS_IDLE : undefined,
+        [AWAKE]: describeState(served, health),
       },
       resource.metadata.generation,
       date,
@@ -71,6 +78,16 @@ export function planConditions(app: ObservedApp, health: WorkloadHealth, date: D
     const isNew = fault?.reason !== findCondition(current, SCALING)?.reason;
     return conditions ? { resource, conditions, warning: isNew ? fault : undefined } : [];
   });
+}
+
+/** A member repeats its Environment's condition. */
+function describeState(
+  { resource, environment, environmentStatus }: ServedRoute,
+  { awake }: WorkloadHealth,
+): DesiredCondition | undefined {
+  const reported = findCondition(resource.status?.conditions, AWAKE);
+  if (environment) return findCondition(environmentStatus?.conditions, AWAKE) ?? reported;
+  return awake && awakeCondition(awake.state, awake.reason, reported);
 }
 
 /** The workload's health as the conditions' reasons give it. A problem with reading is left out, as a read finds it again. */

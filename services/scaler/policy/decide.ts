@@ -102,6 +102,15 @@ export function wakeWrite({ min, hpaMin }: AppSettings, reason: ScaleReason = { 
   return { replicas: hpaMin ?? Math.max(min, 1), reason };
 }
 
+/** A request from before the end of a commanded sleep does not count, or the App would wake again at once. */
+export function msSinceRequest(
+  { lastCommandedAt }: ObservedApp,
+  { lastActiveAt }: Pick<AppActivity, "lastActiveAt">,
+  now: number,
+): number {
+  return lastActiveAt < lastCommandedAt ? Infinity : now - lastActiveAt;
+}
+
 /** The longest that the scaler waits after the last request, or after someone else's change, before it sets the count. */
 export function settleTimeMs(settings: AppSettings, windows: Windows): number {
   return Math.max(idlePeriodMs(settings), longestWindow(settings.targets, windows));
@@ -146,6 +155,11 @@ function rememberOtherWriters(seen: Observation, before: Memory, config: PolicyC
 }
 
 function propose(state: AppState, seen: Scalable, memory: Memory): Decision {
+  const { mustSleep } = seen.app;
+  if (mustSleep) {
+    const write = { replicas: 0, reason: { type: mustSleep, goal: "asleep" } } as const;
+    return { write, memory: { ...memory, startedAt: seen.now, panicUntil: -Infinity } };
+  }
   switch (state) {
     case "Paused":
       return {
@@ -168,8 +182,9 @@ function whilePaused({ settings: { pause, hpaMin }, replicas }: Scalable): Write
 }
 
 function whileAtZero({ app, settings, activity, now }: Scalable): Write | undefined {
-  const agoMs = now - activity.lastActiveAt;
-  if (agoMs < RECENT_MS) return wakeWrite(settings);
+  if (!app.mayWake) return undefined;
+  const agoMs = msSinceRequest(app, activity, now);
+  if (agoMs < RECENT_MS) return wakeWrite(settings, { type: "Request", client: activity.firstClient });
   if (app.stayAwake) return wakeWrite(settings, { type: app.stayAwake });
   if (agoMs < idlePeriodMs(settings)) return wakeWrite(settings, { type: "RecentRequest", agoMs });
   const { min, hpaMin } = settings;
@@ -179,7 +194,7 @@ function whileAtZero({ app, settings, activity, now }: Scalable): Write | undefi
 function whileRunning(seen: Scalable, memory: Memory): Decision {
   const { app, settings, replicas } = seen;
   const { min, max, hpaMin, scaledownMs } = settings;
-  const idle = isIdle(seen, memory);
+  const idle = !app.stayAwake && seen.now >= idleAt(seen, memory);
   const neverStarted = min === 0 && app.lastReadyAt < memory.startedAt && app.readySince === Infinity;
   const toMinimum: Write = {
     replicas: min,
@@ -195,17 +210,19 @@ function whileRunning(seen: Scalable, memory: Memory): Decision {
 }
 
 /**
- * An App is idle only if all of its traffic was seen for a whole period, and there was none. If idleness would put it to
+ * When an App becomes idle if no request comes. It is idle only if all of its traffic was seen for a whole period, and there was none. If idleness would put it to
  * sleep, the period begins only once a pod is ready or the start has timed out. A slow app could otherwise never start.
  */
-function isIdle({ app, activity, settings, config, now }: Scalable, memory: Memory): boolean {
-  if (app.stayAwake) return false;
+export function idleAt(
+  { app, activity, settings, config }: Pick<Scalable, "app" | "activity" | "settings" | "config">,
+  memory: Memory,
+): number {
   const startTimesOutAt = Math.max(activity.lastActiveAt, memory.startedAt) + config.startTimeout;
   const servingSince = settings.min === 0 ? Math.min(app.readySince, startTimesOutAt) : -Infinity;
   const idleSince = Math.max(activity.lastActiveAt, activity.completeSince, servingSince);
   const afterHandover = app.handoverBeganAt + config.stableWindow;
   const keepAwakeUntil = Math.max(memory.keepAwakeUntil, app.initialCooldownEndsAt, afterHandover);
-  return now - idleSince >= idlePeriodMs(settings) && now >= keepAwakeUntil;
+  return Math.max(idleSince + idlePeriodMs(settings), keepAwakeUntil);
 }
 
 /** Follows the stable window. After a burst it follows the panic window and only scales up, as Knative's autoscaler does. */

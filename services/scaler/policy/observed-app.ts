@@ -7,6 +7,7 @@ import type { Pods, StayAwake } from "../../../shared/model/app-state.ts";
 import { type App, wakesOnRelease } from "../../../shared/model/app.ts";
 import { backendReasonOf } from "../../../shared/model/backend-ready.ts";
 import { frontProblemOf, frontsOwnService, idleConditionOf } from "../../../shared/model/front-service.ts";
+import { overrideAt, type Timetable } from "../../../shared/model/override.ts";
 import { cannotWake } from "../../../shared/model/unseen-traffic.ts";
 import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import { isReportedUnclaimed } from "../../../shared/ownership/handover.ts";
@@ -27,6 +28,8 @@ export interface ClusterFacts {
   readonly handingOver: boolean;
   /** Whether a route object, autoscaler, pod or direct route that is not in the caches can be taken not to exist. */
   readonly synced: boolean;
+  /** Whether the App's Environment is going to sleep, and it is this workload's turn. Only the leader is told. */
+  readonly sleepOrdered?: boolean;
 }
 
 /** An App as this scaler sees it. Its times are on the monotonic clock. */
@@ -35,6 +38,13 @@ export interface ObservedApp
   /** Whether this shard sets the count, or only wakes the App. Undefined if it leaves the replicas alone. */
   readonly role: "scale" | "wake" | undefined;
   readonly stayAwake: StayAwake | undefined;
+  /** Why the App must go to zero, whatever its traffic, and when a command last said so. */
+  readonly mustSleep: "Command" | "Environment" | undefined;
+  readonly lastCommandedAt: number;
+  /** False while it must sleep, and while its Environment is not awake. That one then wakes it, in its turn. */
+  readonly mayWake: boolean;
+  /** The commands of its route objects. In an Environment there are none, because they are the Environment's. */
+  readonly timetable: Timetable;
   readonly pods: Pods;
   /** Since when a pod has been ready. Infinity while none is, and -Infinity if the pods cannot be seen. */
   readonly readySince: number;
@@ -62,7 +72,7 @@ export function observeApp(
   { now, wallNow }: { now: number; wallNow: number },
 ): ObservedApp {
   const { served, slices, backends, handingOver, synced } = facts;
-  const pods = podsIn(facts);
+  const pods = podsIn(slices);
   const mayBeBypassed =
     app.unseenTraffic.length > 0 ||
     served.some(({ resource }) => backendReasonOf(resource) === "SelectorMismatch") ||
@@ -76,6 +86,12 @@ export function observeApp(
   const lostRoute = before?.trafficKeys.some((key) => !trafficKeys.has(key));
   // The API server's clock dated the route object and may be ahead of ours, but the object existed when we first saw it.
   const createdAt = Math.min(watchedSince, now - (wallNow - (app.settings?.from.createdAt ?? 0)));
+  const timetable = {
+    commands: app.environment ? [] : app.routes.flatMap(({ scaling }) => scaling.commands),
+  };
+  const stayAwake = whyStayAwake(app, facts, overrideAt(timetable, wallNow)?.goal === "awake");
+  const mustSleep = whyMustSleep(app, facts, stayAwake, wallNow);
+  const wasCommanded = [mustSleep, before?.mustSleep].includes("Command");
   return {
     ...app,
     served,
@@ -84,7 +100,15 @@ export function observeApp(
     handingOver,
     synced,
     role: roleOf(app, facts),
-    stayAwake: whyStayAwake(app, facts),
+    stayAwake: mustSleep === "Command" ? undefined : stayAwake,
+    mustSleep,
+    lastCommandedAt: wasCommanded ? now : (before?.lastCommandedAt ?? -Infinity),
+    mayWake:
+      !mustSleep &&
+      served.every(
+        ({ environment, environmentStatus }) => !environment || environmentStatus?.state === "Awake",
+      ),
+    timetable,
     pods,
     readySince: readySinceOf(pods, before, now),
     lastReadyAt: pods === "ready" || before?.pods === "ready" ? now : lastReadyAt,
@@ -142,18 +166,38 @@ function roleOf(app: App, { shard, synced }: ClusterFacts): ObservedApp["role"] 
   return owned && synced && scaledObjects.length === 0 && !settings.problem ? "scale" : "wake";
 }
 
-function whyStayAwake(app: App, { served, wakeOnRelease }: ClusterFacts): StayAwake | undefined {
+function whyStayAwake(
+  app: App,
+  { served, wakeOnRelease }: ClusterFacts,
+  isCommanded: boolean,
+): StayAwake | undefined {
   const isLeaving =
     wakeOnRelease && served.some(({ resource, owned }) => owned && isReportedUnclaimed(resource));
   if (isLeaving && wakesOnRelease(app)) return "Release";
+  if (isCommanded) return "Command";
   const hasBrokenFront = served.some(
     ({ route, resource }) => route.front.service && frontProblemOf(resource),
   );
   if (hasBrokenFront || app.unseenTraffic.some(cannotWake)) return "DirectRoute";
-  return app.settings?.forceActivation ? "ForceActivation" : undefined;
+  if (app.settings?.forceActivation) return "ForceActivation";
+  return app.environment && "Environment";
 }
 
-function podsIn({ slices }: ClusterFacts): Pods {
+/** The interceptors refuse only the requests of route objects that have the command, so all of them must have it. */
+function whyMustSleep(
+  { environment, routes, settings }: App,
+  { sleepOrdered }: ClusterFacts,
+  stayAwake: StayAwake | undefined,
+  wallNow: number,
+): ObservedApp["mustSleep"] {
+  if (settings?.pause || stayAwake === "Release") return undefined;
+  if (environment) return sleepOrdered ? "Environment" : undefined;
+  return routes.every(({ scaling }) => overrideAt(scaling, wallNow)?.goal === "asleep")
+    ? "Command"
+    : undefined;
+}
+
+export function podsIn(slices: readonly EndpointSlice[]): Pods {
   if (slices.length === 0) return undefined;
   const endpoints = slices.flatMap((slice) => slice.endpoints ?? []);
   if (endpoints.some(isReady)) return "ready";

@@ -1,7 +1,8 @@
 /** The two writes that any scaler replica may make, leader or not. Both only ever raise a count from zero. */
 import { hasPods } from "../../../shared/model/app-state.ts";
 import { type App, wakesOnRelease } from "../../../shared/model/app.ts";
-import { RECENT_MS, wakeWrite, type Write } from "./decide.ts";
+import type { Activity } from "../collector/metric-collector.ts";
+import { msSinceRequest, RECENT_MS, wakeWrite, type Write } from "./decide.ts";
 import type { ObservedApp } from "./observed-app.ts";
 import type { TrackedApp } from "./scale-cache.ts";
 
@@ -12,10 +13,15 @@ const RECHECK_MS = 1500;
  * The write that is called for, should the App be at zero. Only a recent request counts, so that an App is not woken for one
  * after which the leader has put it to sleep.
  */
-export function wakeAtZero(app: ObservedApp, lastActiveAt: number, now: number): Write | undefined {
+export function wakeAtZero(
+  app: ObservedApp,
+  activity: Pick<Activity, "lastActiveAt" | "firstClient">,
+  now: number,
+): Write | undefined {
   const { role, settings, stayAwake } = app;
-  if (!settings || settings.pause || settings.pausedScaleOut) return undefined;
-  if (role && now - lastActiveAt < RECENT_MS) return wakeWrite(settings);
+  if (!settings || !app.mayWake || settings.pause || settings.pausedScaleOut) return undefined;
+  if (role && msSinceRequest(app, activity, now) < RECENT_MS)
+    return wakeWrite(settings, { type: "Request", client: activity.firstClient });
   // A release waits for this write, so it is made even where KEDA or nobody would set the count.
   return stayAwake && (role === "wake" || stayAwake === "Release")
     ? wakeWrite(settings, { type: stayAwake })

@@ -57,6 +57,10 @@ export class Autoscaler {
     return this.#apps.values().map(({ scaler }) => scaler);
   }
 
+  scalerOf(tracked: TrackedApp): AppScaler | undefined {
+    return this.#apps.get(tracked)?.scaler;
+  }
+
   loadReported(tracked: TrackedApp): void {
     const app = this.#apps.get(tracked);
     app?.schedule.loadReported();

@@ -1,16 +1,25 @@
-import { keyOf } from "../../../shared/api/meta.ts";
-import { routeResourceOf } from "../../../shared/api/resources.ts";
+import type { EnvironmentResource, EnvironmentStatus } from "../../../shared/api/environment.ts";
+import { keyOf, type KubeObject } from "../../../shared/api/meta.ts";
+import { ENVIRONMENTS, routeResourceOf } from "../../../shared/api/resources.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
+import { findCondition } from "../../../shared/kube/conditions.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
 import type { RecordEvent } from "../../../shared/kube/events.ts";
-import { type Scale, ScaleClient, WorkloadError } from "../../../shared/kube/scale.ts";
+import { type Scale, ScaleClient, type Workload, WorkloadError } from "../../../shared/kube/scale.ts";
 import { describeReason } from "../../../shared/model/app-state.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
 import { type Logger, messageOf } from "../../../shared/runtime/log.ts";
 import type { ScalerMetrics } from "../metrics.ts";
 import type { ConditionUpdate } from "../policy/condition.ts";
 import type { Write } from "../policy/decide.ts";
-import type { TrackedApp } from "../policy/scale-cache.ts";
+import type { ScaleCache, TrackedApp } from "../policy/scale-cache.ts";
+
+export interface ScaleTarget {
+  readonly workload: Workload;
+  readonly cache: ScaleCache;
+  /** The object that gets the Events. */
+  readonly subject: KubeObject;
+}
 
 /**
  * Reads and writes Apps' replicas and writes their conditions, with the Events, metrics and logs that go with that.
@@ -31,16 +40,26 @@ export class TargetClient {
     this.#log = log;
   }
 
-  /** Reads the count into the App's cache. */
-  async readReplicas({ app, cache }: TrackedApp): Promise<boolean> {
+  async readReplicas(tracked: TrackedApp): Promise<boolean> {
+    const target = targetOf(tracked);
+    if (!target) tracked.cache.beginRead(monotonic());
+    return !target || this.read(target);
+  }
+
+  async writeReplicas(tracked: TrackedApp, write: Write, from?: Scale): Promise<boolean> {
+    const target = targetOf(tracked);
+    return !target || this.write(target, write, from);
+  }
+
+  /** Reads the count into the cache. */
+  async read({ workload, cache, subject }: ScaleTarget): Promise<boolean> {
     const store = cache.beginRead(monotonic());
-    if (!app.workload) return true;
     try {
-      store(await this.#scales.read(app.workload));
+      store(await this.#scales.read(workload));
       return true;
     } catch (error) {
       cache.invalidate();
-      if (!(error instanceof WorkloadError)) return this.#failed("read", app.trafficKeys[0], error);
+      if (!(error instanceof WorkloadError)) return this.#failed("read", keyOf(subject), error);
       cache.readProblem = error.problem;
       cache.scale = undefined;
       return false;
@@ -48,9 +67,8 @@ export class TargetClient {
   }
 
   /** Sets the count if it is still `from`. Without `from` it sets the count if that is zero, which needs no earlier read. */
-  async writeReplicas({ app, cache }: TrackedApp, write: Write, from?: Scale): Promise<boolean> {
-    const { workload } = app;
-    if (!workload || cache.writing) return true;
+  async write({ workload, cache, subject }: ScaleTarget, write: Write, from?: Scale): Promise<boolean> {
+    if (cache.writing) return true;
     const before = from?.replicas ?? 0;
     const began = monotonic();
     const store = cache.beginWrite(before, began);
@@ -65,15 +83,14 @@ export class TargetClient {
       if (error instanceof WorkloadError && error.problem.reason !== "WorkloadNotFound") {
         cache.writeProblem = { problem: error.problem, at: monotonic() };
       }
-      return this.#failed("write", app.trafficKeys[0], error);
+      return this.#failed("write", keyOf(subject), error);
     }
 
     const { reason, message: why } = describeReason(write.reason);
     this.#metrics.changes.inc({ reason });
     if (write.reason.type === "Request") this.#metrics.wakeDuration.observe((monotonic() - began) / 1000);
-    const served = app.served.find(({ route }) => route === app.settings?.from) ?? app.served[0];
     const message = `scaled ${workload.kind} ${workload.name} from ${before} to ${write.replicas}: ${why}`;
-    if (served) void this.#recordEvent(served.resource, "Normal", { reason, message });
+    void this.#recordEvent(subject, "Normal", { reason, message });
     return true;
   }
 
@@ -92,10 +109,37 @@ export class TargetClient {
     }
   }
 
+  /** Gives the object as it is afterwards, or undefined if the write failed or the object has changed since it was read. */
+  async writeEnvironmentStatus(
+    resource: EnvironmentResource,
+    status: EnvironmentStatus,
+  ): Promise<EnvironmentResource | undefined> {
+    const patch = {
+      status: Object.fromEntries(Object.entries(status).map(([name, value]) => [name, value ?? null])),
+    };
+    const [ready, wasReady] = [status, resource.status].map((version) =>
+      findCondition(version?.conditions, "Ready"),
+    );
+    try {
+      const written = await this.#kube.patch(ENVIRONMENTS, resource, patch, { subresource: "status" });
+      if (ready?.status === "False" && ready.reason !== wasReady?.reason)
+        void this.#recordEvent(resource, "Warning", ready);
+      return written;
+    } catch (error) {
+      if (!hasStatus(error, 404, 409)) this.#failed("report", keyOf(resource), error);
+      return undefined;
+    }
+  }
+
   #failed(operation: "read" | "write" | "report", key: string | undefined, error: unknown): false {
-    const what = operation === "report" ? "write the Scaling condition" : `${operation} replicas`;
+    const what = operation === "report" ? "write the status" : `${operation} replicas`;
     this.#metrics.errors.inc({ operation });
     this.#log.warn({ key }, `cannot ${what}: ${messageOf(error)}`);
     return false;
   }
+}
+
+function targetOf({ app: { workload, served, settings }, cache }: TrackedApp): ScaleTarget | undefined {
+  const subject = (served.find(({ route }) => route === settings?.from) ?? served[0])?.resource;
+  return workload && subject && { workload, cache, subject };
 }

@@ -39,6 +39,6 @@ export class Waker {
 
   #wantedWrite({ app }: TrackedApp): Write | undefined {
     const now = monotonic();
-    return wakeAtZero(app, this.#collector.activity(app.trafficKeys, now).lastActiveAt, now);
+    return wakeAtZero(app, this.#collector.activity(app.trafficKeys, now), now);
   }
 }

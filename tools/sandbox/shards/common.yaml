@@ -6,6 +6,7 @@ redis:
 scaling:
   stableWindow: 10s
   panicWindow: 2s
+  stopTimeout: 2s
 controller:
   replicas: 1
 interceptor:

@@ -20,13 +20,19 @@ export function observeNamespace(
   const { namespace } = splitKey(key);
   const grant = observeGrant(cluster, namespace, self);
   if (!grant) return undefined;
+  const hasRoutes = view.stores.objects
+    .inNamespace(namespace)
+    .some(
+      (object) => view.ownsOrDrains(object) || ownership.get(keyOf(object))?.handover.state === "Claiming",
+    );
+  const hasEnvironments = view.environments.store
+    .inNamespace(namespace)
+    .some(
+      (object) => view.owns(object) || ownership.getEnvironment(keyOf(object))?.handover.state === "Claiming",
+    );
   return {
     grant,
-    hasObjects: view.stores.objects
-      .inNamespace(namespace)
-      .some(
-        (object) => view.ownsOrDrains(object) || ownership.get(keyOf(object))?.handover.state === "Claiming",
-      ),
+    hasObjects: hasRoutes || hasEnvironments,
     readable: config.selector.namespaces?.includes(namespace) ?? true,
   };
 }

@@ -22,7 +22,7 @@ export interface ObservedGrant {
 
 export interface ObservedNamespace {
   readonly grant: ObservedGrant;
-  /** Whether the shard serves a route object of the namespace, or is about to claim one. */
+  /** Whether the shard has a route object or an Environment of the namespace, or is about to claim one. */
   readonly hasObjects: boolean;
   /** False for a namespace that has left the shard's list, in which the shard has no Role any more. */
   readonly readable: boolean;

@@ -3,18 +3,18 @@ import { findIgnoredAnnotation } from "../../../../shared/api/annotations.ts";
 import { ANY_HOST } from "../../../../shared/api/host.ts";
 import { refusalOf, type HttpRoute } from "../../../../shared/api/http-route.ts";
 import { type Problem, splitKey } from "../../../../shared/api/meta.ts";
-import { SYSTEM_NAMESPACE, UNCLAIMED } from "../../../../shared/api/names.ts";
 import { routeResourceOf } from "../../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import type { RouteResource, RouteStatus } from "../../../../shared/api/route-resource.ts";
 import { findPortToDial } from "../../../../shared/kube/backends.ts";
 import { findCondition, type DesiredCondition } from "../../../../shared/kube/conditions.ts";
+import { AWAKE } from "../../../../shared/model/app-state.ts";
 import { BACKEND_READY } from "../../../../shared/model/backend-ready.ts";
 import { FRONTED, frontProblemOf, IDLE } from "../../../../shared/model/front-service.ts";
 import { ROUTE_CONFLICT } from "../../../../shared/model/match-index.ts";
-import { HANDOVER_STUCK, OVERLAP, type Handover } from "../../../../shared/ownership/handover.ts";
+import { HANDOVER_STUCK, type Handover } from "../../../../shared/ownership/handover.ts";
 import { describeMissingGateways, GATEWAY_MISSING } from "../../cache/gateway-silence.ts";
-import type { DesiredStatus } from "../../compare.ts";
+import { findAssignmentProblem, NOT_SELECTED, writeStatus } from "../ownership-status.ts";
 import type { Action, Refusal } from "../reconciler.ts";
 import type { HttpRoutesPlan } from "./http-routes/plan.ts";
 import type { ObservedRoute, ObservedSpec } from "./observed.ts";
@@ -65,18 +65,19 @@ export function planStatus(
   };
   return [
     ...(route && !known ? checkWorkload(route) : []),
-    ...writeStatus(facts.resource, { conditions, fields: route && targetFields(route) }),
+    ...writeStatus(routeResourceOf(facts.resource.kind), facts.resource, {
+      conditions,
+      fields: route && targetFields(route),
+    }),
   ];
 }
 
 export function releasedStatus(resource: RouteResource): Action[] {
-  const message =
-    "no shard selects this object, so it is not served; label it for a shard, or extend a shard's selector";
-  const ready = { status: "False", reason: UNCLAIMED, message } as const;
-  return writeStatus(resource, {
+  return writeStatus(routeResourceOf(resource.kind), resource, {
     conditions: {
-      Ready: ready,
+      Ready: { status: "False", ...NOT_SELECTED },
       Assigned: undefined,
+      [AWAKE]: undefined,
       Scaling: undefined,
       [BACKEND_READY]: undefined,
       [FRONTED]: undefined,
@@ -121,38 +122,15 @@ function findPathProblem({ self, facts, silences }: ObservedRoute): Problem | un
     : undefined;
 }
 
-/** Writes the status, and records an Event for each problem that it did not report before. */
-function writeStatus(object: RouteResource, status: DesiredStatus): Action[] {
-  const events = Object.entries(status.conditions).flatMap(([type, event]): Action[] => {
-    const isNew =
-      event?.status === "False" && event.reason !== findCondition(object.status?.conditions, type)?.reason;
-    return isNew ? [{ type: "event", object, eventType: "Warning", event }] : [];
-  });
-  return [{ type: "status", resource: routeResourceOf(object.kind), object, status }, ...events];
-}
-
 function checkWorkload({ namespace, scaling: { workload, optOut } }: RouteObject): Action[] {
   return workload && !optOut ? [{ type: "checkWorkload", workload: { ...workload, namespace } }] : [];
 }
 
 function findOwnershipProblem({ facts }: ObservedRoute, { handover, routes }: Planned): Problem | undefined {
-  const { shard, assignment } = facts;
-  const { state, stuck } = handover;
+  const { shard } = facts;
   const others = handover.waitingFor.join(", ");
-  if (state === "GracePeriod" || state === "Releasing") {
-    const until = state === "GracePeriod" ? "for its grace period" : "until its scaler has woken the app";
-    const message = `no shard selects this object, and shard ${shard} serves it only ${until}; label it for a shard, or extend a shard's selector`;
-    return { reason: UNCLAIMED, message };
-  }
-  if (state === "HandingOver" && stuck) {
-    const message = `no other shard that selects this object (${others}) is ready and has claimed it, so shard ${shard} still serves it; see "kubectl get shards -n ${SYSTEM_NAMESPACE}"`;
-    return { reason: HANDOVER_STUCK, message };
-  }
-  if ((state === "Owned" || state === "TakingOver") && assignment.overlap.includes(shard)) {
-    const message = `shards ${assignment.overlap.join(", ")} select this object with the same priority; give one a higher shard.priority, narrow a selector, or put them in one shard.pool`;
-    return { reason: OVERLAP, message };
-  }
-  if (!stuck) return undefined;
+  const problem = findAssignmentProblem(facts, handover);
+  if (problem || !handover.stuck) return problem;
   const remedy =
     routes.state === "Waiting"
       ? "check that its interceptors are ready and that its controller can reach them"

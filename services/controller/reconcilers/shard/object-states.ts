@@ -39,5 +39,11 @@ export function objectStates({ view, ownership, config }: Cluster): ObjectStates
     if (reason === UNCLAIMED) states.unclaimed.push(key);
     if (reason === HANDOVER_STUCK) states.stuck.push(key);
   }
+  // An Environment counts only while it has to leave, so that a drain waits until it has moved or been woken.
+  for (const environment of view.environments.store.values().filter((object) => view.owns(object))) {
+    const key = keyOf(environment);
+    if (!ownership.getEnvironment(key)?.facts.assignment.selecting.includes(config.shard.name))
+      states.departing.push(key);
+  }
   return states;
 }

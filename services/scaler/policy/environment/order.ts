@@ -1,0 +1,52 @@
+/** Which workloads of an Environment start or stop next: each starts after all that it needs, and stops before them. */
+import { hasPods } from "../../../../shared/model/app-state.ts";
+import { isReady, type Memory } from "./memory.ts";
+import { isOurs, type ObservedEnvironment, type ObservedStep } from "./observed.ts";
+
+/** A wake-up sets a count only if it is zero, so it needs no read first and can be tried on a guess. */
+export function needsWake(step: ObservedStep): boolean {
+  const { count, stale, pods, readProblem, writing } = step;
+  return isOurs(step) && !readProblem && !writing && (count === 0 || (stale && !hasPods(pods)));
+}
+
+export function dueToWake({ steps }: ObservedEnvironment, memory: Memory): ObservedStep[] {
+  const ready = new Set(steps.filter((step) => isReady(step, memory)).map(({ key }) => key));
+  return steps.filter((step) => needsWake(step) && step.needs.every((key) => ready.has(key)));
+}
+
+/** Whether the count is known to be up, and no write of ours can still take it down. */
+export function isStarted(step: ObservedStep): boolean {
+  return !isOurs(step) || (!step.writing && (step.count ?? 0) > 0 && !needsWake(step));
+}
+
+export function isServing({ steps }: ObservedEnvironment, memory: Memory): boolean {
+  const isWaitedFor = (step: ObservedStep): boolean => isOurs(step) && step.service !== undefined;
+  return steps.every((step) => isStarted(step) && (!isWaitedFor(step) || isReady(step, memory)));
+}
+
+/**
+ * The steps that nothing needs any more, those at zero included. A stopping pod may need its database to the end, so it is
+ * waited for, up to `stopTimeoutMs`. Nothing shows the pods of a workload without a Service, which thus gets all of that time.
+ */
+export function dueToStop(
+  { steps, now }: ObservedEnvironment,
+  memory: Memory,
+  stopTimeoutMs: number,
+): ObservedStep[] {
+  const hasStopped = (step: ObservedStep): boolean => {
+    if (step.readProblem?.reason === "WorkloadNotFound") return true;
+    const zeroForMs = now - (memory.steps.get(step.key)?.zeroSince ?? Infinity);
+    const hasNoPods =
+      step.service === undefined ? step.role === "restore" && step.saved === undefined : !step.hasEndpoints;
+    return isConfirmedZero(step, memory) && (hasNoPods || zeroForMs >= stopTimeoutMs);
+  };
+  const running = steps.filter((step) => !hasStopped(step));
+  return steps.filter(
+    ({ key, role }) =>
+      (role === "restore" || role === "autoscale") && !running.some(({ needs }) => needs.includes(key)),
+  );
+}
+
+export function isConfirmedZero({ key, writing }: ObservedStep, { steps }: Memory): boolean {
+  return !writing && (steps.get(key)?.zeroSince ?? Infinity) < Infinity;
+}
