@@ -94,6 +94,9 @@ scaling:
   # How long after its last request an app may take to get a ready pod. Its idle period begins then at the
   # latest.
   startTimeout: "10m"
+  # In an Environment: the longest wait for a workload's pods to stop, before those that it needs are put to
+  # sleep.
+  stopTimeout: "30s"
   # Give a sleeping workload one replica when its route object is deleted or no shard selects it.
   wakeOnRelease: true
   # During a migration: the admin Service of the KEDA HTTP add-on's interceptors, in the shard's namespace.

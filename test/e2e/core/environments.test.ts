@@ -12,7 +12,7 @@ const clock = (minutes: number) => inMinutes(minutes).slice(11, 16);
 test.concurrent(
   "it sleeps in reverse order, and a request wakes it in order and to the counts that it had",
   async () => {
-    const beforeSleep = sb.audit.mark();
+    const beforeSleep = await sb.audit.mark();
     const preview = await Preview.create(sb, { env: { db: { START_DELAY_MS: "500" } } });
     await preview.reaches("Asleep");
     expect(await preview.counts()).toEqual(ASLEEP);
@@ -30,7 +30,7 @@ test.concurrent(
     await waitFor(async () =>
       expect(await preview.condition()).toMatchObject({ status: "True", observedGeneration: 2 }),
     );
-    const beforeWake = sb.audit.mark();
+    const beforeWake = await sb.audit.mark();
     const { status, json } = await preview.web.request({
       path: "/cart?token=secret",
       headers: { "user-agent": "tester/1" },
