@@ -9,7 +9,14 @@ import { Layout, ROOT, type Endpoints, type SHARDS } from "../../tools/sandbox/l
 import { run } from "../../tools/sandbox/shell.ts";
 import type { KubeObject, StringMap } from "../../shared/api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { NAMESPACES, ROUTE_RESOURCES, TRAFFIC_SPLITS, type Resource } from "../../shared/api/resources.ts";
+import {
+  ENVIRONMENTS,
+  NAMESPACES,
+  ROUTE_RESOURCES,
+  STATEFUL_SETS,
+  TRAFFIC_SPLITS,
+  type Resource,
+} from "../../shared/api/resources.ts";
 import { groupPath, KubeClient } from "../../shared/kube/client.ts";
 import { hasStatus } from "../../shared/kube/error.ts";
 import { App, type AppOptions } from "./app.ts";
@@ -211,7 +218,13 @@ export class Sandbox {
     await Promise.all(this.#releases.splice(0).map((release) => release.uninstall("--no-hooks")));
     for (const name of this.#namespaces) {
       // The namespace controller waits five seconds, in which these would still show up in the next file's tests.
-      for (const { apiVersion, plural } of [...ROUTE_RESOURCES, TRAFFIC_SPLITS, DEPLOYMENTS]) {
+      for (const { apiVersion, plural } of [
+        ...ROUTE_RESOURCES,
+        TRAFFIC_SPLITS,
+        DEPLOYMENTS,
+        STATEFUL_SETS,
+        ENVIRONMENTS,
+      ]) {
         await this.kube.call({
           method: "DELETE",
           path: `${groupPath(apiVersion)}/namespaces/${name}/${plural}`,

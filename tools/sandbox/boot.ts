@@ -11,7 +11,7 @@ import { configurePrograms, type ProgramName } from "./control-plane.ts";
 import { controlServer } from "./control.ts";
 import { writeCredentials } from "./credentials.ts";
 import type { HostMessage, SandboxMessage } from "./host.ts";
-import { Installer, sampleHost } from "./install.ts";
+import { Installer, PREVIEW_HOST, sampleHost } from "./install.ts";
 import { GATEWAY_API_PORT, HOST_PROC, Layout, NODE_IP, PROMETHEUS_PORT, type Contents } from "./layout.ts";
 import { isolate } from "./network.ts";
 import { Daemon, type Controllable } from "./program.ts";
@@ -41,7 +41,7 @@ function shutdown(): never {
 }
 
 async function boot(node: ClusterNode, contents: Contents, apiUrl: string): Promise<void> {
-  const { shards, crds, wait = true } = contents;
+  const { shards, crds, preview, wait = true } = contents;
   await isolate(layout);
   writeFileSync(`${layout.program("sandbox")}.pid`, `${readlinkSync(`${HOST_PROC}/self`)}\n`);
   await node.prepare?.(layout);
@@ -68,15 +68,12 @@ async function boot(node: ClusterNode, contents: Contents, apiUrl: string): Prom
   node.run(api, layout, running.signal).catch(fail);
 
   report({ progress: "Installing the shards and their sample apps" });
-  await installer.shards(shards);
+  await Promise.all([installer.shards(shards), preview && installer.preview()]);
   report({ progress: "Waiting for the shards" });
   if (wait) await installer.podsReady();
   // Traefik accepts a route before it serves it, and a trial request would wake the app. So its API is asked.
-  for (const shard of wait && crds ? shards : []) {
-    await waitFor(`the route of ${sampleHost(shard)}`, () =>
-      expectText(GATEWAY_API_PORT, "/api/http/routers", sampleHost(shard)),
-    );
-  }
+  for (const host of wait && crds ? [...shards.map(sampleHost), ...(preview ? [PREVIEW_HOST] : [])] : [])
+    await waitFor(`the route of ${host}`, () => expectText(GATEWAY_API_PORT, "/api/http/routers", host));
   await waitFor("Prometheus", () => expectText(PROMETHEUS_PORT, "/-/ready", "Ready"));
   report({ ready: true });
 }

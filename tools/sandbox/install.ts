@@ -10,6 +10,9 @@ const CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const KUBECTL_APPLY = ["apply", "--server-side", "--force-conflicts", "--validate=false"];
 const HELM_INSTALL = ["upgrade", "--install", "--force-conflicts", "--disable-openapi-validation"];
 
+/** Browsers take any name under `localhost` for this machine, so it needs no DNS and no Host header. */
+export const PREVIEW_HOST = "preview.localhost";
+
 export function sampleHost(shard: string): string {
   return `hello.${shard}.example.com`;
 }
@@ -61,6 +64,11 @@ export class Installer {
       this.#apply(...names.map((name) => join(FILES, "apps", `${name}.yaml`))),
     ]);
     writeFileSync(this.#installedBuild, buildId());
+  }
+
+  /** Creates the sample Environment. */
+  async preview(): Promise<void> {
+    await this.#apply(join(FILES, "apps/preview.yaml"));
   }
 
   /** Whether the shards run the code and charts of the last build. */

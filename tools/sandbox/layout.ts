@@ -42,6 +42,8 @@ export interface Contents {
   crds: boolean;
   /** If false, the sandbox is ready without waiting for its shards. */
   wait?: boolean;
+  /** Adds the sample Environment, which the shard `general` takes. */
+  preview?: boolean;
   /** Serves the gateway and Prometheus on fixed ports of every interface, as a container has to. */
   publish?: boolean;
   /** A command that makes the namespaces and runs their first process, for a node other than the stand-in. */

@@ -3,7 +3,7 @@ import { Command, Option } from "commander";
 import { messageOf } from "../../shared/runtime/log.ts";
 import { isRunning } from "./control.ts";
 import { start, stop } from "./host.ts";
-import { Installer, realCrds, sampleHost } from "./install.ts";
+import { Installer, PREVIEW_HOST, realCrds, sampleHost } from "./install.ts";
 import { EVERYTHING, Layout, SHARDS, type Endpoints } from "./layout.ts";
 
 interface Options {
@@ -21,14 +21,18 @@ function welcome({ gateway, prometheus }: Endpoints, detached: boolean): string 
   const stopCommand =
     process.env.npm_lifecycle_event === "start" ? "npm stop" : "npx shardgate sandbox --stop";
   return `
-Each shard has a sleeping app. Wake one through the gateway:
+Open a sleeping environment of four workloads in a browser, and watch it wake:
+
+  http://${PREVIEW_HOST}:${new URL(gateway).port}/
+
+Each shard also has a sleeping app. Wake one through the gateway:
 
 ${SHARDS.map((shard) => `  curl -i -H 'Host: ${sampleHost(shard)}' ${gateway}/`).join("\n")}
 
 Watch it go back to zero, and look round:
 
   .sandbox/bin/kubectl get deployments --namespace team-a --watch
-  .sandbox/bin/kubectl get shards,httpscaledobjects,httproutes --all-namespaces
+  .sandbox/bin/kubectl get shards,environments,httpscaledobjects,httproutes --all-namespaces
 
 Prometheus is at ${prometheus}, and the pods' logs are in .sandbox/pods/.
 ${detached ? `\`${stopCommand}\`` : "Ctrl-C"} stops the sandbox.`;
@@ -40,7 +44,12 @@ async function run({ detach = false, wait, publish }: Options): Promise<void> {
   realCrds();
   const progress = (step: string): void =>
     console.error(`${process.uptime().toFixed(1).padStart(5)} s  ${step}`);
-  const sandbox = await start(layout, { ...EVERYTHING, wait, publish }, progress, interrupted.signal);
+  const sandbox = await start(
+    layout,
+    { ...EVERYTHING, preview: true, wait, publish },
+    progress,
+    interrupted.signal,
+  );
   progress("Ready");
   console.log(welcome(sandbox.endpoints, detach));
   if (detach) sandbox.detach();

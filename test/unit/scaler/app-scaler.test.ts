@@ -148,6 +148,7 @@ describe("a workload's health", () => {
       contested: false,
       idle: false,
       scale: { replicas: 1, resourceVersion: "1" },
+      awake: { state: "Waking", reason: { type: "Found" } },
     };
     expect(health("NeverReady")).toEqual({ ...healthy, start: "NeverReady" });
     expect(health("ReplicasContested")).toEqual({ ...healthy, contested: true });

@@ -24,6 +24,7 @@ describe("scaling settings", () => {
     expect(scaledObject({})).toEqual({
       workload: deployment,
       min: 0,
+      commands: [],
       max: 100,
       scaledownMs: 300_000,
       initialCooldownMs: 0,

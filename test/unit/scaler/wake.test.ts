@@ -18,16 +18,19 @@ describe("a request", () => {
     [3, shop({ spec: { replicas: { min: 3 } } })],
     [2, { hpas: [hpa(2)] }],
   ])("wakes an App to one, its minimum or its HPA's minimum (%#)", (replicas, cluster) => {
-    expect(wakeAtZero(observed(cluster), 0, 0)).toEqual({ replicas, reason: { type: "Request" } });
+    expect(wakeAtZero(observed(cluster), { lastActiveAt: 0 }, 0)).toEqual({
+      replicas,
+      reason: { type: "Request" },
+    });
   });
 
   test("wakes an App only for two seconds", () => {
-    expect(wakeAtZero(observed(), 0, 1999)).toBeDefined();
-    expect(wakeAtZero(observed(), 0, 2000)).toBeUndefined();
+    expect(wakeAtZero(observed(), { lastActiveAt: 0 }, 1999)).toBeDefined();
+    expect(wakeAtZero(observed(), { lastActiveAt: 0 }, 2000)).toBeUndefined();
   });
 
   test.each(LEFT_ALONE)("does not wake an App that %s", (_what, cluster) => {
-    expect(wakeAtZero(observed(cluster), 0, 0)).toBeUndefined();
+    expect(wakeAtZero(observed(cluster), { lastActiveAt: 0 }, 0)).toBeUndefined();
   });
 });
 
