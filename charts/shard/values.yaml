@@ -225,6 +225,17 @@ interceptor:
     trustedHops: 1
     # The same for front Services. 0 ignores X-Forwarded-For, because any pod can call such a Service.
     frontTrustedHops: 0
+  use:
+    # Requests whose User-Agent contains one of these neither wake an app nor keep it awake.
+    # shardgate.dev/ignore-user-agents replaces it.
+    ignoreUserAgents: []
+    # The same for path prefixes. shardgate.dev/ignore-paths replaces it.
+    ignorePaths: []
+    # The same for clients' address ranges. shardgate.dev/ignore-cidrs replaces it.
+    ignoreCidrs: []
+    # A WebSocket or stream that is silent for this long stops counting. 0s is never.
+    # shardgate.dev/idle-connection-after replaces it.
+    idleConnectionAfter: "0s"
   upstream:
     # Send to pod IPs, or to the Service's cluster IP, as service meshes need.
     address: "pod"

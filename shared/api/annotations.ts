@@ -11,6 +11,7 @@ import {
   SKIP_ROUTE_ANNOTATION,
   SPLIT_READY_ANNOTATION,
 } from "./names.ts";
+import { parseRequestAnnotations } from "./parse-route.ts";
 import { type RouteResource, serviceNameOf } from "./route-resource.ts";
 import {
   FORCE_ACTIVATION_ANNOTATION,
@@ -22,14 +23,18 @@ import {
   SKIP_ANNOTATION,
   SPEC_FIELDS,
 } from "./scaling.ts";
-import { annotationField, quote } from "./spec-error.ts";
+import { annotationField, Faults, quote } from "./spec-error.ts";
+import { USE_ANNOTATIONS } from "./use-rules.ts";
+import { WAITING_PAGE_ANNOTATION } from "./waiting-page.ts";
 
-/** A wrong value of any other setting is a fault of the spec. One of these has always counted as false. */
+/** A wrong value of one of these has always counted as false, and is no fault of the spec. */
 const LENIENT_FLAGS = [SKIP_ROUTE_ANNOTATION, SKIP_ANNOTATION, ORPHAN_ANNOTATION];
 const SETTINGS = [
   ...Object.keys(SPEC_FIELDS),
   ...LENIENT_FLAGS,
   ...Object.values(COMMAND_ANNOTATIONS),
+  ...Object.values(USE_ANNOTATIONS),
+  WAITING_PAGE_ANNOTATION,
   PARENT_REFS_ANNOTATION,
   ALLOW_DIRECT_ROUTES,
   FRONT_SERVICE_ANNOTATION,
@@ -61,7 +66,9 @@ export function findIgnoredAnnotation(
     const fault = SETTINGS.includes(name) ? faultOfSetting(kind, name, value) : faultOfUnknown(kind, name);
     if (fault) return { reason: "AnnotationIgnored", message: `${annotationField(name)}: ${fault}` };
   }
-  return undefined;
+  const faults = new Faults();
+  parseRequestAnnotations(resource, faults);
+  return faults.first && { ...faults.first, reason: "AnnotationIgnored" };
 }
 
 function faultOfSetting(kind: RouteResource["kind"], name: string, value: string): string | undefined {

@@ -97,7 +97,7 @@ function checkedHost(field: string, spelled: string): string {
   );
 }
 
-function checkedPath(field: string, spelled: string): string {
+export function checkedPath(field: string, spelled: string): string {
   const segments = spelled
     .trim()
     .replace(/^\/+/, "")

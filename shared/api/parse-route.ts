@@ -11,7 +11,9 @@ import type {
   StaticResponseSpec,
 } from "./route-resource.ts";
 import { parseScaling } from "./scaling.ts";
-import { quote, specDuration, SpecError } from "./spec-error.ts";
+import { Faults, quote, specDuration, SpecError } from "./spec-error.ts";
+import { parseUseRules } from "./use-rules.ts";
+import { parseWaitingPage } from "./waiting-page.ts";
 
 export type ParsedRoute =
   | { readonly route: RouteObject; readonly problem?: undefined }
@@ -43,12 +45,24 @@ export function parseRoute(resource: RouteResource): ParsedRoute {
         ...routing,
         scaling: parseScaling(resource),
         front,
+        ...parseRequestAnnotations(resource, new Faults()),
       },
     };
   } catch (error) {
     if (error instanceof SpecError) return { problem: error.problem };
     throw error;
   }
+}
+
+/** A faulty one of these annotations has no effect, and leaves the rest of the object in force. */
+export function parseRequestAnnotations(
+  { metadata: { annotations = {} } }: RouteResource,
+  faults: Faults,
+): Pick<RouteObject, "use" | "waitingPage"> {
+  return {
+    use: parseUseRules(annotations, faults),
+    waitingPage: faults.attempt(() => parseWaitingPage(annotations), undefined),
+  };
 }
 
 function fromHttpScaledObject(spec: HttpScaledObjectSpec, front: Front): Routing {

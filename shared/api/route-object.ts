@@ -3,6 +3,8 @@ import type { Front } from "./front.ts";
 import type { Match } from "./match.ts";
 import type { Key } from "./meta.ts";
 import type { Scaling } from "./scaling.ts";
+import type { OwnUseRules } from "./use-rules.ts";
+import type { WaitingPage } from "./waiting-page.ts";
 
 export type RouteKind = "HTTPScaledObject" | "InterceptorRoute";
 
@@ -22,6 +24,8 @@ export interface RouteObject {
   readonly staticRoutes: readonly StaticRoute[];
   readonly scaling: Scaling;
   readonly front: Front;
+  readonly use: OwnUseRules;
+  readonly waitingPage: WaitingPage | undefined;
 }
 
 export interface ServiceTarget {

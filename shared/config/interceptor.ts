@@ -1,5 +1,6 @@
 import { choice, duration, flag, integer, list, section, strictObject, text } from "./fields.ts";
 import { openTelemetrySettings } from "./opentelemetry.ts";
+import { useSettings } from "./use.ts";
 import type { z } from "zod";
 
 const KIB = 1024;
@@ -51,6 +52,7 @@ export const interceptorSettings = strictObject({
       "The same for front Services. 0 ignores X-Forwarded-For, because any pod can call such a Service.",
     ),
   }),
+  use: useSettings,
   upstream: section({
     address: choice(["pod", "service"]).describe(
       "Send to pod IPs, or to the Service's cluster IP, as service meshes need.",

@@ -46,9 +46,9 @@ export class Backend implements EndpointOwner {
   }
 
   /** Picks the less busy of two random reachable endpoints. It picks `avoid` only if there is no other. */
-  pick(avoid?: Endpoint): Endpoint | undefined {
+  pick(avoid?: Endpoint, heedsFence = true): Endpoint | undefined {
     for (const endpoint of this.#unreachable) endpoint.probe();
-    let candidates = this.#fence === undefined ? this.#reachable : this.#beyondFence();
+    let candidates = this.#fence === undefined || !heedsFence ? this.#reachable : this.#beyondFence();
     if (avoid !== undefined && candidates.length > 1)
       candidates = candidates.filter((other) => other !== avoid);
     const { length } = candidates;

@@ -1,17 +1,20 @@
 import type { EnvironmentStatus } from "../../../shared/api/environment.ts";
 import type { RouteObject, ServiceTarget, StaticRoute } from "../../../shared/api/route-object.ts";
 import type { BackendReason } from "../../../shared/model/backend-ready.ts";
+import type { UseRules } from "../../../shared/api/use-rules.ts";
 import type { Environment } from "../../../shared/model/environment.ts";
 import type { Location } from "../../../shared/model/location.ts";
 import { MatchTable } from "../../../shared/model/match-table.ts";
 import { timetableOf } from "../../../shared/model/override.ts";
 import type { ServedRoute } from "../../../shared/model/served-route.ts";
+import type { RequestHead } from "../http/message.ts";
 import type { RouteLoad } from "../stats/route-load.ts";
 import type { RouteStats } from "../stats/route-stats.ts";
 import type { Backend } from "./backend.ts";
 import type { Backends, ServiceBackend } from "./backends.ts";
 import { Destination } from "./destination.ts";
 import { ForcedSleep } from "./forced-sleep.ts";
+import { IgnoreList } from "./ignore-list.ts";
 import { Needs } from "./needs.ts";
 import { OpenRequests } from "./open-requests.ts";
 
@@ -33,6 +36,7 @@ export class Route extends Destination {
   #primary: ServiceBackend | undefined;
   #fallback: ServiceBackend | undefined;
   #staticRoutes: { route: StaticRoute; table: MatchTable<true> }[] | undefined;
+  #ignoreList: IgnoreList | undefined;
 
   constructor(object: RouteObject, backends: Backends, load: RouteLoad, stats: RouteStats) {
     super(load, stats);
@@ -106,9 +110,14 @@ export class Route extends Destination {
     return this.#staticRoutes.find(({ table }) => table.find(location))?.route;
   }
 
+  /** Whether the object's annotations, or else the shard's `defaults`, say that the request is no use of the app. */
+  ignores(request: RequestHead, location: Location, defaults: UseRules): boolean {
+    return (this.#ignoreList ??= new IgnoreList(this.object.use, defaults)).has(request, location);
+  }
+
   update(object: RouteObject): void {
     this.object = object;
-    this.#staticRoutes = undefined;
+    this.#staticRoutes = this.#ignoreList = undefined;
     this.#primary = this.#keep(this.#primary, object.target);
     this.#fallback = this.#keep(this.#fallback, object.coldStart.fallback);
     this.#followTimetable();

@@ -1,4 +1,4 @@
-import { isIP } from "node:net";
+import { isIP, SocketAddress } from "node:net";
 import { fieldValues } from "./fields.ts";
 import type { RequestHead } from "./message.ts";
 
@@ -21,10 +21,17 @@ export function clientAddress({ fields, remote }: RequestHead): string {
   for (const entry of entries.slice(-remote.trustedHops).reverse()) {
     const [, ipv6, ipv4] = WITH_PORT.exec(entry) ?? [];
     const host = ipv6 ?? ipv4 ?? entry;
-    if (isIP(host) === 0) break;
-    address = withoutIpv6Mapping(host.toLowerCase());
+    const family = isIP(host);
+    if (family === 0) break;
+    address = family === 4 ? host : canonicalIpv6(host);
   }
   return address;
+}
+
+/** Drops the zone, and turns any spelling of an IPv4-mapped address into the IPv4 address. */
+function canonicalIpv6(spelled: string): string {
+  const [address] = spelled.split("%", 1);
+  return withoutIpv6Mapping(new SocketAddress({ address, family: "ipv6" }).address);
 }
 
 export function withoutIpv6Mapping(address = "unknown"): string {

@@ -14,6 +14,7 @@ const REFUSALS = {
   app_failed: { status: 502, text: "The app closed the connection or gave an invalid answer." },
   paused: { status: 503, text: "The app is paused and has no replicas." },
   asleep: { status: 503, text: "The app is kept asleep by a schedule or a command." },
+  ignored: { status: 503, text: "The app is not running, and requests like this one do not wake it." },
   route_full: { status: 503, text: "Too many requests are waiting for this app." },
   namespace_full: { status: 503, text: "Too many requests are waiting for this app's namespace." },
   interceptor_full: { status: 503, text: "Too many requests are waiting." },

@@ -77,8 +77,11 @@ export function fromHttp2(raw: Fields, bodyless: boolean, remote: Remote): Reque
   });
 }
 
-/** Returns the client's fields with its address appended to X-Forwarded-For, and any missing X-Forwarded-* added. */
-export function forwardedFields({ fields, authority, remote }: RequestHead): string[] {
+/**
+ * Returns the client's fields with its address appended to X-Forwarded-For, and any missing X-Forwarded-* added. Towards
+ * another shard the interceptor takes the place of a trusted gateway, so that both count the same hops to the client.
+ */
+export function forwardedFields({ fields, authority, remote }: RequestHead, toShard = false): string[] {
   const forwarded: string[] = [];
   let chain = "";
   let hasHost = false;
@@ -99,7 +102,8 @@ export function forwardedFields({ fields, authority, remote }: RequestHead): str
     }
     forwarded.push(name, value);
   }
-  forwarded.push("X-Forwarded-For", chain + remote.address);
+  const replacesGateway = toShard && remote.trustedHops > 0 && chain !== "";
+  forwarded.push("X-Forwarded-For", replacesGateway ? chain.slice(0, -", ".length) : chain + remote.address);
   if (!hasHost) forwarded.push("X-Forwarded-Host", authority);
   if (!hasProto) forwarded.push("X-Forwarded-Proto", remote.secure ? "https" : "http");
   return forwarded;

@@ -1,8 +1,15 @@
-import { type Downstream, type Fields, type RequestHead, type ResponseHead } from "../http/message.ts";
+import {
+  type BodySink,
+  type Downstream,
+  type Fields,
+  type RequestHead,
+  type ResponseHead,
+} from "../http/message.ts";
 import { isGrpc } from "../http/trailers.ts";
 import type { Call, CallFailure, CallObserver } from "../upstream/call.ts";
 import type { Endpoint } from "../upstream/endpoint.ts";
 import type { RequestBody } from "./request-body.ts";
+import type { SilenceWatch } from "./silence-watch.ts";
 
 /** Further 1xx responses are dropped: no app needs so many, and they would pile up in memory for a slow client. */
 const MAX_INFORMATIONAL = 32;
@@ -12,6 +19,8 @@ export interface AttemptOwner {
   readonly namespace: string;
   readonly client: Downstream;
   readonly body: RequestBody | undefined;
+  /** If `onResponse` sets this, it is shown the bytes of both directions. */
+  readonly silence?: SilenceWatch | undefined;
   /** Called when the whole request has been sent and the app has not responded yet. */
   onSent(): void;
   /** Must pass the head on to the client. */
@@ -73,7 +82,7 @@ export class Attempt implements CallObserver {
     const { body } = this.#owner;
     if (body === undefined) return this.#owner.onSent();
     body.attach({
-      write: (chunk) => call.write(chunk),
+      write: (chunk) => this.#toApp(call, chunk),
       flush: () => call.flush(),
       end: (trailers) => {
         call.end(trailers);
@@ -83,7 +92,7 @@ export class Attempt implements CallObserver {
   }
 
   onCallDrain(): void {
-    if (this.#state === "tunnelling") this.#client.readBody(this.#call);
+    if (this.#state === "tunnelling") this.#client.readBody(this.#tunnelSink());
     else this.#owner.body?.resume();
   }
 
@@ -95,10 +104,11 @@ export class Attempt implements CallObserver {
     this.#state = head.upgrade === undefined ? "responding" : "tunnelling";
     this.#owner.body?.forget();
     this.#owner.onResponse(head);
-    if (this.#state === "tunnelling") this.#client.readBody(this.#call);
+    if (this.#state === "tunnelling") this.#client.readBody(this.#tunnelSink());
   }
 
   write(chunk: Buffer): void {
+    this.#owner.silence?.see("fromApp", chunk);
     this.#client.write(chunk);
   }
 
@@ -115,6 +125,21 @@ export class Attempt implements CallObserver {
     if (this.#done) return;
     this.#finish();
     this.#owner.onFailure(failure, detail);
+  }
+
+  #toApp(call: Call, chunk: Buffer): void {
+    this.#owner.silence?.see("fromClient", chunk);
+    call.write(chunk);
+  }
+
+  #tunnelSink(): BodySink | undefined {
+    const call = this.#call;
+    if (call === undefined || this.#owner.silence === undefined) return call;
+    return {
+      write: (chunk) => this.#toApp(call, chunk),
+      flush: () => call.flush(),
+      end: (trailers) => call.end(trailers),
+    };
   }
 
   #finish(): void {

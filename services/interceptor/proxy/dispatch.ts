@@ -32,6 +32,7 @@ export function dispatch(request: ProxyRequest): void {
   }
   if (asleepUntil !== undefined) return request.replyAsleep(asleepUntil);
   if (primary.problem !== undefined) return request.refuse("misconfigured", primary.problem);
+  if (request.ignoredByRule && !available) return request.refuse("ignored");
   // The app comes first, even for a request that has already given up waiting for it.
   if (needsMet && forward(request, primary)) return;
   if (!primary.ready && route.pausedAsleep)
@@ -51,7 +52,8 @@ export function dispatch(request: ProxyRequest): void {
 
 /** Returns false if the backend has no endpoint to take the request now. */
 function forward(request: ProxyRequest, backend: Backend): boolean {
-  const endpoint = backend.pick(request.attempt?.endpoint);
+  // A request waits behind a fence for the scaler to see it, and the scaler never sees an ignored one.
+  const endpoint = backend.pick(request.attempt?.endpoint, !request.ignoredByRule);
   if (endpoint === undefined) return false;
   request.hold?.release();
   request.forward(backend, endpoint);

@@ -26,6 +26,7 @@ import type { HoldLimits } from "./hold-limits.ts";
 import type { LocalReplyQueue } from "./local-reply-queue.ts";
 import { type Via, withVia } from "./relay-field.ts";
 import { type BodyTap, RequestBody } from "./request-body.ts";
+import { SilenceWatch } from "./silence-watch.ts";
 import { renderStatic } from "./static-response.ts";
 import { spendGrpcTimeout, startTimeout } from "./timeouts.ts";
 
@@ -56,6 +57,9 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
   staticRoute: StaticRoute | undefined;
   /** The scalers are not told of an ignored request, so it neither wakes the app nor keeps it awake. */
   ignored = false;
+  /** Whether it is ignored for its user agent, path or address. */
+  ignoredByRule = false;
+  silence: SilenceWatch | undefined;
   requestTimer: NodeJS.Timeout | undefined;
   /** Set once the request has been held for its present route, and kept after its release. */
   hold: Hold | undefined;
@@ -144,7 +148,7 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
 
   forward(backend: Backend, endpoint: Endpoint): void {
     const { relay, client } = this;
-    let fields = withVia(forwardedFields(client.request), this.#via, relay);
+    let fields = withVia(forwardedFields(client.request, relay !== undefined), this.#via, relay);
     if (backend.host !== undefined) fields = withHost(fields, backend.host);
     if (this.hasWaited && !spendGrpcTimeout(fields, performance.now() - this.info.startedAt)) {
       return this.refuse("request_timeout", "the call's grpc-timeout passed while it waited");
@@ -190,6 +194,7 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
     this.#responding = true;
     this.info.onResponse(head.status);
     if (this.relay !== undefined) this.context.telemetry.relayed++;
+    if (!head.bodyless) this.#watchSilence(head);
     const marked = this.context.settings.coldStartHeader && this.#toApp;
     this.client.respond(marked ? withColdStart(head, this.info.coldSince !== undefined) : head);
   }
@@ -233,10 +238,35 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
     const { route } = this;
     this.#boundToNamespace ||= route instanceof Route || this.relay?.hop !== undefined;
     this.staticRoute = route.staticRouteFor(this.#location);
-    this.ignored = this.staticRoute !== undefined || route.asleepUntil !== undefined;
+    const isRoute = route instanceof Route;
+    this.ignoredByRule =
+      isRoute && route.ignores(this.client.request, this.#location, this.context.settings.use);
+    this.#count();
+    if (isRoute) route.open.add(this);
+  }
+
+  /** Adds the request to its route's load. */
+  #count(): void {
+    const { route } = this;
+    this.ignored =
+      this.ignoredByRule ||
+      this.staticRoute !== undefined ||
+      this.silence?.silent === true ||
+      route.asleepUntil !== undefined;
     // Only a Route's load is reported, and nothing else would ever let go of the head.
     route.load.arrive(this.ignored, route instanceof Route ? this.client.request : undefined);
-    if (route instanceof Route) route.open.add(this);
+  }
+
+  #watchSilence(head: ResponseHead): void {
+    const { route, context } = this;
+    if (!(route instanceof Route)) return;
+    const afterMs = route.object.use.idleConnectionAfter ?? context.settings.use.idleConnectionAfter;
+    if (afterMs > 0) this.silence = new SilenceWatch(head, afterMs, this.#recount.bind(this));
+  }
+
+  #recount(): void {
+    this.route.load.finish(this.ignored);
+    this.#count();
   }
 
   #leaveRoute(): void {
@@ -275,6 +305,7 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
     this.client.observer = undefined;
     clearTimeout(this.requestTimer);
     clearTimeout(this.#responseTimer);
+    this.silence?.stop();
     this.#leaveRoute();
     this.attempt?.cancel();
     this.#tap?.close();

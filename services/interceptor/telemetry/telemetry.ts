@@ -93,7 +93,9 @@ export class RequestInfo {
     this.trace?.end(status, refusal);
 
     if (this.#telemetry.accessLog) this.#telemetry.log.info(this.#entry(now), "request");
-    if (refusal !== undefined && this.#key !== undefined && now - stats.warnedAt >= WARNING_INTERVAL_MS) {
+    // These two refusals are what the app's owners asked for.
+    const isFault = refusal !== undefined && refusal !== "ignored" && refusal !== "asleep";
+    if (isFault && this.#key !== undefined && now - stats.warnedAt >= WARNING_INTERVAL_MS) {
       stats.warnedAt = now;
       const upstream = this.#upstreamName;
       this.#telemetry.log.warn({ key: this.#key, reason: refusal, detail, upstream }, "request refused");

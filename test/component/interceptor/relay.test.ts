@@ -73,6 +73,13 @@ describe.each([false, true])("after a move (objects unreadable: %s), the old sha
     expect(a.server.telemetry.relayed).toBe(1);
   });
 
+  test("lets the new shard find the same client behind the gateway", async () => {
+    const { a, b, app } = await moved({ blind });
+    await a.ask("app.test", { headers: { "x-forwarded-for": "198.51.100.1, 203.0.113.7" } });
+    expect(loadOf(b, "app").snapshot().client?.address).toBe("203.0.113.7");
+    expect(app.seen[0]?.headers["x-forwarded-for"]).toBe("198.51.100.1, 203.0.113.7, 127.0.0.1");
+  });
+
   test("follows a second move, and serves the app itself after a move back", async () => {
     const { a, b, start } = await moved({ blind });
     const c = await start("c");

@@ -46,7 +46,7 @@ export class Copy implements Downstream {
       onResponseEnd: () => this.end(),
       onFailure: () => this.abort(),
     };
-    const attempt = new Attempt(owner, endpoint, forwardedFields(this.request));
+    const attempt = new Attempt(owner, endpoint, forwardedFields(this.request, true));
     this.observer = { onClientGone: () => attempt.cancel() };
     attempt.start(false, true);
   }

@@ -1,5 +1,6 @@
 /** Route objects, splits and values. */
 import assert from "node:assert/strict";
+import { findIgnoredAnnotation } from "../../../../shared/api/annotations.ts";
 import { parseRoute } from "../../../../shared/api/parse-route.ts";
 import { interceptorRouteSpec } from "../../../../shared/api/route-resource.ts";
 import { trafficSplitSpec } from "../../../../shared/api/traffic-split.ts";
@@ -69,6 +70,18 @@ await edge("Window of a request rate", [3600, 2e6], /from 1s to 1h/, (n) =>
   route({ scalingMetric: { requestRate: { targetValue: 1, window: `${n}s`, granularity: "1s" } } }),
 );
 
+function annotate(name: string, value: string): void {
+  const metadata = { name: "shop", annotations: { [`shardgate.dev/${name}`]: value } };
+  const problem = findIgnoredAnnotation({ kind: "InterceptorRoute", metadata } as any, []);
+  if (problem) throw new Error(problem.message);
+}
+await edge("Entries of an ignore list", [64, 30_000], /more than 64 entries/, (n) =>
+  annotate("ignore-paths", many(n, (i) => `/p${i}`).join()),
+);
+await edge("Length of an ignored user agent", [512, 250_000], /at most 512/, (n) =>
+  annotate("ignore-user-agents", "u".repeat(n)),
+);
+
 await trial("Last valid spec that outlives a restart", () => {
   const record = (length: number) =>
     formatRecord({ metadata: { name: "shop" } } as any, {
@@ -99,6 +112,12 @@ await edge("Length of a shard's name", [40, 1e6], /up to 40/, (n) =>
 );
 await edge("A shard's priority", [1e6, 1e20], /from -1000000 to 1000000/, (priority) =>
   config({ shard: { priority } }),
+);
+await edge("Trusted hops", [16, 1e20], /from 0 to 16/, (trustedHops) =>
+  config({ interceptor: { clients: { trustedHops } } }),
+);
+await edge("Entries of a default ignore list", [64, 50_000], /at most 64/, (n) =>
+  config({ interceptor: { use: { ignorePaths: many(n, (i) => `/p${i}`) } } }),
 );
 await edge("Namespaces in a list", [256, 20_000], /at most 256/, (n) =>
   config({ selector: { namespaces: many(n, (i) => `n${i}`) } }),
