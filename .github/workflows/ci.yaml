@@ -23,6 +23,7 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
       - run: npm run test:all -- test/e2e/core test/e2e/extended
+      - run: npm run test:browser
       - run: npm run test:package
       - run: npm run test:upgrade
       - name: Keep the sandboxes' logs

@@ -21,6 +21,9 @@ export const SANDBOX_TOOLS = [
 
 export const TEST_TOOLS = ["actionlint=1.7.12", "docker-compose=5.5.1"];
 
+/** Only `npm run test:browser` installs these. */
+export const BROWSER_TOOLS = ["firefox=157.0", "geckodriver=0.37.1", "gtk3=3.24.52"];
+
 /**
  * Installs conda-forge packages into the cache, unless they are there already.
  * @param {string[]} packages Each as `name=version`.

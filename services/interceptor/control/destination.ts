@@ -58,6 +58,9 @@ export abstract class Destination implements BackendOwner {
     return undefined;
   }
 
+  /** Called when a request that counts as use finds that the app has to wake. */
+  onCold(): void {}
+
   onBackendChange(): void {
     // Answering one request can add the next one on its connection to the queue, so iterate over a copy.
     for (const request of Array.from(this.held)) if (this.held.has(request)) request.retry();

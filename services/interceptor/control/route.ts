@@ -17,6 +17,7 @@ import { ForcedSleep } from "./forced-sleep.ts";
 import { IgnoreList } from "./ignore-list.ts";
 import { Needs } from "./needs.ts";
 import { OpenRequests } from "./open-requests.ts";
+import { WakeTimer } from "./wake-timer.ts";
 
 /** In these states of an Environment, a member's ready pod does not show that it can answer. */
 const INCOMPLETE_STATES: readonly EnvironmentStatus["state"][] = ["Asleep", "Waking", "Sleeping"];
@@ -26,6 +27,8 @@ export class Route extends Destination {
   object: RouteObject;
   environment: Environment | undefined;
   environmentStatus: EnvironmentStatus | undefined;
+  /** Only a route with a waiting page has one, from its first wake-up on. */
+  wakeTimer: WakeTimer | undefined;
   readonly open = new OpenRequests();
   readonly #backends: Backends;
   #needs: Needs | undefined;
@@ -83,6 +86,20 @@ export class Route extends Destination {
         : undefined;
     this.#followTimetable();
     this.onBackendChange();
+  }
+
+  /** Whether a Service of the route's namespace has a ready pod. */
+  isServiceReady(service: string): boolean {
+    return this.#backends.hasReadyPod(`${this.object.namespace}/${service}`);
+  }
+
+  override onCold(): void {
+    if (this.object.waitingPage) (this.wakeTimer ??= new WakeTimer()).onCold(performance.now(), this.hasHeld);
+  }
+
+  override onBackendChange(): void {
+    if (this.#primary?.ready) this.wakeTimer?.onReady(performance.now(), this.hasHeld);
+    super.onBackendChange();
   }
 
   /** Takes the reason of the object's `BackendReady` condition. */

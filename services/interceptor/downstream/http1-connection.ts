@@ -220,8 +220,8 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
   #refuse({ status, text }: Malformed): void {
     if (!this.#refusalCounted) this.#context.telemetry.onMalformed(status);
     const { head, body } = textResponse(status, text, ["Connection", "close"]);
-    this.writeHead(`${status} ${head.reason}\r\n${toHttp1(head.fields)}\r\n`, body.length);
-    this.writer.write(body);
+    this.writeHead(`${status} ${head.reason}\r\n${toHttp1(head.fields)}\r\n`, head.length ?? 0);
+    for (const part of body) this.writer.write(part);
     this.writer.end(NO_FIELDS);
     this.#close();
   }

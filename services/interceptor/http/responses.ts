@@ -5,7 +5,8 @@ import { type Downstream, type Fields, NO_FIELDS, type ResponseHead, statusForbi
 /** A response that the interceptor makes itself. */
 export interface LocalReply {
   readonly head: ResponseHead;
-  readonly body: Buffer;
+  /** In parts, so that replies can share a large one. */
+  readonly body: readonly Buffer[];
 }
 
 export const CONTINUE: ResponseHead = {
@@ -18,8 +19,8 @@ export const CONTINUE: ResponseHead = {
 };
 
 /** `fields` must not include Content-Length or Transfer-Encoding. */
-export function localReply(status: number, fields: Fields, body: Buffer): LocalReply {
-  const length = statusForbidsBody(status) ? undefined : body.length;
+export function localReply(status: number, fields: Fields, body: readonly Buffer[]): LocalReply {
+  const length = statusForbidsBody(status) ? undefined : body.reduce((sum, part) => sum + part.length, 0);
   const framing = length === undefined ? [] : ["Content-Length", String(length)];
   const head: ResponseHead = {
     status,
@@ -36,13 +37,13 @@ export function textResponse(status: number, text: string, fields: Fields = []):
   return localReply(
     status,
     ["Content-Type", "text/plain; charset=utf-8", ...fields],
-    Buffer.from(`${text}\n`),
+    [Buffer.from(`${text}\n`)],
   );
 }
 
 export function sendLocalReply(client: Downstream, { head, body }: LocalReply): void {
   client.respond(head);
-  if (!head.bodyless) client.write(body);
+  if (!head.bodyless) for (const part of body) client.write(part);
   client.end(NO_FIELDS);
 }
 

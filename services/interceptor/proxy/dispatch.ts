@@ -6,6 +6,7 @@ import type { Refusal } from "../http/refusals.ts";
 import type { HoldReason } from "../telemetry/telemetry.ts";
 import type { ProxyRequest } from "./proxy-request.ts";
 import { startTimeout } from "./timeouts.ts";
+import { PAGE_DELAY_MS } from "./waiting-page/reply.ts";
 import type { BackendReason } from "../../../shared/model/backend-ready.ts";
 
 /** How long a request waits for its app before it goes to the fallback, if no readiness timeout is set. */
@@ -30,7 +31,8 @@ export function dispatch(request: ProxyRequest): void {
   if (staticRoute !== undefined && (staticRoute.mode === "Always" || !available)) {
     return request.replyStatic(staticRoute.response);
   }
-  if (asleepUntil !== undefined) return request.replyAsleep(asleepUntil);
+  if (asleepUntil !== undefined)
+    return request.getsPage ? request.replyPage("asleep", asleepUntil) : request.replyAsleep(asleepUntil);
   if (primary.problem !== undefined) return request.refuse("misconfigured", primary.problem);
   if (request.ignoredByRule && !available) return request.refuse("ignored");
   // The app comes first, even for a request that has already given up waiting for it.
@@ -82,11 +84,14 @@ function isOnlyForOverflow({ overflow, maxPendingRequests }: ColdStart): boolean
 
 function hold(request: ProxyRequest, reason: HoldReason): void {
   if (request.hold === undefined) {
+    if (reason === "readiness") request.route.onCold();
     const { coldStart } = request.route.object;
-    if (coldStart.placeholder && reason === "readiness" && !isOnlyForOverflow(coldStart))
+    if (coldStart.placeholder && reason === "readiness" && !isOnlyForOverflow(coldStart) && !request.getsPage)
       return request.replyStatic(coldStart.placeholder);
 
     const exceeded = request.context.holdLimits?.exceeded(request.route, request.client.readAhead);
+    if (exceeded !== undefined && reason === "readiness" && request.getsPage)
+      return request.replyPage(exceeded);
     if (exceeded !== undefined) return shed(request, exceeded);
     request.hold = new Hold(request);
   }
@@ -126,10 +131,13 @@ export class Hold implements HeldRequest {
     // A new pod gets the whole connect timeout, however much of it an earlier pod used.
     if (reason === "readiness") this.#since.connect = undefined;
     const waited = now - (this.#since[reason] ??= now);
-    const timeout = this.#timeout(reason);
+    const limit = this.#timeout(reason);
+    const endsInPage =
+      reason === "readiness" && this.request.getsPage && (limit === 0 || limit >= PAGE_DELAY_MS);
+    const timeout = endsInPage ? PAGE_DELAY_MS : limit;
     clearTimeout(this.#timer);
     const left = timeout === 0 ? 0 : Math.max(1, Math.ceil(timeout - waited));
-    this.#timer = startTimeout(left, () => this.#onTimeout(reason));
+    this.#timer = startTimeout(left, () => (endsInPage ? this.request.replyPage() : this.#onTimeout(reason)));
   }
 
   retry(): void {

@@ -29,6 +29,8 @@ import { type BodyTap, RequestBody } from "./request-body.ts";
 import { SilenceWatch } from "./silence-watch.ts";
 import { renderStatic } from "./static-response.ts";
 import { spendGrpcTimeout, startTimeout } from "./timeouts.ts";
+import { wantsPage } from "./waiting-page/navigation.ts";
+import { waitingPageReply } from "./waiting-page/reply.ts";
 
 /** Two retries get past a rolling update. With more, a request that crashes pods could crash them all. */
 const MAX_RETRIES = 2;
@@ -115,6 +117,13 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
     return this.#via?.shards.some((shard) => shard === this.relay?.hop?.to) ?? false;
   }
 
+  /** Whether the request gets the waiting page in place of a long wait. Nobody would see the one for a mirror's copy. */
+  get getsPage(): boolean {
+    const { route, context, client } = this;
+    const hasPage = route instanceof Route && route.object.waitingPage !== undefined;
+    return hasPage && context.router !== undefined && wantsPage(client.request);
+  }
+
   /** Whether the request has been held or attempted before. */
   get hasWaited(): boolean {
     return this.hold !== undefined || this.attempt !== undefined || this.#rerouted;
@@ -166,6 +175,15 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
     const rendered = renderStatic(response, this.#location.path, this.namespace, this.context.configMaps);
     if ("problem" in rendered) this.refuse("misconfigured", rendered.problem);
     else this.#reply(rendered);
+  }
+
+  /** Call this only if `getsPage`. `refusal` is why the request was not held first. */
+  replyPage(refusal?: Refusal, asleepUntil?: number): void {
+    const reply = waitingPageReply(this.route as Route, asleepUntil, this.context.configMaps);
+    if (reply.problem !== undefined)
+      this.info.warn("the built-in waiting page is shown", { detail: reply.problem });
+    this.info.refusal = refusal;
+    this.#reply(reply);
   }
 
   /** Answers for an app that a command or a schedule keeps asleep. */

@@ -39,13 +39,13 @@ export function renderStatic(
     const html = LOOKS_LIKE_HTML.test(body.toString("latin1", 0, 512));
     fields.push("Content-Type", type || `text/${html ? "html" : "plain"}; charset=utf-8`);
   }
-  return localReply(statusCode, fields, body);
+  return localReply(statusCode, fields, [body]);
 }
 
 /** Each ConfigMap is decoded once, because a page can be a megabyte and many clients may be receiving it. */
 const decoded = new WeakMap<ConfigMap, Map<string, Buffer>>();
 
-function contentOf(configMap: ConfigMap, key: string): Buffer | undefined {
+export function contentOf(configMap: ConfigMap, key: string): Buffer | undefined {
   let contents = decoded.get(configMap);
   if (contents === undefined) {
     const { data = {}, binaryData = {} } = configMap;

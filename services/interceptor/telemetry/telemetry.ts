@@ -94,12 +94,15 @@ export class RequestInfo {
 
     if (this.#telemetry.accessLog) this.#telemetry.log.info(this.#entry(now), "request");
     // These two refusals are what the app's owners asked for.
-    const isFault = refusal !== undefined && refusal !== "ignored" && refusal !== "asleep";
-    if (isFault && this.#key !== undefined && now - stats.warnedAt >= WARNING_INTERVAL_MS) {
-      stats.warnedAt = now;
-      const upstream = this.#upstreamName;
-      this.#telemetry.log.warn({ key: this.#key, reason: refusal, detail, upstream }, "request refused");
-    }
+    if (refusal !== undefined && refusal !== "ignored" && refusal !== "asleep")
+      this.warn("request refused", { reason: refusal, detail, upstream: this.#upstreamName }, now);
+  }
+
+  /** Logs a problem of the request's route, unless one was logged a moment ago. */
+  warn(message: string, details: object, now = performance.now()): void {
+    if (this.#key === undefined || now - this.#stats.warnedAt < WARNING_INTERVAL_MS) return;
+    this.#stats.warnedAt = now;
+    this.#telemetry.log.warn({ key: this.#key, ...details }, message);
   }
 
   get #upstreamName(): string | undefined {

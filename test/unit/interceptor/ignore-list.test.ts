@@ -48,9 +48,9 @@ describe("a client's address", () => {
     expect(clientAddress(head({ trustedHops, forwardedFor }))).toBe(expected);
   });
 
-  test("does not depend on what the client put before the trusted entries", () => {
+  test("does not depend on what the client put before the trusted entries", async () => {
     const claim = fc.oneof(fc.string(), fc.ipV4(), fc.ipV6());
-    fc.assert(
+    await fc.assert(
       fc.property(fc.array(claim), fc.array(fc.ipV4(), { minLength: 1 }), (claims, trusted) => {
         const forwardedFor = [...claims, trusted.join(", ")];
         expect(clientAddress(head({ forwardedFor, trustedHops: trusted.length }))).toBe(trusted[0]);
@@ -59,12 +59,11 @@ describe("a client's address", () => {
     );
   });
 
-  test("is a plain address, whatever the entry", () => {
+  test("is a plain address, whatever the entry", async () => {
     const entry = fc.oneof(fc.ipV6(), fc.ipV4Extended(), fc.stringMatching(/^[\d:.a-f%[\]]{0,12}$/));
-    fc.assert(
-      fc.property(
-        entry,
-        (text) => void expect(clientAddress(head({ forwardedFor: [text] }))).toMatch(/^[\da-f:.]+$/),
+    await fc.assert(
+      fc.property(entry, (text) =>
+        expect(clientAddress(head({ forwardedFor: [text] }))).toMatch(/^[\da-f:.]+$/),
       ),
       seeded(1, 200),
     );

@@ -40,7 +40,7 @@ function frame(opcode: number, length: number, masked: boolean, fill: number): P
   };
 }
 
-test("only a WebSocket's data frames are data, wherever the chunks end", () => {
+test("only a WebSocket's data frames are data, wherever the chunks end", async () => {
   const payloadByte = fc.constantFrom(0x00, 0x81, 0x89);
   const frames = fc.oneof(
     fc.tuple(
@@ -51,7 +51,7 @@ test("only a WebSocket's data frames are data, wherever the chunks end", () => {
     ),
     fc.tuple(fc.constantFrom(8, 9, 10), fc.constantFrom(0, 4, 125), fc.boolean(), payloadByte),
   );
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(frames), cuts, (sent, sizes) =>
       expectDetected(
         new WebSocketFrames(),
@@ -63,12 +63,12 @@ test("only a WebSocket's data frames are data, wherever the chunks end", () => {
   );
 });
 
-test("an event stream's comments and empty lines are not data, wherever the chunks end", () => {
+test("an event stream's comments and empty lines are not data, wherever the chunks end", async () => {
   const line = fc.tuple(
     fc.constantFrom("", ":", ": data: x", "data: a:b", "id: 7"),
     fc.constantFrom("\n", "\r", "\r\n"),
   );
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(line), cuts, (lines, sizes) => {
       const pieces = lines.flatMap(([text, end]) => [
         { bytes: Buffer.from(text), isData: !text.startsWith(":") },

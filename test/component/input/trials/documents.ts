@@ -5,6 +5,7 @@ import { parseRoute } from "../../../../shared/api/parse-route.ts";
 import { interceptorRouteSpec } from "../../../../shared/api/route-resource.ts";
 import { trafficSplitSpec } from "../../../../shared/api/traffic-split.ts";
 import { loadConfig, parseConfig } from "../../../../shared/config/load.ts";
+import { Template } from "../../../../services/interceptor/proxy/waiting-page/template.ts";
 import { edge, many, trial } from "./trial.ts";
 import { formatRecord } from "../../../../shared/model/last-valid-spec.ts";
 
@@ -80,6 +81,9 @@ await edge("Entries of an ignore list", [64, 30_000], /more than 64 entries/, (n
 );
 await edge("Length of an ignored user agent", [512, 250_000], /at most 512/, (n) =>
   annotate("ignore-user-agents", "u".repeat(n)),
+);
+await edge("Placeholders of a team's waiting page", [64, 110_000], /refused/, (n) =>
+  assert.ok(Template.parse(Buffer.from("{{steps}}".repeat(n))), "refused"),
 );
 
 await trial("Last valid spec that outlives a restart", () => {
