@@ -9,6 +9,7 @@ const PROGRESS_EVERY = 500;
 
 const { values } = parseArgs({
   options: {
+    scenario: { type: "string", default: "routes" },
     seed: { type: "string", default: "1" },
     schedules: { type: "string", default: "1" },
     trace: { type: "boolean", default: false },
@@ -20,15 +21,20 @@ const { values } = parseArgs({
 const [first, count] = [Number(values.seed), Number(values.schedules)];
 const maxFailures = Number(values.failures);
 const mutant = values.break === undefined ? undefined : MUTANTS[values.break];
-if (![first, count, maxFailures].every(Number.isSafeInteger) || (values.break !== undefined && !mutant)) {
+const isKnown = ["routes", "environment"].includes(values.scenario);
+if (
+  !isKnown ||
+  ![first, count, maxFailures].every(Number.isSafeInteger) ||
+  (values.break !== undefined && !mutant)
+) {
   console.error(
-    "usage: npm run simulate -- [--seed N] [--schedules N] [--trace] [--failures N] [--break SAFEGUARD | --mix SAFEGUARD]",
+    "usage: npm run simulate -- [--scenario routes|environment] [--seed N] [--schedules N] [--trace] [--failures N] [--break SAFEGUARD | --mix SAFEGUARD]",
   );
   console.error(`safeguards: ${Object.keys(MUTANTS).join(", ")}`);
   process.exit(2);
 }
 
-const variant = (["break", "mix"] as const).flatMap((name) =>
+const variant = (["scenario", "break", "mix"] as const).flatMap((name) =>
   values[name] ? `--${name} ${values[name]}` : [],
 );
 
@@ -43,6 +49,7 @@ if (!values.trace) Error.stackTraceLimit = 0;
 while (total.schedules < count && total.failures < maxFailures) {
   const seed = first + total.schedules++;
   const { violation, steps, virtualMs, handovers, requests, sleeps } = await runSchedule(
+    values.scenario,
     seed,
     MIXES[values.mix ?? values.break ?? ""],
     values.trace ? console.log : undefined,

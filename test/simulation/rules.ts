@@ -180,8 +180,12 @@ export class Rules {
         (onlyLabels && (ownerOf(now) === by!.shard || isDeepStrictEqual(now.metadata.labels, drained)));
       // Its view of the namespace may lag, but a claim is conditional on the object itself.
       const { selects } = this.#world.releases.get(by!.shard) ?? { selects: () => true };
+      // A member of an Environment is claimed for that one's labels, of which the shard may know an old version.
+      const environments = this.#world.api
+        .changesSince(kinds.ENVIRONMENTS, 0)
+        .flatMap((each) => each.now ?? []);
       const mayClaim = ["shared", "private"].some((tenancy) =>
-        selects(before, { metadata: { labels: { tenancy } } }),
+        [before, ...environments].some((subject) => selects(subject, { metadata: { labels: { tenancy } } })),
       );
       if (
         ownerOf(now) === by!.shard &&

@@ -7,19 +7,18 @@ import { APP_CHANGES, TRAFFIC } from "./app-changes.ts";
 import { AppRules } from "./app-rules.ts";
 import { APPS, CHANGES, createObject, createSplit, type Action } from "./changes.ts";
 import { shardsOf } from "./cluster/gateway.ts";
+import { runEnvironment } from "./environment/scenario.ts";
 import { FAULTS, LONGEST_FAULT_MS } from "./faults.ts";
 import { takeOverTime } from "./machine/virtual-time.ts";
 import { shortfalls } from "./outcome.ts";
 import { probe } from "./probe.ts";
 import { Rules } from "./rules.ts";
-import { GENERAL, NAMESPACES, OTHERS, PERIODS, POOL } from "./shards.ts";
+import { type Advance, checkSilence, settle } from "./settle.ts";
+import { GENERAL, NAMESPACES, OTHERS, POOL } from "./shards.ts";
 import type { Change } from "./stand-ins/api-server.ts";
 import { current } from "./stand-ins/current.ts";
 import { Violation, World } from "./world.ts";
 
-/** The longest back-off, and a few periods one after another. */
-const SETTLE_LIMIT_MS = 120_000;
-const QUIET_MS = PERIODS.failover + 2000;
 const ACTIONS = { ...CHANGES, ...TRAFFIC, ...APP_CHANGES, ...FAULTS };
 
 export interface Result {
@@ -32,6 +31,7 @@ export interface Result {
 }
 
 export async function runSchedule(
+  scenario: string,
   seed: number,
   mix?: readonly string[],
   print?: (line: string) => void,
@@ -49,20 +49,12 @@ export async function runSchedule(
     if (change.by && (now ?? before).kind !== "Lease") world.trace?.(describe(change));
   });
 
-  const rules = new Rules(world);
-  const appRules = new AppRules(world);
-  const advance = (ms: number): Promise<void> =>
+  const advance: Advance = (ms) =>
     scheduler.advance(ms, () => {
-      if (world.changed) rules.checkTraffic();
-      world.changed = false;
       if (world.violation) throw world.violation;
     });
   try {
-    await disturb(world, rules, advance, mix);
-    await settle(world, rules, advance);
-    appRules.checkNoneStranded();
-    await checkSilence(world, advance);
-    await probe(world, advance);
+    await (scenario === "environment" ? runEnvironment(world, advance, mix) : runRoutes(world, mix));
   } catch (error) {
     if (!(error instanceof Violation)) throw error;
     world.violation = error;
@@ -72,12 +64,23 @@ export async function runSchedule(
   return { violation, steps: scheduler.steps, virtualMs: scheduler.now, ...counts };
 }
 
-async function disturb(
-  world: World,
-  rules: Rules,
-  advance: (ms: number) => Promise<void>,
-  mix?: readonly string[],
-): Promise<void> {
+async function runRoutes(world: World, mix?: readonly string[]): Promise<void> {
+  const rules = new Rules(world);
+  const appRules = new AppRules(world);
+  const advance: Advance = (ms) =>
+    world.scheduler.advance(ms, () => {
+      if (world.changed) rules.checkTraffic();
+      world.changed = false;
+      if (world.violation) throw world.violation;
+    });
+  await disturb(world, rules, advance, mix);
+  await settle(world, advance, () => shortfalls(world, rules).next().value);
+  appRules.checkNoneStranded();
+  await checkSilence(world, advance);
+  await probe(world, advance);
+}
+
+async function disturb(world: World, rules: Rules, advance: Advance, mix?: readonly string[]): Promise<void> {
   const { random, network, api } = world;
   const act = (name: string, action: Action): void => {
     const done = action(world, rules);
@@ -119,34 +122,6 @@ async function disturb(
   await advance(LONGEST_FAULT_MS / 2);
 }
 
-async function settle(world: World, rules: Rules, advance: (ms: number) => Promise<void>): Promise<void> {
-  const { scheduler, network } = world;
-  const deadline = scheduler.now + SETTLE_LIMIT_MS;
-  for (let quietMs = 0; quietMs < QUIET_MS;) {
-    network.writes = [];
-    await advance(1000);
-    const [shortfall] = shortfalls(world, rules);
-    quietMs = shortfall || network.writes.length > 0 ? 0 : quietMs + 1000;
-    if (quietMs > 0 || scheduler.now < deadline) continue;
-    if (shortfall) throw new Violation("convergence", shortfall);
-    throw new Violation("silence", `writes go on: ${network.writes.join("; ")}`);
-  }
-}
-
-/** New processes, new leaders and an empty Redis bring every key back. */
-async function checkSilence(world: World, advance: (ms: number) => Promise<void>): Promise<void> {
-  world.trace?.("== settled; restart all controllers and scalers");
-  for (const pod of world.pods) if (pod.component !== "interceptor") pod.terminate();
-  await advance(500);
-  world.redis.flush();
-  world.replacePods();
-  // A new process takes as long as the old one did to find that a shard is dead.
-  const anyLost = [...world.releases.values()].some(({ lost }) => lost);
-  await advance(anyLost ? QUIET_MS + PERIODS.lease : PERIODS.lease);
-  const { writes } = world.network;
-  if (writes.length > 0) throw new Violation("silence", `a restart caused writes: ${writes.join("; ")}`);
-}
-
 function describe({ now, before, by }: Change): string {
   const head = `${by!.pod} ${now ? "writes" : "deletes"} ${keyOf(now ?? before)}`;
   if (!now) return head;
@@ -158,6 +133,15 @@ function describe({ now, before, by }: Change): string {
   const { conditions = [], summary = "", published = "", deadPeers = "" } = now.status ?? {};
   const mark = now.metadata.annotations?.["shardgate.dev/split-ready"] ?? "";
   const owner = ownerOf(now) ? `owner=${ownerOf(now)} serves=${servingShards(now).join()}` : "";
-  const details = [owner, mark, conditions.map(({ reason }: any) => reason), summary, published, deadPeers];
+  const saved = now.status?.savedReplicas?.map(({ name, replicas }: any) => `${name}=${replicas}`) ?? "";
+  const details = [
+    saved,
+    owner,
+    mark,
+    conditions.map(({ reason }: any) => reason),
+    summary,
+    published,
+    deadPeers,
+  ];
   return [head, ...details.map(String).filter(Boolean)].join(" ");
 }

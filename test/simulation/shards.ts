@@ -25,7 +25,7 @@ function blueprint(shard: object, selector: object, selects: Blueprint["selects"
       gracePeriod: `${PERIODS.grace}ms`,
     },
     leaderElection: { leaseDuration: `${PERIODS.lease}ms` },
-    scaling: { stableWindow: "4s", panicWindow: "2s", startTimeout: `${PERIODS.start}ms` },
+    scaling: { stableWindow: "4s", panicWindow: "2s", stopTimeout: "2s", startTimeout: `${PERIODS.start}ms` },
     // No resync may cover up for a lost event.
     controller: { concurrency: 3, resyncPeriod: "24h" },
   };

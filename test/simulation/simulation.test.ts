@@ -25,6 +25,15 @@ test.concurrent.each([1, 101])(
   TIMEOUT_MS,
 );
 
+test.concurrent(
+  "60 schedules of an Environment lose no count and keep its order",
+  async () =>
+    expect(await simulate({ scenario: "environment", schedules: 60 })).toMatch(
+      /^\{"schedules":60,"failures":0,/,
+    ),
+  TIMEOUT_MS,
+);
+
 test("a seed gives the same schedule every time", async () => {
   const [first, second] = await Promise.all([1, 2].map(() => simulate({ seed: 8 }, "--trace")));
   expect(first).toContain("writes HTTPRoute");

@@ -1,6 +1,6 @@
 /** One simulated cluster: its servers, its shards' pods, and the parts of Kubernetes that act by themselves. */
 import { controllerOf } from "../../shared/api/meta.ts";
-import { componentName, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import { componentName, ENVIRONMENTS_ANNOTATION, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { SERVICE_NAME_LABEL } from "../../shared/kube/backends.ts";
 import { Gateway } from "./cluster/gateway.ts";
@@ -101,7 +101,8 @@ export class World {
     const { name, priority, pool } = shard;
     const proxy = { namespace: `shard-${name}`, service: componentName(name, "proxy") };
     const spec = { selector: selector.spec, priority, pool, proxy };
-    this.api.create(kinds.SHARDS, { metadata: { namespace: SYSTEM_NAMESPACE, name }, spec });
+    const annotations = { [ENVIRONMENTS_ANNOTATION]: "true" };
+    this.api.create(kinds.SHARDS, { metadata: { namespace: SYSTEM_NAMESPACE, name, annotations }, spec });
     const service = componentName(name, "interceptor");
     this.api.create(kinds.ENDPOINT_SLICES, {
       metadata: { namespace: proxy.namespace, name: service, labels: { [SERVICE_NAME_LABEL]: service } },

@@ -160,6 +160,14 @@ export class MetricCollector {
     return total.open > 0 ? { ...total, lastActiveAt: now } : total;
   }
 
+  /** When a request was last open for one of these route objects that no longer exists. */
+  lastActiveOfDeleted(keys: readonly Key[], now: number): number {
+    return this.activity(
+      keys.filter((key) => this.#retentionMs(key) === undefined),
+      now,
+    ).lastActiveAt;
+  }
+
   average(keys: readonly Key[], metric: Metric, window: Seconds): number {
     return keys.reduce((sum, key) => sum + (this.#routes.get(key)?.history.average(metric, window) ?? 0), 0);
   }

@@ -32,6 +32,7 @@ interface MeasuredApp {
   readonly handoverEndedAt: number;
   readonly mayBeBypassed: boolean;
   readonly lastUnseenAt: number;
+  readonly formerKeys: readonly Key[];
 }
 
 export function activityOf(
@@ -53,7 +54,14 @@ export function activityOf(
 /** During a handover another shard gets some of the App's requests, and this scaler does not see those. */
 export function completeSince(collector: MetricCollector, app: MeasuredApp, now: number): number {
   if (app.handingOver || app.mayBeBypassed) return Infinity;
-  return Math.max(collector.completeSince(now), app.watchedSince, app.handoverEndedAt, app.lastUnseenAt);
+  const lastStrayAt = collector.lastActiveOfDeleted(app.formerKeys, now);
+  return Math.max(
+    collector.completeSince(now),
+    app.watchedSince,
+    app.handoverEndedAt,
+    app.lastUnseenAt,
+    lastStrayAt,
+  );
 }
 
 /** Rounds a load, in replicas, up. Measuring overshoots a little: 30.2 requests at a target of 10 need three, not four. */

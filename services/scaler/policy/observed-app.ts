@@ -12,6 +12,8 @@ import { cannotWake } from "../../../shared/model/unseen-traffic.ts";
 import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import { isReportedUnclaimed } from "../../../shared/ownership/handover.ts";
 
+const MAX_FORMER_KEYS = 16;
+
 /** What the scaler's caches say about an App. */
 export interface ClusterFacts {
   readonly shard: string;
@@ -54,6 +56,10 @@ export interface ObservedApp
   readonly mayBeBypassed: boolean;
   /** When the App was last observed with unseen traffic, or to lose that or a route object. */
   readonly lastUnseenAt: number;
+  /** The latest route objects that have left the App. An interceptor may learn of that later than the scaler. */
+  readonly formerKeys: readonly Key[];
+  /** Like `owned`, but it stays set while the route objects have no owner, as when someone has wiped their labels. */
+  readonly lastOwnedHere: boolean;
   /** The route objects that front their own Service. */
   readonly ownFronts: readonly Key[];
   /** Since when the fronted route objects have the `Idle` condition, and their slices have followed. Infinity until then. */
@@ -83,7 +89,8 @@ export function observeApp(
   const { watchedSince = now, handoverBeganAt = -Infinity, handoverEndedAt = -Infinity } = before ?? {};
   // The requests of a route object that has left the App no longer count, however recent they were.
   const trafficKeys = new Set(app.trafficKeys);
-  const lostRoute = before?.trafficKeys.some((key) => !trafficKeys.has(key));
+  const lostKeys = before?.trafficKeys.filter((key) => !trafficKeys.has(key)) ?? [];
+  const isUnowned = served.every(({ resource }) => ownerOf(resource) === undefined);
   // The API server's clock dated the route object and may be ahead of ours, but the object existed when we first saw it.
   const createdAt = Math.min(watchedSince, now - (wallNow - (app.settings?.from.createdAt ?? 0)));
   const timetable = {
@@ -113,7 +120,9 @@ export function observeApp(
     readySince: readySinceOf(pods, before, now),
     lastReadyAt: pods === "ready" || before?.pods === "ready" ? now : lastReadyAt,
     mayBeBypassed,
-    lastUnseenAt: mayBeBypassed || before?.mayBeBypassed || lostRoute ? now : lastUnseenAt,
+    lastUnseenAt: mayBeBypassed || before?.mayBeBypassed || lostKeys.length > 0 ? now : lastUnseenAt,
+    formerKeys: [...(before?.formerKeys ?? []), ...lostKeys].slice(-MAX_FORMER_KEYS),
+    lastOwnedHere: app.owned || (isUnowned && before?.lastOwnedHere === true),
     ownFronts: app.routes.filter(frontsOwnService).map(({ key }) => key),
     idleNoticedAt: idleNoticed ? Math.min(before?.idleNoticedAt ?? now, now) : Infinity,
     watchedSince,

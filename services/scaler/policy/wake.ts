@@ -1,6 +1,6 @@
 /** The two writes that any scaler replica may make, leader or not. Both only ever raise a count from zero. */
 import { hasPods } from "../../../shared/model/app-state.ts";
-import { type App, wakesOnRelease } from "../../../shared/model/app.ts";
+import { wakesOnRelease } from "../../../shared/model/app.ts";
 import type { Activity } from "../collector/metric-collector.ts";
 import { msSinceRequest, RECENT_MS, wakeWrite, type Write } from "./decide.ts";
 import type { ObservedApp } from "./observed-app.ts";
@@ -36,6 +36,6 @@ export function firstWakeCall({ app, cache }: TrackedApp, now: number): "write" 
 }
 
 /** The write for an App that has lost its last route object, should it be at zero, since no request could wake it again. */
-export function wakeOnRelease(app: App): Write | undefined {
-  return app.owned && wakesOnRelease(app) ? { replicas: 1, reason: { type: "Release" } } : undefined;
+export function wakeOnRelease(app: ObservedApp): Write | undefined {
+  return app.lastOwnedHere && wakesOnRelease(app) ? { replicas: 1, reason: { type: "Release" } } : undefined;
 }

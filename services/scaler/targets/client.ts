@@ -1,5 +1,5 @@
 import type { EnvironmentResource, EnvironmentStatus } from "../../../shared/api/environment.ts";
-import { keyOf, type KubeObject } from "../../../shared/api/meta.ts";
+import { type Key, keyOf, type KubeObject } from "../../../shared/api/meta.ts";
 import { ENVIRONMENTS, routeResourceOf } from "../../../shared/api/resources.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
@@ -8,6 +8,7 @@ import type { RecordEvent } from "../../../shared/kube/events.ts";
 import { type Scale, ScaleClient, type Workload, WorkloadError } from "../../../shared/kube/scale.ts";
 import { describeReason } from "../../../shared/model/app-state.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
+import { Listeners } from "../../../shared/runtime/listeners.ts";
 import { type Logger, messageOf } from "../../../shared/runtime/log.ts";
 import type { ScalerMetrics } from "../metrics.ts";
 import type { ConditionUpdate } from "../policy/condition.ts";
@@ -31,6 +32,10 @@ export class TargetClient {
   readonly #recordEvent: RecordEvent;
   readonly #metrics: ScalerMetrics;
   readonly #log: Logger;
+  readonly #written = new Listeners<[subject: Key]>();
+
+  /** Calls the listener after each change of a count, with the key of the object that it was made for. */
+  readonly onWrite = this.#written.add;
 
   constructor(kube: KubeClient, recordEvent: RecordEvent, metrics: ScalerMetrics, log: Logger) {
     this.#kube = kube;
@@ -87,6 +92,7 @@ export class TargetClient {
     }
 
     const { reason, message: why } = describeReason(write.reason);
+    this.#written.emit(keyOf(subject));
     this.#metrics.changes.inc({ reason });
     if (write.reason.type === "Request") this.#metrics.wakeDuration.observe((monotonic() - began) / 1000);
     const message = `scaled ${workload.kind} ${workload.name} from ${before} to ${write.replicas}: ${why}`;

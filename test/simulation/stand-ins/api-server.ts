@@ -63,11 +63,17 @@ export class ApiServer {
     if (JSON.stringify(now) === JSON.stringify(before)) return before;
     const respecified = JSON.stringify(now.spec) !== JSON.stringify(before.spec);
     now.metadata = { ...now.metadata, generation: before.metadata.generation + Number(respecified) };
-    return this.#commit(now, before, by);
+    if (!now.metadata.deletionTimestamp || now.metadata.finalizers?.length)
+      return this.#commit(now, before, by);
+    this.#commit(undefined, before, by);
+    return now;
   }
 
   delete(target: any, by?: Author): void {
-    if (this.find(keyOf(target))) this.#commit(undefined, this.#current(target), by);
+    if (!this.find(keyOf(target))) return;
+    const current = this.#current(target);
+    if (!current.metadata.finalizers?.length) this.#commit(undefined, current, by);
+    else this.patch(target, { metadata: { deletionTimestamp: new Date().toISOString() } }, { by });
   }
 
   #current(target: any): any {

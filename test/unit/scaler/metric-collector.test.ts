@@ -1,5 +1,7 @@
 import { describe, expect, test } from "@jest/globals";
 import { latestWindow } from "../../../services/scaler/collector/history.ts";
+import { completeSince } from "../../../services/scaler/collector/windows.ts";
+import { observed, served } from "./fixtures.ts";
 import { MetricCollector } from "../../../services/scaler/collector/metric-collector.ts";
 import type { LoadSample } from "../../../shared/protocol/load-stream.ts";
 
@@ -100,4 +102,38 @@ describe("the metric collector", () => {
     expect(collector.activity(["deleted"], 100_000).lastActiveAt).toBe(-Infinity);
     expect(collector.average(["shop"], "rate", { first: 0, end: 20 })).toBe(0);
   });
+});
+
+test("a request for a deleted route object, at an interceptor that has not heard yet, begins its App's idle period again", () => {
+  const [old, kept] = [served("old"), served("kept")];
+  const app = observed({ routes: [kept], before: observed({ routes: [old, kept] }) });
+  const completeAfter = (retentionMs: number | undefined) => {
+    const collector = new MetricCollector(() => retentionMs, 0);
+    collector.setInterceptors(new Map([["a", true]]), 0);
+    collector.record("a", { type: "wake", key: old.route.key, held: 0 }, 3000);
+    collector.record("a", { type: "tick" }, 3000);
+    return completeSince(collector, app, 3000);
+  };
+  expect(completeAfter(undefined)).toBe(3000);
+  // One that still exists has gone to another App.
+  expect(completeAfter(60_000)).toBe(0);
+});
+
+test("the first client after a quiet spell is kept apart from the latest", () => {
+  const collector = new MetricCollector(() => 60_000, 0);
+  collector.setInterceptors(new Map([["a", true]]), 0);
+  const pathsAfter = (path: string, now: number) => {
+    collector.record(
+      "a",
+      { type: "wake", key: "k", held: 0, client: { method: "GET", path, userAgent: "", address: "" } },
+      now,
+    );
+    const { firstClient, client } = collector.activity(["k"], now);
+    return [firstClient?.path, client?.path];
+  };
+  expect([pathsAfter("/a", 0), pathsAfter("/b", 500), pathsAfter("/c", 5000)]).toEqual([
+    ["/a", "/a"],
+    ["/a", "/b"],
+    ["/c", "/c"],
+  ]);
 });

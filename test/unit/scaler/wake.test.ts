@@ -72,3 +72,9 @@ describe("losing the last route object", () => {
     },
   );
 });
+
+test("an App whose labels are wiped just before its route object is deleted is still woken", () => {
+  const unowned = shop({ owner: "" });
+  expect(wakeOnRelease(observed({ ...unowned, before: observed() }))).toMatchObject({ replicas: 1 });
+  expect(wakeOnRelease(observed(unowned))).toBeUndefined();
+});

@@ -38,12 +38,28 @@ export function dueToStop(
     const zeroForMs = now - (memory.steps.get(step.key)?.zeroSince ?? Infinity);
     const hasNoPods =
       step.service === undefined ? step.role === "restore" && step.saved === undefined : !step.hasEndpoints;
-    return isConfirmedZero(step, memory) && (hasNoPods || zeroForMs >= stopTimeoutMs);
+    return (
+      isConfirmedZero(step, memory) &&
+      (hasNoPods || (zeroForMs >= stopTimeoutMs && !needsLastRead(step, memory, stopTimeoutMs)))
+    );
   };
   const running = steps.filter((step) => !hasStopped(step));
   return steps.filter(
     ({ key, role }) =>
       (role === "restore" || role === "autoscale") && !running.some(({ needs }) => needs.includes(key)),
+  );
+}
+
+/** Nothing shows that a workload without a Service was started again, so its count is read once more after the wait. */
+export function needsLastRead(
+  step: ObservedStep,
+  { steps }: Memory,
+  stopTimeoutMs: number,
+  now = Infinity,
+): boolean {
+  const waitEndsAt = (steps.get(step.key)?.zeroSince ?? Infinity) + stopTimeoutMs;
+  return (
+    step.role === "restore" && step.service === undefined && step.readAt < waitEndsAt && waitEndsAt <= now
   );
 }
 

@@ -11,7 +11,15 @@ import { nextBoundary } from "../../../../shared/model/override.ts";
 import { chooseFollowerGoal, chooseGoal, type EnvironmentConfig, idleAt } from "./goal.ts";
 import { isCurrent, type Memory, remember } from "./memory.ts";
 import type { ObservedEnvironment, ObservedStep } from "./observed.ts";
-import { dueToStop, dueToWake, isConfirmedZero, isServing, isStarted, needsWake } from "./order.ts";
+import {
+  dueToStop,
+  dueToWake,
+  isConfirmedZero,
+  isServing,
+  isStarted,
+  needsLastRead,
+  needsWake,
+} from "./order.ts";
 import { nextStatus, type Progress } from "./status.ts";
 
 /** How often an Environment is looked at while no event would tell of progress. */
@@ -134,7 +142,11 @@ function goToSleep(seen: ObservedEnvironment, memory: Memory, config: Environmen
   );
   return {
     state: isDone ? "Asleep" : "Sleeping",
-    read: due.filter((step) => step.role === "restore" && !isCurrent(step, memory)),
+    read: due.filter(
+      (step) =>
+        step.role === "restore" &&
+        (!isCurrent(step, memory) || needsLastRead(step, memory, config.stopTimeout, now)),
+    ),
     // Each count is saved just before its workload stops. That write fails if another scaler has taken over meanwhile.
     save: running,
     stop: [
