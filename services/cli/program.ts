@@ -8,6 +8,7 @@ import { addInitCommand } from "./init/command.ts";
 import { addGlobalOptions } from "./options.ts";
 import { addPlanCommand } from "./plan/command.ts";
 import { addSandboxCommand } from "./sandbox/command.ts";
+import { addSavingsCommand } from "./savings/command.ts";
 import { addServiceCommands } from "./service/command.ts";
 import { addStatusCommand } from "./status/command.ts";
 import type { Streams } from "./terminal/terminal.ts";
@@ -27,6 +28,7 @@ export function createProgram(streams: Streams = process): Command {
   for (const add of [
     addStatusCommand,
     addExplainCommand,
+    addSavingsCommand,
     addPlanCommand,
     addDrainCommands,
     addEjectCommand,

@@ -19,3 +19,8 @@ export const panelQueries: { panel: string; expr: string }[] = dashboards.flatMa
 export const alerts: { alert: string; expr: string }[] = parse(
   readFileSync(join(MONITORING, "shardgate.rules.yaml"), "utf8"),
 ).groups[0].rules;
+
+/** Puts values in place of a query's variables, as Grafana does. */
+export function interpolate(expr: string, variables: Record<string, string>): string {
+  return expr.replaceAll(/\$\{(\w+)\}|\$(\w+)/g, (text, braced, bare) => variables[braced ?? bare] ?? text);
+}

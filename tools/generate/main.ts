@@ -6,6 +6,7 @@ import { cliReference } from "./cli-reference.ts";
 import { crdFiles } from "./crds.ts";
 import { apps } from "./dashboards/apps.ts";
 import { dashboardJson } from "./dashboards/builders.ts";
+import { savings } from "./dashboards/savings.ts";
 import { shards } from "./dashboards/shards.ts";
 import { metricsReference } from "./metrics-reference.ts";
 import {
@@ -20,6 +21,7 @@ import {
 /** Every generated file of the repository, by its path from the root. */
 const files: Record<string, string> = {
   "charts/platform/files/dashboards/shardgate-apps.json": dashboardJson(apps),
+  "charts/platform/files/dashboards/shardgate-savings.json": dashboardJson(savings),
   "charts/platform/files/dashboards/shardgate-shards.json": dashboardJson(shards),
   "charts/shard/values.schema.json": JSON.stringify(chartSchema(), undefined, 2),
   "charts/shard/values.yaml": valuesFile(),

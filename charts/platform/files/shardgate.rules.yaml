@@ -107,6 +107,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.route_namespace }}/{{ $labels.route_name }} has replicas, but no pod gets ready."
+          description: If it is an Environment, its Ready condition names the workload that the others wait for.
 
       - alert: ShardgateReplicasContested
         expr: max by (shard, route_namespace, route_name) (shardgate_scaler_contested) == 1

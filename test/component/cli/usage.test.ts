@@ -30,6 +30,8 @@ test.concurrent.each([
   [["drain", "a", "--timeout", "soon"], "write a duration such as"],
   [["sleep", "a", "--for", "25d"], "up to 24d"],
   [["-n", "a", "drain", "b"], "drain takes no namespace"],
+  [["savings", "--since", "7"], "Write a duration from 1s to 366d"],
+  [["savings", "--cpu-price", "-1"], "with a point and no currency"],
   [["stauts"], "Did you mean status?"],
   [["status"], `no kubeconfig at ${missing}`],
 ])("%j fails with a remedy", async (args, message) => {

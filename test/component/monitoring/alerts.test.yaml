@@ -240,6 +240,7 @@ tests:
           - exp_labels: { severity: warning, shard: a, route_namespace: store, route_name: shop }
             exp_annotations:
               summary: store/shop has replicas, but no pod gets ready.
+              description: If it is an Environment, its Ready condition names the workload that the others wait for.
       - { alertname: ShardgateAppNeverReady, eval_time: 5m }
 
   - name: replicas are contested

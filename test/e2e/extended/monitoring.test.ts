@@ -6,7 +6,7 @@ import { LEASES } from "../../../shared/api/resources.ts";
 import { QUEUE_NAME, shardPrefix } from "../../../services/controller/queue/keys.ts";
 import { issueCertificate } from "../../support/certificates.ts";
 import { runCli } from "../../support/cli.ts";
-import { dashboards, panelQueries } from "../../support/dashboards.ts";
+import { dashboards, interpolate, panelQueries } from "../../support/dashboards.ts";
 import { unique, useSandbox, waitFor, type App, type ShardRelease } from "../../support/index.ts";
 import { shardAcl } from "../../support/redis-acl.ts";
 import { fallsAsleep } from "../../support/scaling.ts";
@@ -29,7 +29,7 @@ async function query(expr: string, rateInterval = "1m"): Promise<{ metric: any; 
     __rate_interval: rateInterval,
   };
   const body = new URLSearchParams({
-    query: expr.replace(/\$(\w+)/g, (text, variable) => variables[variable] ?? text),
+    query: interpolate(expr, variables),
   });
   const answer: any = await (
     await fetch(`${sb.endpoints.prometheus}/api/v1/query`, { method: "POST", body })
@@ -148,7 +148,9 @@ test("under load, every query of every panel has data, and so has every variable
     const [, series, label] = /^label_values\((.*), (\w+)\)$/.exec(text)!;
     return { panel: `variable ${variable}`, expr: `${series} unless on (${label}) vector(1)` };
   });
-  let empty = [...panelQueries, ...labelQueries];
+  // The Savings dashboard needs a past and kube-state-metrics, and has tests of its own.
+  const live = panelQueries.filter((one) => !one.panel.startsWith("Shardgate / Savings"));
+  let empty = [...live, ...labelQueries];
   expect(empty.length).toBeGreaterThan(30);
   await waitFor(async () => {
     const results = await Promise.all(empty.map(({ expr }) => query(expr, "5m")));

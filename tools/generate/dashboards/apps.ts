@@ -13,6 +13,12 @@ function p95(histogram: string): string {
   return top(`${quantile(0.95, APP, `${histogram}_bucket{${APPS}}`)} >= 0`);
 }
 
+/** Counts an app once, even while two scalers report it. */
+function countApps(by: string, gauge: string): string {
+  const series = `${gauge}{shard=~"$shard", route_namespace=~"$namespace", app_name=~"$app"}`;
+  return `count by (${by}) (group by (route_namespace, app_kind, app_name, ${by}) (${series}))`;
+}
+
 const requests = rate(APP, `interceptor_request_count_total{${APPS}}`);
 const failures = rate(APP, `interceptor_request_count_total{${APPS}, code=~"5.."}`);
 
@@ -26,6 +32,20 @@ export const apps: Board = {
     app: 'label_values(interceptor_request_concurrency{shard=~"$shard", route_namespace=~"$namespace"}, route_name)',
   },
   rows: {
+    State: [
+      {
+        title: "Apps by state",
+        description:
+          "An Environment counts as one app. To see the state of one of its route objects, pick the namespace and all apps.",
+        queries: { "{{state}}": countApps("state", "shardgate_scaler_app_state") },
+      },
+      {
+        title: "What keeps apps awake",
+        description:
+          "The apps that are not asleep, by reason. The Savings dashboard names those that never sleep.",
+        queries: { "{{reason}}": countApps("reason", "shardgate_scaler_kept_awake") },
+      },
+    ],
     Traffic: [
       {
         title: "Requests",
