@@ -27,7 +27,7 @@ async function writesTo(app: App, mark: Mark) {
 }
 
 test.each(["HTTPScaledObject", "InterceptorRoute"] as const)(
-  "a new %s costs three writes, and garbage collection removes its child",
+  "a new %s costs three writes and one for its state, and garbage collection removes its child",
   async (kind) => {
     const mark = await sb.audit.mark();
     const name = unique("app");
@@ -35,14 +35,15 @@ test.each(["HTTPScaledObject", "InterceptorRoute"] as const)(
     const app = await sb.app({ namespace, kind, name, annotations });
     const { plural } = app.resource;
     // A write shows in the cluster a moment before it does in the audit log.
-    await waitFor(async () => (await writesTo(app, mark)).length >= 3);
+    await waitFor(async () => (await writesTo(app, mark)).length >= 4);
     expect(await writesTo(app, mark)).toEqual([
       `patch ${plural} 200`,
       "create httproutes 201",
       `patch ${plural}/status 200`,
+      `patch ${plural}/status 200`,
     ]);
     expect(await sb.kubectl("get", plural, app.name, `--namespace=${namespace}`)).toMatch(
-      /SHARD .* READY [^]* general .* True /,
+      /SHARD .* STATE +READY [^]* general .* Asleep +True /,
     );
 
     await app.delete();

@@ -143,7 +143,7 @@ function findStepFault(facts: StepFacts, synced: boolean): Problem | undefined {
   const rival = rivalOf(facts)?.metadata.name;
   if (rival === undefined) return undefined;
   const message = `${step.field}: ScaledObject ${rival} also scales ${step.workload.kind} ${step.workload.name}; delete that, or remove the workload from this Environment`;
-  return { reason: "Conflict", message };
+  return { reason: "ScaledByScaledObject", message };
 }
 
 /** The requests of a member that this shard does not serve could not wake the Environment. */
