@@ -1,4 +1,5 @@
 import { splitKey } from "../../shared/api/meta.ts";
+import { DEPLOYMENTS, STATEFUL_SETS } from "../../shared/api/resources.ts";
 import type { Counter, Gauge, Histogram, Metrics } from "../../shared/runtime/metrics.ts";
 import type { AppScaler } from "./policy/app-scaler.ts";
 import { type AppSummary, whyAwake } from "./policy/report.ts";
@@ -137,10 +138,18 @@ export function setStateGauges(
     for (const { workload, replicas } of summary.savings) {
       const of = {
         workload_api_version: workload.apiVersion,
-        workload_kind: workload.kind,
+        workload_kind: properKind(workload.kind),
         workload_name: workload.name,
       };
       gauges.savedReplicas.set({ ...labels, ...of }, replicas);
     }
   }
+}
+
+/** Users may spell a kind in any letter case, and the dashboards join these two with kube-state-metrics by name. */
+function properKind(spelled: string): string {
+  return (
+    [DEPLOYMENTS, STATEFUL_SETS].find(({ kind }) => kind.toLowerCase() === spelled.toLowerCase())?.kind ??
+    spelled
+  );
 }

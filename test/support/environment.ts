@@ -1,5 +1,5 @@
 /** A preview environment for tests: a web app that calls an API that calls a database, and a worker. */
-import { expect } from "@jest/globals";
+import assert from "node:assert/strict";
 import type { EnvironmentResource } from "../../shared/api/environment.ts";
 import type { Condition, StringMap } from "../../shared/api/meta.ts";
 import { DEPLOYMENTS, ENVIRONMENTS, SERVICES, STATEFUL_SETS } from "../../shared/api/resources.ts";
@@ -94,15 +94,13 @@ export class Preview {
   reports(reason: string, type = "Ready"): Promise<string> {
     return waitFor(async () => {
       const condition = await this.condition(type);
-      expect(condition).toMatchObject({ reason });
+      assert.partialDeepStrictEqual(condition, { reason });
       return condition!.message;
     });
   }
 
   async reaches(state: string): Promise<void> {
-    await waitFor(async () => expect((await this.object()).status).toMatchObject({ state }), {
-      timeoutMs: 60_000,
-    });
+    await waitFor(async () => assert.partialDeepStrictEqual((await this.object()).status, { state }));
   }
 
   async counts(): Promise<Record<string, number>> {
@@ -114,7 +112,7 @@ export class Preview {
   }
 
   async hasCounts(counts: Record<string, number>): Promise<void> {
-    await waitFor(async () => expect(await this.counts()).toEqual(counts));
+    await waitFor(async () => assert.deepEqual(await this.counts(), counts));
   }
 
   async scale(name: string, replicas: number): Promise<void> {

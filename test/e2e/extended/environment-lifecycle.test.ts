@@ -96,7 +96,7 @@ test("a scaler that is killed after each write of a sleep and of a wake-up loses
     };
     await preview.patch({ metadata: { annotations } });
     while ((await preview.object()).status?.state !== state) {
-      await waitFor(async () => (await progress()) !== last, { intervalMs: 5, timeoutMs: 90_000 });
+      await waitFor(async () => (await progress()) !== last, { timeoutMs: 90_000 });
       await scaler!.stop();
       last = await progress();
       kills++;

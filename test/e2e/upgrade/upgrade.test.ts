@@ -21,6 +21,7 @@ import {
   type Pod,
   type ShardRelease,
 } from "../../support/index.ts";
+import { AWAKE, Preview, WORKLOADS } from "../../support/environment.ts";
 import { BUILD_TIMEOUT_MS, buildOldRelease, OLD_COMMIT, OLD_ROOT } from "./old-release.ts";
 import { expectKept, pathsOf, productCode } from "./surface.ts";
 
@@ -351,6 +352,29 @@ test(
       expect({ name, states: history.get(name) }).toEqual({ name, states: [...before.get(name)!, ...moves] });
     }
     for (const { name } of pooled) expect(history.get(name)).toEqual(before.get(name));
+  },
+  STEP_TIMEOUT_MS,
+);
+
+test(
+  "an Environment leaves a member to the old shard that selects it, and sleeps only once it has them all",
+  async () => {
+    const preview = await Preview.create(sb, {
+      namespace,
+      labels: { pinned: "blue" },
+      web: { labels: { pinned: "green" } },
+      spec: { workloads: WORKLOADS.slice(0, 3) },
+    });
+    expect(await preview.reports("SplitAcrossShards")).toMatch(/^spec\.routes: shard green /);
+    expect((await preview.web.request()).status).toBe(200);
+    expect(history.get("web")?.at(-1)).toBe("green: green");
+
+    await swap([preview.web]);
+    await preview.reaches("Asleep");
+    expect((await preview.web.request()).json).toMatchObject({ next: { next: { app: "db" } } });
+    expect(await preview.counts()).toMatchObject(AWAKE);
+    await preview.delete();
+    await preview.web.remove();
   },
   STEP_TIMEOUT_MS,
 );

@@ -97,7 +97,7 @@ describe("an Environment", () => {
     expect(second!.problem!.message).toContain(`${subject} belongs to the older Environment preview`);
   });
 
-  test("is refused just when its dependencies have a cycle", () => {
+  test("is refused just when its dependencies have a cycle", async () => {
     const all = ["a", "b", "c", "d", "e"];
     const property = fc.property(
       fc.array(fc.subarray(all, { maxLength: 2 }), { minLength: 5, maxLength: 5 }),
@@ -115,7 +115,7 @@ describe("an Environment", () => {
         expect(isEarly).toBe(false);
       },
     );
-    fc.assert(property, seeded(16, 1000));
+    await fc.assert(property, seeded(16, 1000));
   });
 });
 
@@ -172,7 +172,7 @@ describe("a member's shard", () => {
   });
 });
 
-test("a client's text is cut short, loses its query, and is printable", () => {
+test("a client's text is cut short, loses its query, and is printable", async () => {
   const text = fc.string({ unit: "binary", maxLength: 400, size: "max" });
   const property = fc.property(
     fc.record({ method: text, path: text, userAgent: text, address: text }),
@@ -183,5 +183,5 @@ test("a client's text is cut short, loses its query, and is printable", () => {
       expect(clean.path).not.toMatch(/[?]|secret/);
     },
   );
-  fc.assert(property, seeded(16, 300));
+  await fc.assert(property, seeded(16, 300));
 });

@@ -131,7 +131,11 @@ class Timeline {
     const members = [{ key: web.route.key, owner: "ours", app }];
     return {
       ...observeEnvironment({ shard: "ours", environment: built, status, steps, members, synced: true }),
-      ...{ environment: built, status, completeSince, now, wallNow: now },
+      environment: built,
+      status,
+      completeSince,
+      now,
+      wallNow: now,
       role: built.problem ? "standDown" : "lead",
       activity: { open: 0, held: 0, lastActiveAt: this.#lastActiveAt, client: CLIENT, firstClient: CLIENT },
     };

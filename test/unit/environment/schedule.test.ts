@@ -103,7 +103,7 @@ describe("daylight saving", () => {
   });
 });
 
-test("in any zone, a window holds just when the wall clock is in it, and nothing changes before the next boundary", () => {
+test("in any zone, a window holds just when the wall clock is in it, and nothing changes before the next boundary", async () => {
   const minute = fc.integer({ min: 0, max: 1439 });
   const zone = fc.constantFrom("Pacific/Kiritimati", "Pacific/Pago_Pago", "Asia/Kathmandu", "UTC");
   const time = fc.integer({ min: 28e6, max: 31e6 }).map((minutes) => minutes * 60_000);
@@ -125,7 +125,7 @@ test("in any zone, a window holds just when the wall clock is in it, and nothing
     expect(overrideAt(table, now) !== undefined).toBe(beganToday || beganYesterday);
     expect(overrideAt(table, nextBoundary(table, now) - 1)).toEqual(overrideAt(table, now));
   });
-  fc.assert(property, seeded(16, 300));
+  await fc.assert(property, seeded(16, 300));
 });
 
 describe("a command", () => {
