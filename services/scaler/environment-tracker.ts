@@ -118,6 +118,7 @@ export class EnvironmentTracker {
       environment,
       status,
       generation: metadata.generation,
+      deletedAt: metadata.deletionTimestamp ? Date.parse(metadata.deletionTimestamp) : undefined,
       role: this.#roleOf(tracked, isLeader),
       activity: this.#collector.activity(
         members.map(({ key }) => key),
@@ -145,6 +146,8 @@ export class EnvironmentTracker {
     const isUnclaimed = isReportedUnclaimed(resource);
     const mustWake =
       environment.problem || resource.metadata.deletionTimestamp || (isUnclaimed && this.#wakeOnRelease);
+    // A route object that seems to be missing may only not have been listed yet.
+    if (environment.problem && !isSynced(this.#caches, environment.namespace)) return undefined;
     if (mustWake) return leads ? "standDown" : undefined;
     if (isUnclaimed || ownerOf(resource) === undefined) return undefined;
     return leads ? "lead" : "wake";

@@ -182,6 +182,14 @@ export function readyAddresses({ endpoints }: EndpointSlice): string[] {
   return (endpoints ?? []).filter(isReady).flatMap(({ addresses }) => addresses);
 }
 
+/** With `publishNotReadyAddresses`, as on many databases' Services, every pod is `ready`, and only `serving` follows its probe. */
+export function servingAddresses({ endpoints }: EndpointSlice): string[] {
+  const serving = endpoints?.filter(
+    (endpoint) => isReady(endpoint) && endpoint.conditions?.serving !== false,
+  );
+  return serving?.flatMap(({ addresses }) => addresses) ?? [];
+}
+
 export function hasReadyEndpoint(slice: EndpointSlice, port: Pick<ServicePort, "name">): boolean {
   return Boolean(findSlicePort(slice, port) && slice.endpoints?.some(isReady));
 }

@@ -153,7 +153,11 @@ function unseenTrafficOf(
   environment: Environment | undefined,
 ): UnseenTraffic[] {
   const services = new Set(routes.map(serviceKeyOf));
-  const allowed = new Set(routes.filter(({ scaling }) => scaling.allowDirectRoutes).map(serviceKeyOf));
+  const allowed = new Set(
+    routes
+      .filter(({ scaling }) => scaling.allowDirectRoutes || environment?.allowDirectRoutes)
+      .map(serviceKeyOf),
+  );
   const hasWorkload = routes.some(({ scaling }) => scaling.workload);
   const leadsHere = ({ route }: ForeignRoute): boolean =>
     route.scaling.workload ? appKeyOf(route) === appKey : hasWorkload && services.has(serviceKeyOf(route));

@@ -50,6 +50,9 @@ export interface ShardInformers {
   readonly waitForCacheSync: () => Promise<void>;
 }
 
+/** Each watch is a connection. Beyond this many namespaces, one watch of the whole cluster takes their place. */
+const MAX_NAMESPACE_WATCHES = 16;
+
 interface Context extends InformerContext {
   readonly config: Config;
   readonly component: Component;
@@ -146,6 +149,7 @@ export function watchShard(context: Context): ShardInformers {
  */
 function objectSources({ shard, selector }: Config, wholeNamespaces: readonly string[]): Source[] {
   const { namespaces, labels } = selector;
+  const isWide = !namespaces && wholeNamespaces.length > MAX_NAMESPACE_WATCHES;
   const passes = (object: KubeObject): boolean => servingShards(object).includes(shard.name);
   const served = (resource: Resource): Source[] =>
     sourcesIn(namespaces, resource, servesLabel(shard.name)).map((source) => ({ ...source, passes }));
@@ -154,7 +158,7 @@ function objectSources({ shard, selector }: Config, wholeNamespaces: readonly st
       ? [
           ...sourcesIn(namespaces, resource, formatLabelSelector(labels)),
           ...served(resource),
-          ...sourcesIn(wholeNamespaces, resource),
+          ...sourcesIn(isWide ? undefined : wholeNamespaces, resource),
         ]
       : sourcesIn(namespaces, resource),
   );

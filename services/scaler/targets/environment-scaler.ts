@@ -1,6 +1,6 @@
 import type { EnvironmentStatus } from "../../../shared/api/environment.ts";
 import type { Config } from "../../../shared/config/schema.ts";
-import { backoff, monotonic } from "../../../shared/runtime/clock.ts";
+import { monotonic } from "../../../shared/runtime/clock.ts";
 import type { FairLimiter } from "../../../shared/runtime/fair-limiter.ts";
 import type { AppTracker } from "../app-tracker.ts";
 import type { EnvironmentTracker, TrackedEnvironment } from "../environment-tracker.ts";
@@ -9,11 +9,9 @@ import type { ObservedEnvironment, ObservedStep } from "../policy/environment/ob
 import { type EnvironmentPlan, planEnvironment } from "../policy/environment/plan.ts";
 import { summarize } from "../policy/environment/summary.ts";
 import type { AppSummary } from "../policy/report.ts";
+import { Calls } from "./calls.ts";
 import type { ScaleTarget, TargetClient } from "./client.ts";
 
-const RETRY_BASE_MS = 250;
-/** A workload that does not exist is read for as long as that lasts, while someone is waiting for each write. */
-const RETRY_CAP_MS = { read: 15_000, write: 5000 };
 /** How long the workloads of a deleted Environment are tried. */
 const DELETED_TIMEOUT_MS = 120_000;
 
@@ -26,13 +24,6 @@ export interface EnvironmentParts {
   readonly election: { readonly isLeader: boolean };
 }
 
-interface Call {
-  kind: keyof typeof RETRY_CAP_MS;
-  running: boolean;
-  failures: number;
-  retryAt: number;
-}
-
 /**
  * Carries out one Environment's plans, in every scaler replica. It plans again after each change and each finished call, and
  * no call waits for another, so a slow status write cannot delay the next step of a wake-up.
@@ -41,7 +32,7 @@ export class EnvironmentScaler {
   readonly #parts: EnvironmentParts;
   readonly #tracked: TrackedEnvironment;
   /** By workload, and one for the status. */
-  readonly #calls = new Map<string, Call>();
+  readonly #calls: Calls;
   readonly #done = Promise.withResolvers<void>();
   #memory = NO_MEMORY;
   #last: Pick<ObservedEnvironment, "role" | "status"> | undefined;
@@ -55,6 +46,7 @@ export class EnvironmentScaler {
   constructor(parts: EnvironmentParts, tracked: TrackedEnvironment) {
     this.#parts = parts;
     this.#tracked = tracked;
+    this.#calls = new Calls(parts.limiter, tracked.environment.namespace, () => this.reconcileSoon());
   }
 
   /** Watch events come in batches, and each batch is planned for once. */
@@ -98,12 +90,12 @@ export class EnvironmentScaler {
     this.#orderSleep(isOver ? [] : plan.stop);
     if (isOver) {
       this.#stopped = true;
+      this.#calls.cancel();
       return this.#done.resolve();
     }
 
     this.#start(seen, plan);
-    const retries = [...this.#calls.values()].map(({ retryAt }) => retryAt).filter((at) => at > seen.now);
-    const waitMs = Math.min(plan.requeueAfterMs, ...retries.map((at) => at - seen.now));
+    const waitMs = Math.min(plan.requeueAfterMs, this.#calls.nextRetryAt(seen.now) - seen.now);
     this.#timer = setTimeout(() => this.#reconcile(), Math.ceil(waitMs)).unref();
   }
 
@@ -112,17 +104,15 @@ export class EnvironmentScaler {
     const seen = this.#observe();
     const { role, status, now } = seen;
     const caches = [...this.#tracked.caches.values()];
-    const wentToSleep =
-      status.since !== this.#last?.status.since && ["Sleeping", "Asleep"].includes(status.state ?? "");
+    const hasMovedOn = status.since !== this.#last?.status.since;
+    const wentToSleep = hasMovedOn && ["Sleeping", "Asleep"].includes(status.state ?? "");
+    if (hasMovedOn) for (const cache of caches) cache.writeProblem = undefined;
     const isOutdated = role !== this.#last?.role || (role === "lead" ? now >= this.#resyncAt : wentToSleep);
     this.#last = { role, status };
     if (!isOutdated) return seen;
 
     this.#resyncAt = now + this.#parts.config.controller.resyncPeriod * (0.5 + Math.random());
-    for (const cache of caches) {
-      cache.clear();
-      cache.writeProblem = undefined;
-    }
+    for (const cache of caches) cache.clear();
     return this.#observe();
   }
 
@@ -133,9 +123,10 @@ export class EnvironmentScaler {
     const { client } = this.#parts;
     // Only a request is in such a hurry that it skips the limiter.
     const isUrgent = reason.type === "Request" || activity.held > 0;
-    for (const step of read) this.#call(step.key, "read", false, () => client.read(this.#targetOf(step)));
+    for (const step of read)
+      this.#calls.start(step.key, "read", false, () => client.read(this.#targetOf(step)));
     for (const step of wake) {
-      this.#call(step.key, "write", isUrgent, async () => {
+      this.#calls.start(step.key, "write", isUrgent, async () => {
         const target = this.#targetOf(step);
         const cause = step.role === "return" ? ({ type: "Returned" } as const) : this.#wakeReason(reason);
         const written = await client.write(target, { replicas: step.wakeTo, reason: cause });
@@ -144,7 +135,7 @@ export class EnvironmentScaler {
       });
     }
     for (const step of stop.filter((candidate) => candidate.role === "restore")) {
-      this.#call(step.key, "write", false, async () => {
+      this.#calls.start(step.key, "stop", false, async () => {
         // A request may have arrived, or the lead passed to another replica, while this call waited for the limiter.
         const current = planEnvironment(this.#observe(), this.#memory, this.#parts.config.scaling);
         const target = this.#targetOf(step);
@@ -157,7 +148,7 @@ export class EnvironmentScaler {
       });
     }
     if (status && role !== "wake" && !this.#tracked.deleted)
-      this.#call("status", "write", isUrgent, () => this.#writeStatus());
+      this.#calls.start("status", "write", isUrgent, () => this.#writeStatus());
   }
 
   /** Only the first steps of a wake-up know its cause. The `Awake` condition keeps it. */
@@ -192,26 +183,5 @@ export class EnvironmentScaler {
   #targetOf(step: ObservedStep): ScaleTarget {
     const cache = this.#parts.environments.cacheOf(this.#tracked, step);
     return { workload: step.workload, cache, subject: this.#tracked.resource };
-  }
-
-  /** Starts the task, unless another for the same thing is under way or has just failed. */
-  #call(id: string, kind: keyof typeof RETRY_CAP_MS, isUrgent: boolean, task: () => Promise<boolean>): void {
-    const last = this.#calls.get(id);
-    const call = last?.kind === kind ? last : { kind, running: false, failures: 0, retryAt: 0 };
-    if (last?.running || monotonic() < call.retryAt) return;
-    this.#calls.set(id, call);
-    call.running = true;
-    const guarded = async (): Promise<boolean> => this.#stopped || task();
-    void (isUrgent ? guarded() : this.#parts.limiter.run(this.#tracked.environment.namespace, guarded)).then(
-      (succeeded) => {
-        if (succeeded) this.#calls.delete(id);
-        else
-          Object.assign(call, {
-            running: false,
-            retryAt: monotonic() + backoff(++call.failures, RETRY_BASE_MS, RETRY_CAP_MS[kind]),
-          });
-        this.reconcileSoon();
-      },
-    );
   }
 }

@@ -25,6 +25,11 @@ class Timeline {
   broken: string[] = [];
   facts: Record<string, object> = {};
   completeSince = 0;
+  /** Replaces parts of each observation. */
+  seen = {};
+  /** Why a workload cannot be read, or written. */
+  unreadable: Record<string, string> = {};
+  refused: string[] = [];
   /** The scaler is killed, and replaced, before this many more writes. */
   killAfter = Infinity;
   spec: object;
@@ -79,9 +84,10 @@ class Timeline {
     const seen = this.#observe();
     const plan = planEnvironment(seen, this.#memory, CONFIG);
     this.#memory = plan.memory;
-    const read = [...plan.read, ...seen.steps.filter(({ role, stale }) => role === "autoscale" && stale)][0];
-    const stop = plan.stop.find(({ count }) => count !== 0);
-    const step = read ?? plan.wake[0] ?? stop;
+    const reads = [...plan.read, ...seen.steps.filter(({ role, stale }) => role === "autoscale" && stale)];
+    const read = reads.find(({ readProblem }) => !readProblem);
+    const stop = plan.stop.find(({ count, writeProblem }) => count !== 0 && !writeProblem);
+    const step = read ?? plan.wake.find(({ writeProblem }) => !writeProblem) ?? stop;
     if (!step && !plan.status) return false;
     if (!read && this.killAfter-- === 0) return Boolean(this.restart());
     if (!step) {
@@ -91,19 +97,32 @@ class Timeline {
     }
     const { name } = step.workload;
     const wanted = step === read ? undefined : step === stop ? 0 : this.counts[name] || step.wakeTo;
+    const cache = this.#caches.get(name)!;
+    if (this.unreadable[name])
+      return Boolean((cache.readProblem = { reason: this.unreadable[name], message: "" }));
+    if (step !== read && this.refused.includes(name))
+      return Boolean(
+        (cache.writeProblem = { problem: { reason: "ScaleRefused", message: "no" }, at: this.now }),
+      );
     if (wanted !== undefined && wanted !== this.counts[name]) {
       this.writes.push(`${this.now / 1000} ${name}=${wanted}`);
       this.scale(name, wanted);
     }
-    this.#caches.get(name)!.beginRead(this.now)({ replicas: this.counts[name]!, resourceVersion: "1" });
+    cache.beginRead(this.now)({ replicas: this.counts[name]!, resourceVersion: "1" });
     return true;
   }
 
+  /** The database's Service has `publishNotReadyAddresses`. */
   #endpointsOf(name: string): object[] {
     const seconds = (this.now - (this.#changedAt[name] ?? -Infinity)) / 1000;
     const ready = seconds >= START_SECONDS && !this.broken.includes(name);
     if (this.counts[name]! > 0)
-      return [{ addresses: [`${name}-${this.#changedAt[name]}`], conditions: { ready } }];
+      return [
+        {
+          addresses: [`${name}-${this.#changedAt[name]}`],
+          conditions: { ready: ready || name === "db", serving: ready },
+        },
+      ];
     return seconds < STOP_SECONDS
       ? [{ addresses: ["old"], conditions: { ready: false, terminating: true } }]
       : [];
@@ -138,6 +157,7 @@ class Timeline {
       wallNow: now,
       role: built.problem ? "standDown" : "lead",
       activity: { open: 0, held: 0, lastActiveAt: this.#lastActiveAt, client: CLIENT, firstClient: CLIENT },
+      ...this.seen,
     };
   }
 }
@@ -287,4 +307,53 @@ test("a new scaler writes nothing, asleep or awake", () => {
   expect(asleep().restart().until(200)).toMatchObject({ writes: [], statusWrites: 0 });
   const awake = Object.assign(new Timeline().until(10), { statusWrites: 0 });
   expect(awake.restart().until(30)).toMatchObject({ writes: [], statusWrites: 0 });
+});
+
+describe("a fault", () => {
+  test("in `service` neither holds a running app's requests nor keeps the rest asleep", () => {
+    const typo = Object.assign(new Timeline(), { broken: ["db"] }).until(1);
+    expect(typo.status.state).toBe("Awake");
+    expect(typo.until(200).condition("Ready").reason).toBe("NeverReady");
+    expect(typo.writes).toEqual([]);
+
+    const gone = Object.assign(asleep(), { facts: { db: { serviceExists: false, slices: [] } } });
+    expect(gone.request().until(130)).toMatchObject({ counts: UP, status: { state: "Awake" } });
+  });
+
+  test("of a workload that was never put to sleep does not hold a deletion back", () => {
+    const timeline = Object.assign(new Timeline(), { unreadable: { db: "WorkloadForbidden" } }).until(100);
+    expect(timeline.status.state).toBe("Awake");
+    expect(timeline.condition("Ready").reason).toBe("WorkloadForbidden");
+    timeline.status.state = "Waking";
+    timeline.seen = { role: "standDown", deletedAt: 100_000 };
+    expect(timeline.until(101).status.state).toBeUndefined();
+  });
+
+  test("of a sleeping workload holds a deletion back for five minutes", () => {
+    const timeline = Object.assign(asleep(), {
+      refused: ["db"],
+      seen: { role: "standDown", deletedAt: 100_000 },
+    });
+    expect(timeline.until(400).status.savedReplicas).toContainEqual(expect.objectContaining({ name: "db" }));
+    expect(timeline.until(401).status).toMatchObject({ state: undefined, savedReplicas: undefined });
+    expect(timeline.counts).toEqual({ ...UP, db: 0 });
+  });
+
+  test("that refuses a zero is reported once, also across a restart", () => {
+    const timeline = Object.assign(new Timeline(), { refused: ["db"] }).until(100);
+    expect(timeline.condition("Ready")).toMatchObject({
+      reason: "ScaleRefused",
+      message: "spec.workloads[0]: no",
+    });
+    timeline.statusWrites = 0;
+    expect(timeline.restart().until(200).statusWrites).toBe(0);
+  });
+});
+
+test("a replica that does not lead wakes a workload only to a count that it has seen", () => {
+  const follower = (): Timeline => Object.assign(asleep(), { seen: { role: "wake" } });
+  expect(follower().request().writes).toEqual(["100 db=3"]);
+  const lagging = follower();
+  lagging.status = { ...lagging.status, state: "Sleeping", savedReplicas: undefined };
+  expect(lagging.request().writes).toEqual([]);
 });

@@ -128,7 +128,10 @@ function observeSpec(
     needs: appNeedsOf(cluster, route, forwarding, rivals),
     schema: cluster.routeSchema.current,
     ...ownMatches,
-    directRoutes: route.scaling.allowDirectRoutes ? [] : cluster.directRoutes.to(serviceKeyOf(route)),
+    directRoutes:
+      route.scaling.allowDirectRoutes || view.served(key)?.environment?.allowDirectRoutes
+        ? []
+        : cluster.directRoutes.to(serviceKeyOf(route)),
     poolService: cluster.poolKeys.serviceFor(resource, route),
     supersedes: namesake !== undefined && keyOf(namesake) !== key,
     superseded: matches.hiddenBy(route) !== undefined,

@@ -38,7 +38,7 @@ export function chooseGoal(
   const periodMs = environment.idleAfterMs;
   return {
     goal: "asleep",
-    reason: phase === "Waking" ? { type: "StartTimeout" } : { type: "Idle", periodMs },
+    reason: memory.servedSince === Infinity ? { type: "StartTimeout" } : { type: "Idle", periodMs },
   };
 }
 
@@ -55,7 +55,7 @@ export function idleAt(seen: ObservedEnvironment, memory: Memory, config: Enviro
   const { environment, activity, completeSince, keepAwakeUntil, stayAwake } = seen;
   if (stayAwake || !maySleep(seen)) return Infinity;
   const startTimesOutAt = Math.max(activity.lastActiveAt, memory.phaseSince) + config.startTimeout;
-  const servingSince = memory.phase === "Awake" ? memory.phaseSince : startTimesOutAt;
+  const servingSince = Math.min(memory.servedSince, startTimesOutAt);
   const idleSince = Math.max(activity.lastActiveAt, completeSince, servingSince);
   return Math.max(idleSince + idlePeriodMs({ scaledownMs: environment.idleAfterMs }), keepAwakeUntil);
 }

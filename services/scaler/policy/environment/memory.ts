@@ -1,6 +1,6 @@
 /** What a scaler remembers of an Environment. Only times: a new process waits longer, and loses nothing else. */
 import { overrideAt } from "../../../../shared/model/override.ts";
-import type { ObservedEnvironment, ObservedStep } from "./observed.ts";
+import { isOurs, type ObservedEnvironment, type ObservedStep } from "./observed.ts";
 
 /** An old pod never stops if the count rose again before the workload's controller saw the zero. */
 const OLD_POD_WAIT_MS = 5000;
@@ -22,6 +22,8 @@ export interface Memory {
   /** Undefined while it depends on counts that have not been read. */
   readonly phase: Phase | undefined;
   readonly phaseSince: number;
+  /** When all steps were first ready since it woke. Infinity until then. */
+  readonly servedSince: number;
   /** Whether the present wake-up began with everything at zero. */
   readonly isColdStart: boolean;
   /** Whether a command or the schedule holds it asleep, and when one last did. */
@@ -35,6 +37,7 @@ export interface Memory {
 export const NO_MEMORY: Memory = {
   phase: undefined,
   phaseSince: -Infinity,
+  servedSince: Infinity,
   isColdStart: false,
   isForcedAsleep: false,
   lastForcedAt: -Infinity,
@@ -48,15 +51,22 @@ export function remember(seen: ObservedEnvironment, before: Memory): Memory {
   const isSame = phase === before.phase;
   const timed = { phase, phaseSince: isSame ? before.phaseSince : now };
   const isForcedAsleep = overrideAt(environment, wallNow)?.goal === "asleep";
+  const remembered = {
+    steps: new Map(
+      steps.map((step) => [step.key, rememberStep(seen, step, timed, before.steps.get(step.key))]),
+    ),
+  };
   return {
     ...timed,
+    ...remembered,
+    servedSince:
+      phase === "Awake"
+        ? Math.min(before.servedSince, areReady(steps, remembered) ? now : Infinity)
+        : Infinity,
     isColdStart: isSame ? before.isColdStart : before.phase === "Asleep",
     isForcedAsleep,
     lastForcedAt: isForcedAsleep || before.isForcedAsleep ? now : before.lastForcedAt,
     restart: seen.role === "lead" && !isUp(phase) ? findRestart(seen, phase, before) : undefined,
-    steps: new Map(
-      steps.map((step) => [step.key, rememberStep(seen, step, timed, before.steps.get(step.key))]),
-    ),
   };
 }
 
@@ -75,6 +85,10 @@ export function isUp(phase: Phase | undefined): boolean {
 /** A pod that was ready while the count was zero does not count, because it is about to stop. */
 export function isReady({ key, readyAddresses }: ObservedStep, { steps }: Pick<Memory, "steps">): boolean {
   return readyAddresses.some((address) => !steps.get(key)?.oldPods.includes(address));
+}
+
+export function areReady(steps: readonly ObservedStep[], memory: Pick<Memory, "steps">): boolean {
+  return steps.every((step) => !isOurs(step) || step.service === undefined || isReady(step, memory));
 }
 
 /** The status says which phase it is in. A new Environment, or one that was paused, is as its workloads are. */
@@ -119,7 +133,7 @@ function rememberStep(
     now - zeroAt < OLD_POD_WAIT_MS ? oldPods.filter((old) => readyAddresses.includes(old)) : [];
   const isStarting = service !== undefined && readyAddresses.length === stillOld.length;
   // A new leader starts from what the last one reported, so that it rewrites no condition.
-  const wasReported = status.state === "Waking" && status.neverReady?.includes(workload.name);
+  const wasReported = isUp(timed.phase) && status.neverReady?.includes(workload.name);
   const startingSince = Math.min(before?.startingSince ?? Infinity, wasReported ? -Infinity : now);
   return {
     zeroSince: Infinity,

@@ -4,7 +4,7 @@ import { type Key, type Problem, splitKey } from "../../../../shared/api/meta.ts
 import { checkWorkload } from "../../../../shared/api/scaling.ts";
 import { Faults } from "../../../../shared/api/spec-error.ts";
 import { type ScaledObject, workloadKey } from "../../../../shared/kube/autoscalers.ts";
-import { type EndpointSlice, readyAddresses } from "../../../../shared/kube/backends.ts";
+import { type EndpointSlice, servingAddresses } from "../../../../shared/kube/backends.ts";
 import type { DirectRoute } from "../../../../shared/kube/direct-routes.ts";
 import type { StayAwake } from "../../../../shared/model/app-state.ts";
 import type { Environment, Step } from "../../../../shared/model/environment.ts";
@@ -76,6 +76,9 @@ export function observeEnvironment(facts: EnvironmentFacts): Observation {
   const { environment, members, synced } = facts;
   const apps = members.flatMap(({ app }) => app ?? []);
   const directRoute = findDirectRoute(facts);
+  const unseen = directRoute
+    ? ({ type: "DirectRoute", directRoute } as const)
+    : apps.flatMap((app) => app.unseenTraffic)[0];
   const isScalable = ({ owned, workload, settings, role }: ObservedApp): boolean =>
     owned && (!workload || !settings || (role === "scale" && !settings.pausedScaleIn));
   return {
@@ -83,15 +86,17 @@ export function observeEnvironment(facts: EnvironmentFacts): Observation {
     keepAwakeUntil: Math.max(...apps.map(({ initialCooldownEndsAt }) => initialCooldownEndsAt)),
     stayAwake: whyStayAwake(environment, apps) ?? (directRoute && "DirectRoute"),
     fault: facts.steps.map((step) => findStepFault(step, synced)).find(Boolean) ?? findMemberFault(facts),
-    unseenTraffic:
-      directRoute && describeUnseenTraffic({ type: "DirectRoute", directRoute }, environment.namespace),
+    unseenTraffic: unseen && describeUnseenTraffic(unseen, environment.namespace),
     synced,
     canScaleDown: synced && members.every(({ app }) => app && isScalable(app)),
   };
 }
 
-function observeStep(facts: StepFacts, { environment, status, members }: EnvironmentFacts): ObservedStep {
-  const { step, cache, app, slices } = facts;
+function observeStep(
+  facts: StepFacts,
+  { environment, status, members, synced }: EnvironmentFacts,
+): ObservedStep {
+  const { step, cache, app, slices, serviceExists } = facts;
   const { key, workload } = step;
   const saved = status.savedReplicas?.find(
     (entry) => workloadKey(workload.namespace, entry) === key,
@@ -104,6 +109,8 @@ function observeStep(facts: StepFacts, { environment, status, members }: Environ
   const mayRise = !settings?.pause && !settings?.pausedScaleOut;
   return {
     ...step,
+    // Waiting for a Service that does not exist would keep the rest down for nothing.
+    service: serviceExists || !synced ? step.service : undefined,
     role: !environment.steps.includes(step)
       ? "return"
       : rivalOf(facts) || (isElsewhere && saved === undefined)
@@ -119,10 +126,12 @@ function observeStep(facts: StepFacts, { environment, status, members }: Environ
     wakeTo: settings
       ? Number(mayRise) * wakeWrite(settings).replicas
       : (step.replicas ?? saved ?? Number(isNeeded)),
+    isGuess: !settings && (step.replicas ?? saved) === undefined,
     pods: podsIn(slices),
     hasEndpoints: slices.some(({ endpoints }) => endpoints?.length),
-    readyAddresses: slices.flatMap(readyAddresses),
+    readyAddresses: slices.flatMap(servingAddresses),
     readProblem: cache.readProblem,
+    writeProblem: inField(step, cache.writeProblem?.problem),
   };
 }
 
@@ -134,8 +143,7 @@ function rivalOf({ app, scaledObjects }: StepFacts): ScaledObject | undefined {
 
 function findStepFault(facts: StepFacts, synced: boolean): Problem | undefined {
   const { step, cache, serviceExists } = facts;
-  const problem = cache.readProblem ?? cache.writeProblem?.problem;
-  if (problem) return { reason: problem.reason, message: `${step.field}: ${problem.message}` };
+  if (cache.readProblem) return inField(step, cache.readProblem);
   if (step.service !== undefined && !serviceExists && synced) {
     const message = `${step.field}.service: there is no Service ${step.service} in this namespace; create it, or correct the name`;
     return { reason: "ServiceNotFound", message };
@@ -144,6 +152,10 @@ function findStepFault(facts: StepFacts, synced: boolean): Problem | undefined {
   if (rival === undefined) return undefined;
   const message = `${step.field}: ScaledObject ${rival} also scales ${step.workload.kind} ${step.workload.name}; delete that, or remove the workload from this Environment`;
   return { reason: "ScaledByScaledObject", message };
+}
+
+function inField({ field }: Step, problem: Problem | undefined): Problem | undefined {
+  return problem && { reason: problem.reason, message: `${field}: ${problem.message}` };
 }
 
 /** The requests of a member that this shard does not serve could not wake the Environment. */

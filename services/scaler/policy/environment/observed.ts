@@ -23,12 +23,16 @@ export interface ObservedStep extends Step {
   readonly saved: number | undefined;
   /** The count that it wakes to. Zero for one that had none, and that nothing needs. */
   readonly wakeTo: number;
+  /** Set if `wakeTo` is 1 only for lack of a saved count. */
+  readonly isGuess: boolean;
   readonly pods: Pods;
   /** Whether its Service lists any pod, even one that is terminating. */
   readonly hasEndpoints: boolean;
   readonly readyAddresses: readonly string[];
   /** Why its count cannot be read. */
   readonly readProblem: Problem | undefined;
+  /** Why the API server refused the last write of its count. The write is tried again. */
+  readonly writeProblem: Problem | undefined;
 }
 
 export interface ObservedEnvironment {
@@ -50,6 +54,8 @@ export interface ObservedEnvironment {
   readonly stayAwake: StayAwake | undefined;
   /** What someone has to mend before it can sleep. The message begins with the field. */
   readonly fault: Problem | undefined;
+  /** When its deletion was asked for, as a Unix time. */
+  readonly deletedAt?: number | undefined;
   /** A way to a workload whose requests are not seen. */
   readonly unseenTraffic: Problem | undefined;
   /** False during a handover, while a watch is down, and while a member's settings forbid scaling down. */
@@ -60,7 +66,11 @@ export interface ObservedEnvironment {
   readonly wallNow: number;
 }
 
-/** Whether a step is to run while the Environment is awake, and this shard is the one to start it. */
-export function isOurs({ role, wakeTo, readProblem }: ObservedStep): boolean {
-  return role !== "leave" && wakeTo > 0 && readProblem?.reason !== "WorkloadNotFound";
+/**
+ * Whether a step is to run while the Environment is awake, and this shard is the one to start it. A workload that cannot be read
+ * is so only while it exists and has a saved count.
+ */
+export function isOurs({ role, wakeTo, saved, readProblem }: ObservedStep): boolean {
+  const isReachable = !readProblem || (saved !== undefined && readProblem.reason !== "WorkloadNotFound");
+  return role !== "leave" && wakeTo > 0 && isReachable;
 }

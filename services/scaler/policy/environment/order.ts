@@ -1,6 +1,6 @@
 /** Which workloads of an Environment start or stop next: each starts after all that it needs, and stops before them. */
 import { hasPods } from "../../../../shared/model/app-state.ts";
-import { isReady, type Memory } from "./memory.ts";
+import { areReady, isReady, type Memory } from "./memory.ts";
 import { isOurs, type ObservedEnvironment, type ObservedStep } from "./observed.ts";
 
 /** A wake-up sets a count only if it is zero, so it needs no read first and can be tried on a guess. */
@@ -9,9 +9,18 @@ export function needsWake(step: ObservedStep): boolean {
   return isOurs(step) && !readProblem && !writing && (count === 0 || (stale && !hasPods(pods)));
 }
 
-export function dueToWake({ steps }: ObservedEnvironment, memory: Memory): ObservedStep[] {
-  const ready = new Set(steps.filter((step) => isReady(step, memory)).map(({ key }) => key));
-  return steps.filter((step) => needsWake(step) && step.needs.every((key) => ready.has(key)));
+/**
+ * A replica whose watch lags may lack a count that has been saved, and would replace it with one replica. So only the leader
+ * wakes a step without one, after its write of `Waking` has shown that its status is the latest.
+ */
+export function dueToWake({ steps, role, status }: ObservedEnvironment, memory: Memory): ObservedStep[] {
+  const isUp = (step: ObservedStep): boolean =>
+    step.service === undefined ? isStarted(step) : isReady(step, memory);
+  const up = new Set(steps.filter(isUp).map(({ key }) => key));
+  const mayGuess = role === "lead" && status.state === "Waking";
+  return steps.filter(
+    (step) => needsWake(step) && (mayGuess || !step.isGuess) && step.needs.every((key) => up.has(key)),
+  );
 }
 
 /** Whether the count is known to be up, and no write of ours can still take it down. */
@@ -20,8 +29,7 @@ export function isStarted(step: ObservedStep): boolean {
 }
 
 export function isServing({ steps }: ObservedEnvironment, memory: Memory): boolean {
-  const isWaitedFor = (step: ObservedStep): boolean => isOurs(step) && step.service !== undefined;
-  return steps.every((step) => isStarted(step) && (!isWaitedFor(step) || isReady(step, memory)));
+  return steps.every(isStarted) && areReady(steps, memory);
 }
 
 /**

@@ -4,6 +4,7 @@
  * The status is the only record, so the scaler may be killed between any two writes. No count is lost, because a workload is
  * zeroed only once the status has its present count, and that count is dropped only once the workload is known to be up.
  */
+import { isDeepStrictEqual } from "node:util";
 import type { EnvironmentStatus, SavedReplicas } from "../../../../shared/api/environment.ts";
 import type { AppState, ScaleReason } from "../../../../shared/model/app-state.ts";
 import { mayHaveSleepers } from "../../../../shared/model/environment.ts";
@@ -28,6 +29,9 @@ const POLL_MS = 1000;
 const MAX_WAIT_MS = 60_000;
 /** A workload that someone starts during a forced sleep runs at least this long, or a GitOps tool would be fought in a loop. */
 const MIN_RESTART_GRACE_MS = 60_000;
+
+/** A workload that cannot be woken holds a deletion back for no longer. The Events still have its count. */
+const DELETION_TIMEOUT_MS = 300_000;
 
 export interface EnvironmentPlan {
   readonly read: readonly ObservedStep[];
@@ -64,7 +68,9 @@ export function planEnvironment(
     ({ role, count, readProblem }) => role === "leave" || count !== undefined || readProblem,
   );
   const mustWrite =
-    progress?.state !== seen.status.state || progress?.state === "Sleeping" || seen.role === "standDown";
+    progress?.state !== seen.status.state ||
+    !isDeepStrictEqual(progress?.saved ?? [], seen.status.savedReplicas ?? []) ||
+    seen.role === "standDown";
   const status =
     progress && ((isInformed && seen.synced) || mustWrite)
       ? nextStatus(seen, progress, memory, config)
@@ -82,12 +88,18 @@ function actionsOf(seen: ObservedEnvironment, memory: Memory, config: Environmen
 }
 
 /** There is no order here: a step that never gets ready must not keep the others asleep, or the object from being deleted. */
-function standDown({ steps, status }: ObservedEnvironment): Actions {
+function standDown({ steps, status, deletedAt = Infinity, wallNow }: ObservedEnvironment): Actions {
+  const hasFailed = ({ readProblem, writeProblem }: ObservedStep): boolean =>
+    Boolean(readProblem ?? writeProblem);
+  const isOverdue = wallNow - deletedAt > DELETION_TIMEOUT_MS;
   const sleepers = mayHaveSleepers(status) ? steps.filter((step) => !isStarted(step)) : [];
   return {
     read: sleepers.filter((step) => !needsWake(step) && !step.writing),
     wake: sleepers.filter(needsWake),
-    progress: sleepers.length > 0 ? { state: status.state, saved: status.savedReplicas } : {},
+    progress:
+      sleepers.length > 0 && !(isOverdue && sleepers.every(hasFailed))
+        ? { state: status.state, saved: status.savedReplicas }
+        : {},
   };
 }
 
@@ -119,7 +131,10 @@ type Move = Pick<Actions, "read" | "wake" | "stop"> & { state?: AppState; save?:
 
 function wakeUp(seen: ObservedEnvironment, memory: Memory): Move {
   if (!mayHaveSleepers(seen.status) && seen.status.state === "Awake") return { state: "Awake" };
-  return { wake: dueToWake(seen, memory), state: isServing(seen, memory) ? "Awake" : "Waking" };
+  // Requests are held while it is Waking. Applied to running workloads with a wrong `service`, that would take the app offline.
+  const isNew = seen.status.state === undefined || seen.status.state === "Paused";
+  const isAwake = isNew ? seen.steps.every(isStarted) : isServing(seen, memory);
+  return { wake: dueToWake(seen, memory), state: isAwake ? "Awake" : memory.phase && "Waking" };
 }
 
 function goToSleep(seen: ObservedEnvironment, memory: Memory, config: EnvironmentConfig): Move {
@@ -176,7 +191,7 @@ function waitMs(seen: ObservedEnvironment, memory: Memory, config: EnvironmentCo
   const boundaryMs = Math.min(MAX_WAIT_MS, nextBoundary(environment, wallNow) - wallNow);
   if (role === "standDown") return mayHaveSleepers(status) ? POLL_MS : MAX_WAIT_MS;
   if (role !== "lead" || environment.pausedBy || status.state === "Asleep") return boundaryMs;
-  if (status.state !== "Awake") return Math.min(boundaryMs, POLL_MS);
+  if (status.state !== "Awake" || memory.servedSince === Infinity) return Math.min(boundaryMs, POLL_MS);
   // No event tells when the load reports are complete again.
   const idleInMs = seen.completeSince === Infinity ? POLL_MS : idleAt(seen, memory, config) - now;
   return Math.min(boundaryMs, idleInMs > 0 ? idleInMs : Infinity);

@@ -57,11 +57,16 @@ function findStalled(
   memory: Memory,
   { neverReadyAfter }: EnvironmentConfig,
 ): ObservedStep[] {
-  if (state === undefined || state === "Awake") return [];
-  if (state !== "Waking") return steps.filter(({ workload }) => status.neverReady?.includes(workload.name));
+  if (state === undefined || (state === "Awake" && memory.servedSince < Infinity)) return [];
+  if (!isStarting(state)) return steps.filter(({ workload }) => status.neverReady?.includes(workload.name));
   const startingForMs = ({ key }: ObservedStep): number =>
     now - (memory.steps.get(key)?.startingSince ?? Infinity);
   return steps.filter((step) => isOurs(step) && startingForMs(step) >= neverReadyAfter);
+}
+
+/** An Environment that is applied to running workloads is Awake at once, although one of them may not be ready. */
+function isStarting(state: AppState | undefined): boolean {
+  return state === "Waking" || state === "Awake";
 }
 
 function usualWakeSeconds(
@@ -77,12 +82,17 @@ function usualWakeSeconds(
 
 /** Without a problem to report, an Environment that is left alone keeps the condition that the controller gives it. */
 function describeReady(
-  { environment, role, fault }: ObservedEnvironment,
+  { environment, role, status, fault, steps }: ObservedEnvironment,
   state: AppState | undefined,
   stalled: readonly ObservedStep[],
 ): { Ready?: DesiredCondition } {
-  const problem = environment.problem ?? (state && fault) ?? describeStalled(stalled, state);
-  if (problem) return { Ready: { status: "False", ...problem } };
+  const refusal = steps.find(({ writeProblem }) => writeProblem)?.writeProblem;
+  // Only another write can show whether writes are still refused, so the last report stands until the state changes.
+  const reported = findCondition(status.conditions, "Ready");
+  const lastRefusal = reported?.reason === "ScaleRefused" && state === status.state ? reported : undefined;
+  const problem =
+    environment.problem ?? (state && (fault ?? refusal ?? lastRefusal)) ?? describeStalled(stalled, state);
+  if (problem) return { Ready: { status: "False", reason: problem.reason, message: problem.message } };
   if (role !== "lead") return {};
   return { Ready: { status: "True", reason: "Managed", message: "its workloads sleep and wake together" } };
 }
@@ -95,14 +105,13 @@ function describeStalled(
   const { field, workload, service } = first;
   const more =
     others.length > 0 ? `; the same goes for ${others.map((step) => step.workload.name).join(", ")}` : "";
-  const fault =
-    state === "Waking"
-      ? `${workload.kind} ${workload.name} has replicas, but Service ${service} has no ready pod`
-      : `the last wake-up ended without a ready pod of ${workload.kind} ${workload.name} behind Service ${service}`;
+  const fault = isStarting(state)
+    ? `${workload.kind} ${workload.name} has replicas, but Service ${service} has no ready pod`
+    : `the last wake-up ended without a ready pod of ${workload.kind} ${workload.name} behind Service ${service}`;
   const remedy =
     "look at its Events and its pods' for a quota, a bad image or a failing probe, and at the Service's selector";
   return {
-    reason: state === "Waking" ? "NeverReady" : "StartFailed",
+    reason: isStarting(state) ? "NeverReady" : "StartFailed",
     message: `${field}: ${fault}${more}; ${remedy}`,
   };
 }

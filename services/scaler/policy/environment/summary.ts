@@ -1,7 +1,7 @@
 import type { Problem } from "../../../../shared/api/meta.ts";
 import { type AppSummary, UNSEEN } from "../report.ts";
 import { type EnvironmentConfig, idleAt } from "./goal.ts";
-import type { Memory } from "./memory.ts";
+import { isUp, type Memory } from "./memory.ts";
 import type { ObservedEnvironment } from "./observed.ts";
 
 /** Undefined for an Environment that this replica does not lead, or that has no state. */
@@ -21,7 +21,7 @@ export function summarize(
     stayAwake,
     obstacle: obstacleOf(seen),
     idleAt: status.state === "Awake" ? idleAt(seen, memory, config) : Infinity,
-    neverReady: status.state === "Waking" && status.neverReady !== undefined,
+    neverReady: isUp(memory.phase) && status.neverReady !== undefined,
     savings: steps
       .filter((step) => step.role !== "leave")
       .map(({ workload, count, wakeTo }) => ({ workload, replicas: isSpared && count === 0 ? wakeTo : 0 })),
