@@ -19,7 +19,7 @@ rules:
     resources: [scaledobjects]
     verbs: [get, list]
   - apiGroups: [shardgate.dev]
-    resources: [trafficsplits]
+    resources: [environments, trafficsplits]
     verbs: [list]
   - apiGroups: [""]
     resources: [services]

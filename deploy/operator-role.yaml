@@ -1,4 +1,7 @@
-# All that the `shardgate` command uses, apart from `eject`. Bind it with a ClusterRoleBinding. The CLI's tests run with this role.
+# All that the `shardgate` command uses, apart from `eject`, `wake` and `sleep`. The CLI's tests run with these roles.
+# `savings` also needs a way to Prometheus, which docs/savings.md describes.
+
+# Bind this one with a ClusterRoleBinding.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -15,7 +18,7 @@ rules:
     resources: [leases]
     verbs: [get, list, watch]
   - apiGroups: [shardgate.dev]
-    resources: [shards]
+    resources: [shards, environments]
     verbs: [list, watch]
 
   # drain and undrain. Whoever can patch a Shard can give it any tenant's objects.
@@ -48,6 +51,12 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, statefulsets, deployments/scale, statefulsets/scale]
     verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicybindings]
     resourceNames: [shardgate-front-slices]
@@ -60,4 +69,15 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, services/proxy]
     resourceNames: [shardgate-shop-config, "shardgate-shop-controller:metrics"]
+    verbs: [get]
+---
+# Lets `explain` ask a shard's leading scaler for an app's last request. RBAC cannot name a pod whose name changes, so this
+# allows GET on every port of a namespace's pods. Bind it only with a RoleBinding, in each shard's own namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: shardgate-app-reports
+rules:
+  - apiGroups: [""]
+    resources: [pods/proxy]
     verbs: [get]

@@ -4,7 +4,10 @@ import { code, markdownTable } from "./markdown.ts";
 
 const EXIT_CODES = [
   ["0", "It did its work. `status` and `explain` give 0 whatever they report."],
-  ["1", "It could not: bad usage or values, no such object, no API server, a refused request, a timeout."],
+  [
+    "1",
+    "It could not: bad usage or values, no such object, no API server, a refused request or command, a timeout.",
+  ],
   [
     "2",
     "It found a problem: a failed check of `doctor`, a harmful change in `plan`, a `drain` that it refused.",

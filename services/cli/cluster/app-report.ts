@@ -20,8 +20,10 @@ export async function readAppReport(
   shard: InstalledShard,
   key: Key,
 ): Promise<AppReport | undefined> {
-  const unknown = (cause: string, remedy: string): undefined =>
-    void cluster.warn(`${cause}, so ${CONSEQUENCE}; ${remedy}`);
+  const unknown = (cause: string, remedy: string): undefined => {
+    cluster.warn(`${cause}, so ${CONSEQUENCE}; ${remedy}`);
+    return undefined;
+  };
   if (!shard.knowsEnvironments) return unknown(`shard ${shard.name} runs an older release`, "upgrade it");
   const leader = await readScalerLeader(cluster, shard);
   if (leader === undefined) return undefined;

@@ -3,6 +3,7 @@ import type { KubeObject } from "../../../shared/api/meta.ts";
 import type { Resource } from "../../../shared/api/resources.ts";
 import { KubeClient, type Scope } from "../../../shared/kube/client.ts";
 import type { Credentials } from "../../../shared/kube/credentials.ts";
+import { Discovery } from "../../../shared/kube/discovery.ts";
 import { hasStatus, ignoreNotFound, KubeError } from "../../../shared/kube/error.ts";
 import { Informer } from "../../../shared/kube/informer.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
@@ -64,6 +65,20 @@ export class Cluster {
     return objects ?? [];
   }
 
+  /** Like `list`, but a kind that is not served is empty even to a user without the right, which the server checks first. */
+  async listIfServed<T extends KubeObject>(resource: Resource, scope?: Scope): Promise<T[]> {
+    try {
+      return await this.list<T>(resource, scope);
+    } catch (error) {
+      if (hasStatus(error, 403) && !(await this.serves(resource))) return [];
+      throw error;
+    }
+  }
+
+  async serves({ apiVersion, kind }: Resource): Promise<boolean> {
+    return (await new Discovery(this.kube).find(apiVersion, kind)) !== undefined;
+  }
+
   /** If the read is forbidden, warns that the user lacks the permission and what follows from that, and gives undefined. */
   async ifAllowed<T>(read: Promise<T>, permission: string, consequence: string): Promise<T | undefined> {
     try {
@@ -79,4 +94,10 @@ export class Cluster {
     this.#closed.abort();
     this.kube.close();
   }
+}
+
+/** For `.catch()`: gives undefined, without a warning, if a read is forbidden. */
+export function ignoreForbidden(error: unknown): undefined {
+  if (hasStatus(error, 403)) return undefined;
+  throw error;
 }

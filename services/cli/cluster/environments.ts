@@ -3,8 +3,6 @@ import { type Key, keyOf } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
 import { ENVIRONMENTS } from "../../../shared/api/resources.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
-import { Discovery } from "../../../shared/kube/discovery.ts";
-import { hasStatus } from "../../../shared/kube/error.ts";
 import { type Environment, environmentsOf } from "../../../shared/model/environment.ts";
 import type { Peer } from "../../../shared/model/peer.ts";
 import { isInForce } from "../../../shared/ownership/shard-view.ts";
@@ -16,22 +14,11 @@ export interface BuiltEnvironment {
   readonly model: Environment;
 }
 
-/** Gives an empty list if the cluster lacks the CRD, even to a user who may not list the kind. */
-export async function listEnvironments(
+export function listEnvironments(
   cluster: Cluster,
   namespace: string | undefined,
 ): Promise<EnvironmentResource[]> {
-  try {
-    return await cluster.list<EnvironmentResource>(ENVIRONMENTS, { namespace });
-  } catch (error) {
-    // The server checks a user's rights before it looks for the kind.
-    if (hasStatus(error, 403) && !(await servesEnvironments(cluster))) return [];
-    throw error;
-  }
-}
-
-export async function servesEnvironments({ kube }: Cluster): Promise<boolean> {
-  return (await new Discovery(kube).find(ENVIRONMENTS.apiVersion, ENVIRONMENTS.kind)) !== undefined;
+  return cluster.listIfServed<EnvironmentResource>(ENVIRONMENTS, { namespace });
 }
 
 /** `routes` must have every route object of the Environments' namespaces. The order of `objects` is kept. */

@@ -1,10 +1,17 @@
 import { ownerOf } from "../../../shared/api/names.ts";
-import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
+import { type AppState, reportedState } from "../../../shared/model/app-state.ts";
 import type { Peer } from "../../../shared/model/peer.ts";
 import type { Assignment } from "../../../shared/ownership/assign.ts";
 import { ownershipOf } from "../../../shared/ownership/handover.ts";
-import { assignmentOf, refOf, type ObjectInNamespace, type ObjectRef } from "./objects.ts";
+import {
+  type AppObject,
+  assignmentOf,
+  isEnvironment,
+  refOf,
+  type ObjectInNamespace,
+  type ObjectRef,
+} from "./objects.ts";
 
 export interface ObjectState {
   readonly state: "Served" | "Unclaimed" | "Pending" | "Moving" | "Overlap" | "NotReady";
@@ -12,16 +19,20 @@ export interface ObjectState {
   readonly detail: string;
 }
 
-/** A route object as `status`, `explain` and `doctor` show it. */
+/** A route object or an Environment as `status`, `explain` and `doctor` show it. */
 export interface ObjectSummary extends ObjectRef, ObjectState {
   readonly owner: string | null;
   /** Undefined if the user may not read the shards or the Namespace. */
   readonly selectedBy: readonly string[] | undefined;
+  /** Null if no scaler reports one, as for an app that has opted out or whose shard is of an older release. */
+  readonly appState: AppState | null;
+  /** The name of the Environment that a route object is a member of. */
+  readonly environment?: string | undefined;
 }
 
 /** A fault in who owns the object comes before one that its owner reports. */
 export function summarizeObject(
-  subject: ObjectInNamespace,
+  subject: ObjectInNamespace<AppObject>,
   shards: readonly Peer[] | undefined,
 ): ObjectSummary {
   const { object } = subject;
@@ -30,11 +41,18 @@ export function summarizeObject(
     ...refOf(object),
     owner: ownerOf(object) ?? null,
     selectedBy: assignment?.selecting,
-    ...((assignment && ownershipFault(object, assignment)) ?? reportedState(object)),
+    ...((assignment && ownershipFault(object, assignment)) ?? readiness(subject)),
+    appState: appStateOf(object) ?? null,
+    environment: isEnvironment(object) ? undefined : subject.environment?.model.name,
   };
 }
 
-function ownershipFault(object: RouteResource, assignment: Assignment): ObjectState | undefined {
+/** No one updates the status of an object without an owner, so its last state is left out. */
+export function appStateOf(object: AppObject): AppState | undefined {
+  return ownerOf(object) ? reportedState(object) : undefined;
+}
+
+function ownershipFault(object: AppObject, assignment: Assignment): ObjectState | undefined {
   const owner = ownerOf(object);
   const ownership = ownershipOf(object, assignment);
   switch (ownership.state) {
@@ -57,7 +75,7 @@ function ownershipFault(object: RouteResource, assignment: Assignment): ObjectSt
   }
 }
 
-function reportedState(object: RouteResource): ObjectState {
+function readiness({ object }: ObjectInNamespace<AppObject>): ObjectState {
   if (!ownerOf(object)) return { state: "Pending", detail: "it has no owner" };
   const ready = findCondition(object.status?.conditions, "Ready");
   if (ready?.status === "True") {

@@ -1,18 +1,30 @@
+import type { EnvironmentResource } from "../../../shared/api/environment.ts";
 import { keyOf, namespaceOf, type KubeObject, type StringMap } from "../../../shared/api/meta.ts";
-import { NAMESPACES, ROUTE_RESOURCES } from "../../../shared/api/resources.ts";
+import { ENVIRONMENTS, NAMESPACES, ROUTE_RESOURCES } from "../../../shared/api/resources.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { Scope } from "../../../shared/kube/client.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
 import type { Peer } from "../../../shared/model/peer.ts";
-import { assign, type Assignment } from "../../../shared/ownership/assign.ts";
+import {
+  assign,
+  type Assignment,
+  environmentSubject,
+  type Subject,
+  subjectOfMember,
+} from "../../../shared/ownership/assign.ts";
 import type { CommonOptions } from "../context.ts";
 import type { Cluster } from "./cluster.ts";
+import type { BuiltEnvironment } from "./environments.ts";
 
-/** A route object with the labels of its Namespace, which a shard's selector may also test. */
-export interface ObjectInNamespace {
-  readonly object: RouteResource;
+export type AppObject = RouteResource | EnvironmentResource;
+
+/** An object with the labels of its Namespace, which a shard's selector may also test. */
+export interface ObjectInNamespace<T = RouteResource> {
+  readonly object: T;
   /** Undefined if the user may not read the Namespace. */
   readonly namespaceLabels: StringMap | undefined;
+  /** The Environment that the object is, or is a member of, whether or not that is in force. */
+  readonly environment?: BuiltEnvironment | undefined;
 }
 
 export interface ObjectRef {
@@ -25,13 +37,28 @@ export function refOf(object: KubeObject): ObjectRef {
   return { kind: object.kind ?? "", namespace: namespaceOf(object), name: object.metadata.name };
 }
 
+export function isEnvironment(object: AppObject): object is EnvironmentResource {
+  return object.kind === ENVIRONMENTS.kind;
+}
+
+/** What these shards would choose the object's owner by: its Environment, or the object itself. */
+export function subjectOf(
+  { object, namespaceLabels = {}, environment }: ObjectInNamespace<AppObject>,
+  shards: readonly Peer[],
+): Subject {
+  const parent = environment && environmentSubject(environment.object, environment.model);
+  if (isEnvironment(object)) return parent!;
+  return parent ? subjectOfMember(object, parent, namespaceLabels, shards) : object;
+}
+
 /** Gives undefined if the answer depends on a Namespace's labels that the user may not read. */
 export function assignmentOf(
-  { object, namespaceLabels }: ObjectInNamespace,
+  entry: ObjectInNamespace<AppObject>,
   shards: readonly Peer[],
 ): Assignment | undefined {
+  const { namespaceLabels } = entry;
   if (!namespaceLabels && shards.some(({ selector }) => selector?.namespaceSelector)) return undefined;
-  return assign(object, namespaceLabels ?? {}, shards);
+  return assign(subjectOf(entry, shards), namespaceLabels ?? {}, shards);
 }
 
 export async function listObjects(cluster: Cluster, scope: Scope = {}): Promise<RouteResource[]> {
@@ -42,23 +69,29 @@ export async function listObjects(cluster: Cluster, scope: Scope = {}): Promise<
 }
 
 /** Lists the route objects of the chosen namespace. With none chosen, it tries all namespaces and then the context's. */
-export async function listVisibleObjects(
+export async function listVisible(
   cluster: Cluster,
   { namespace, allNamespaces }: CommonOptions,
-): Promise<RouteResource[]> {
-  if (namespace || allNamespaces) return listObjects(cluster, { namespace });
+): Promise<{ namespace: string | undefined; objects: RouteResource[] }> {
+  if (namespace || allNamespaces) return { namespace, objects: await listObjects(cluster, { namespace }) };
   const all = await cluster.ifAllowed(
     listObjects(cluster),
     "list route objects in all namespaces",
     `only namespace ${cluster.namespace} is looked at; pick another with -n`,
   );
-  return all ?? listObjects(cluster, { namespace: cluster.namespace });
+  return all
+    ? { namespace: undefined, objects: all }
+    : listVisible(cluster, { namespace: cluster.namespace });
 }
 
-export async function withNamespaceLabels(
+export async function listVisibleObjects(cluster: Cluster, options: CommonOptions): Promise<RouteResource[]> {
+  return (await listVisible(cluster, options)).objects;
+}
+
+export async function withNamespaceLabels<T extends KubeObject>(
   cluster: Cluster,
-  objects: readonly RouteResource[],
-): Promise<ObjectInNamespace[]> {
+  objects: readonly T[],
+): Promise<ObjectInNamespace<T>[]> {
   const namespaces = await readNamespaces(cluster, [...new Set(objects.map(namespaceOf))]);
   const labels = new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels ?? {}]));
   return objects.map((object) => ({ object, namespaceLabels: labels.get(namespaceOf(object)) }));

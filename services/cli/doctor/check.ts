@@ -10,6 +10,7 @@ export interface Check {
     | "Eviction"
     | "Gateway"
     | "Objects"
+    | "Environments"
     | "Ingress"
     | "Fronts";
   readonly shard?: string;

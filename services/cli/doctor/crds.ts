@@ -1,4 +1,5 @@
 import {
+  ENVIRONMENTS,
   HTTP_ROUTES,
   qualifiedName,
   REFERENCE_GRANTS,
@@ -13,7 +14,7 @@ import { Discovery } from "../../../shared/kube/discovery.ts";
 import { findSchemaProblem } from "../../../shared/model/http-route-schema.ts";
 import { readSpecSchema } from "../../../shared/kube/openapi.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { failed, ok, type Outcome } from "./check.ts";
+import { failed, ok, type Outcome, warning } from "./check.ts";
 
 interface Need {
   readonly resources: readonly Resource[];
@@ -55,7 +56,14 @@ export async function checkCrds({ kube }: Cluster, configs: readonly Config[]): 
     if (missing.length > 0) faults.push(failed(`the cluster does not serve ${names.join(", ")}`, remedy));
   }
   const kinds = needs.flatMap(({ resources }) => resources.map(({ kind }) => kind));
-  return faults.length > 0 ? faults : [ok(kinds.join(", "))];
+  if (await discovery.find(ENVIRONMENTS.apiVersion, ENVIRONMENTS.kind))
+    return faults.length > 0 ? faults : [ok([...kinds, ENVIRONMENTS.kind].join(", "))];
+  // Shards work without this CRD.
+  const optional = warning(
+    `the cluster does not serve ${qualifiedName(ENVIRONMENTS)}, so no Environment can be created`,
+    "upgrade the platform chart, with crds.shardgate=true",
+  );
+  return [...(faults.length > 0 ? faults : [ok(kinds.join(", "))]), optional];
 }
 
 /** Has an outcome only if the HTTPRoute CRD lacks something that one of the shards would use. */

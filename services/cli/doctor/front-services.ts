@@ -4,7 +4,8 @@ import { frontsOwnService } from "../../../shared/model/front-service.ts";
 import { routeInForce } from "../../../shared/model/last-valid-spec.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { ObjectInNamespace } from "../cluster/objects.ts";
-import { hasPreStop, type PodWorkload, PRE_STOP } from "../cluster/pre-stop.ts";
+import type { PodWorkload } from "../cluster/pod-workload.ts";
+import { hasPreStop, PRE_STOP } from "../cluster/pre-stop.ts";
 import { some } from "../terminal/text.ts";
 import { ok, type Outcome, warning } from "./check.ts";
 

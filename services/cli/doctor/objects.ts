@@ -1,5 +1,5 @@
 import { summarizeObject, type ObjectState } from "../cluster/object-summary.ts";
-import type { ObjectInNamespace } from "../cluster/objects.ts";
+import type { AppObject, ObjectInNamespace } from "../cluster/objects.ts";
 import type { InstalledShard } from "../cluster/shards.ts";
 import { count, some } from "../terminal/text.ts";
 import { ok, warning, type Outcome } from "./check.ts";
@@ -14,8 +14,9 @@ const REMEDIES: Readonly<Record<Exclude<ObjectState["state"], "Served">, string>
 
 /** Gives only warnings, because one tenant's mistake is no fault of the installation. */
 export function checkObjects(
-  objects: readonly ObjectInNamespace[],
+  objects: readonly ObjectInNamespace<AppObject>[],
   shards: readonly InstalledShard[] | undefined,
+  noun = "route object",
 ): Outcome[] {
   const summaries = objects.map((subject) => summarizeObject(subject, shards));
   const warnings = Object.entries(REMEDIES).flatMap(([state, remedy]) => {
@@ -29,5 +30,5 @@ export function checkObjects(
     const names = unscaled.map(({ namespace, name }) => `${namespace}/${name}`);
     warnings.push(warning(`${names.length} not scaled as asked: ${some(names)}`, REMEDIES.NotReady));
   }
-  return warnings.length > 0 ? warnings : [ok(`${count(objects.length, "route object")} served`)];
+  return warnings.length > 0 ? warnings : [ok(`${count(objects.length, noun)} served`)];
 }

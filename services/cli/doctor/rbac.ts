@@ -4,6 +4,7 @@ import * as kinds from "../../../shared/api/resources.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { InstalledShard } from "../cluster/shards.ts";
+import { APP_RESOURCES } from "../cluster/target.ts";
 import { count, some } from "../terminal/text.ts";
 import { failed, ok, type Outcome } from "./check.ts";
 
@@ -28,7 +29,10 @@ export async function checkRbac(
   config: Config,
   progress: (message: string) => void,
 ): Promise<Outcome[]> {
-  const needed = neededPermissions(config, shard.namespace);
+  const hasEnvironments = shard.knowsEnvironments && (await cluster.serves(kinds.ENVIRONMENTS));
+  const needed = neededPermissions(config, shard.namespace).filter(
+    ({ resource }) => hasEnvironments || resource !== kinds.ENVIRONMENTS.plural,
+  );
   let reviewed = 0;
   const isDenied = async (permission: Permission): Promise<boolean> => {
     progress(`permission ${++reviewed} of ${needed.length}`);
@@ -67,14 +71,14 @@ export function neededPermissions(
 
   for (const component of COMPONENTS) {
     need(component, WATCH, kinds.SHARDS, system);
-    for (const kind of kinds.ROUTE_RESOURCES) need(component, WATCH, kind, served);
+    for (const kind of APP_RESOURCES) need(component, WATCH, kind, served);
     if (!selector.namespaceSelector) continue;
     if (!selector.namespaces) need(component, WATCH, kinds.NAMESPACES, served);
     for (const name of selector.namespaces ?? [])
       need(component, ["get"], kinds.NAMESPACES, [name], { name });
   }
 
-  for (const kind of kinds.ROUTE_RESOURCES) {
+  for (const kind of APP_RESOURCES) {
     need("controller", ["patch"], kind, served);
     need("controller", ["patch"], kind, served, { subresource: "status" });
   }
@@ -94,6 +98,7 @@ export function neededPermissions(
   for (const kind of [kinds.SERVICES, kinds.ENDPOINT_SLICES, kinds.TRAFFIC_SPLITS])
     need("interceptor", WATCH, kind, served);
 
+  need("scaler", ["patch"], kinds.ENVIRONMENTS, served, { subresource: "status" });
   need("scaler", WATCH, kinds.ENDPOINT_SLICES, [...served, own]);
   for (const kind of [kinds.HPAS, kinds.SERVICES, kinds.HTTP_ROUTES, kinds.GRPC_ROUTES])
     need("scaler", WATCH, kind, served);
@@ -102,7 +107,7 @@ export function neededPermissions(
     apiVersion: `${apiGroup}/v1`,
     plural: resource,
   }));
-  for (const kind of [kinds.DEPLOYMENTS, ...extra])
+  for (const kind of [kinds.DEPLOYMENTS, kinds.STATEFUL_SETS, ...extra])
     need("scaler", ["get", "patch"], kind, served, { subresource: "scale" });
   return needed;
 }

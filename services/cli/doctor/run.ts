@@ -2,7 +2,8 @@ import { ownerOf } from "../../../shared/api/names.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
-import { listVisibleObjects, withNamespaceLabels, type ObjectInNamespace } from "../cluster/objects.ts";
+import { readVisibleInventory } from "../cluster/inventory.ts";
+import type { AppObject, ObjectInNamespace } from "../cluster/objects.ts";
 import { readQueue } from "../cluster/queue.ts";
 import { pickShard, readConfig, readShards, type InstalledShard } from "../cluster/shards.ts";
 import { EXIT_PROBLEMS, EXIT_OK, type CommonOptions, type CommandContext } from "../context.ts";
@@ -26,10 +27,12 @@ export async function doctor(context: CommandContext, options: CommonOptions, na
   const configs = await Promise.all(
     shards.map((shard) => readConfig(cluster, shard, "some checks are skipped")),
   );
-  const visible = listVisibleObjects(cluster, options);
+  const visible = readVisibleInventory(cluster, options);
   const listed = await cluster.ifAllowed(visible, "list route objects", "they are not checked");
-  const wanted = (listed ?? []).filter((object) => !name || ownerOf(object) === shards[0]?.name);
-  const objects = await withNamespaceLabels(cluster, wanted);
+  const isWanted = ({ object }: ObjectInNamespace<AppObject>): boolean =>
+    !name || ownerOf(object) === shards[0]?.name;
+  const objects = listed?.objects.filter(isWanted) ?? [];
+  const environments = listed?.environments.filter(isWanted) ?? [];
 
   const readable = configs.filter((config) => config !== undefined);
   const checks = [
@@ -38,6 +41,9 @@ export async function doctor(context: CommandContext, options: CommonOptions, na
     ...(await run("Shards", () => checkInstalled(all))),
     ...(await run("Objects", () =>
       listed ? checkObjects(objects, all) : [skipped("you may not list them")],
+    )),
+    ...(await run("Environments", () =>
+      environments.length > 0 ? checkObjects(environments, all, "Environment") : [],
     )),
     ...(await run("Ingress", () => checkIngresses(cluster, objects))),
     ...(await run("Fronts", () => checkFrontPolicy(cluster, readable))),

@@ -1,6 +1,6 @@
 import { DRAIN_ANNOTATION, isAnnotated } from "../../../shared/api/names.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { listObjects, withNamespaceLabels } from "../cluster/objects.ts";
+import { readInventory } from "../cluster/inventory.ts";
 import {
   annotateShard,
   pickShard,
@@ -10,8 +10,8 @@ import {
 } from "../cluster/shards.ts";
 import { EXIT_OK, EXIT_PROBLEMS, type CommandContext } from "../context.ts";
 import { diffAssignments, isHarmful, type Change } from "../reassignment/diff.ts";
-import { changeTable } from "../reassignment/render.ts";
-import { count, paragraphs } from "../terminal/text.ts";
+import { changeTable, countObjects } from "../reassignment/render.ts";
+import { paragraphs } from "../terminal/text.ts";
 import { waitUntilDrained } from "./wait.ts";
 
 interface DrainOptions {
@@ -41,7 +41,7 @@ export async function drain(context: CommandContext, options: DrainOptions, name
   if (lost.length > 0 && !options.force) {
     finish("refused");
     terminal.warn(
-      `no other shard can serve ${count(lost.length, "route object")}, so nothing was changed; extend another shard's selector or allowedHosts first, or pass --force`,
+      `no other shard can serve ${countObjects(lost)}, so nothing was changed; extend another shard's selector or allowedHosts first, or pass --force`,
     );
     return EXIT_PROBLEMS;
   }
@@ -84,9 +84,12 @@ async function diffDrain(
   { name }: InstalledShard,
   draining: boolean,
 ): Promise<Change[]> {
-  const [before, objects] = await Promise.all([readCandidates(cluster, shards), listObjects(cluster)]);
+  const [before, { objects, environments }] = await Promise.all([
+    readCandidates(cluster, shards),
+    readInventory(cluster),
+  ]);
   const after = before.map((shard) => (shard.name === name ? { ...shard, draining } : shard));
-  return diffAssignments(await withNamespaceLabels(cluster, objects), before, after);
+  return diffAssignments([...environments, ...objects], before, after);
 }
 
 function print({ terminal }: CommandContext, report: DrainReport): void {

@@ -1,5 +1,6 @@
 import { keyOf, makeKey } from "../../../shared/api/meta.ts";
 import { OWNER_LABEL } from "../../../shared/api/names.ts";
+import { ENVIRONMENTS } from "../../../shared/api/resources.ts";
 import { drainProgress } from "../../../shared/ownership/shard-drain.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
 import type { Cluster } from "../cluster/cluster.ts";
@@ -7,6 +8,7 @@ import { listObjects, type ObjectRef } from "../cluster/objects.ts";
 import { pollUntilDone } from "../cluster/poll.ts";
 import { readShards } from "../cluster/shards.ts";
 import type { CommandContext } from "../context.ts";
+import { countObjects } from "../reassignment/render.ts";
 import { count } from "../terminal/text.ts";
 
 class DrainCancelled extends Error {}
@@ -52,7 +54,13 @@ async function readOutstanding(
     if (state === "InProgress")
       return departing > 0 ? `${count(departing, "route object")} still served` : "the shard is tidying up";
   }
-  const owned = new Set((await listObjects(cluster, { labelSelector: `${OWNER_LABEL}=${name}` })).map(keyOf));
-  const left = leaving.filter((ref) => owned.has(makeKey(ref.kind, ref.namespace, ref.name))).length;
-  return left > 0 ? `${count(left, "route object")} still owned` : undefined;
+  const scope = { labelSelector: `${OWNER_LABEL}=${name}` };
+  const hasEnvironments = leaving.some(({ kind }) => kind === ENVIRONMENTS.kind);
+  const lists = await Promise.all([
+    listObjects(cluster, scope),
+    hasEnvironments ? cluster.list(ENVIRONMENTS, scope) : [],
+  ]);
+  const owned = new Set(lists.flat().map(keyOf));
+  const left = leaving.filter((ref) => owned.has(makeKey(ref.kind, ref.namespace, ref.name)));
+  return left.length > 0 ? `${countObjects(left)} still owned` : undefined;
 }

@@ -5,7 +5,9 @@ import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { TrafficSplit } from "../../../shared/api/traffic-split.ts";
 import type { ScaledObject } from "../../../shared/kube/autoscalers.ts";
 import type { Service } from "../../../shared/kube/backends.ts";
-import type { Cluster } from "../cluster/cluster.ts";
+import { type Environment, environmentsOf } from "../../../shared/model/environment.ts";
+import { type Cluster, ignoreForbidden } from "../cluster/cluster.ts";
+import { listEnvironments } from "../cluster/environments.ts";
 import { listObjects } from "../cluster/objects.ts";
 
 export interface ObservedNamespace {
@@ -14,15 +16,19 @@ export interface ObservedNamespace {
   readonly splits: readonly TrafficSplit[];
   readonly services: readonly Service[];
   readonly scaledObjects: readonly ScaledObject[];
+  /** Undefined if the user may not list them. */
+  readonly environments: readonly Environment[] | undefined;
 }
 
 export async function observeNamespace(cluster: Cluster, namespace: string): Promise<ObservedNamespace> {
-  const [objects, httpRoutes, splits, services, scaledObjects] = await Promise.all([
+  const [objects, httpRoutes, splits, services, scaledObjects, resources] = await Promise.all([
     listObjects(cluster, { namespace }),
     cluster.list<HttpRoute>(HTTP_ROUTES, { namespace }),
     cluster.list<TrafficSplit>(TRAFFIC_SPLITS, { namespace }),
     cluster.list<Service>(SERVICES, { namespace }),
     cluster.list<ScaledObject>(SCALED_OBJECTS, { namespace }),
+    listEnvironments(cluster, namespace).catch(ignoreForbidden),
   ]);
-  return { objects, httpRoutes, splits, services, scaledObjects };
+  const environments = resources && environmentsOf(resources, objects);
+  return { objects, httpRoutes, splits, services, scaledObjects, environments };
 }

@@ -9,9 +9,27 @@ import { isAnnotated } from "../../../shared/api/names.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import type { ScaledObject } from "../../../shared/kube/autoscalers.ts";
 import { speaksHttp2, type Service, type ServicePort } from "../../../shared/kube/backends.ts";
+import type { Environment } from "../../../shared/model/environment.ts";
 
 /** The values of `appProtocol` that a gateway takes for plain HTTP/1.1 or h2c, as the interceptor does. */
 const PORTABLE_PROTOCOLS = new Set(["http", "kubernetes.io/h2c", "kubernetes.io/ws"]);
+
+/** An Environment would go on putting its workloads to sleep, and the requests that woke them would pass it by. */
+export function findEnvironmentObstacle(
+  { key, namespace }: RouteObject,
+  environments: readonly Environment[] | undefined,
+  force: boolean,
+): string | undefined {
+  if (!environments)
+    return force
+      ? undefined
+      : "you may not list environments, so it may belong to one that would put it to sleep; ask for that right, or pass --force";
+  const name = environments.find(({ members }) => members.some((member) => member.key === key))?.name;
+  return (
+    name &&
+    `it belongs to Environment ${name}, which would put it to sleep; first run "shardgate wake environment/${name} -n ${namespace} --wait" and delete that Environment`
+  );
+}
 
 /** Says what would keep the app at zero, or take it there again. `replicas` is undefined without a workload. */
 export function findSleepCause(

@@ -16,7 +16,7 @@ import { isChildOf, isLive } from "../../../shared/model/writer.ts";
 import { backendKeys } from "./groups.ts";
 import type { LocalBackend } from "./http-route.ts";
 import type { ObservedNamespace } from "./observe.ts";
-import { findRisks, findSleepCause, lostFeatures } from "./obstacles.ts";
+import { findEnvironmentObstacle, findRisks, findSleepCause, lostFeatures } from "./obstacles.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import { ROUTE_CONFLICT } from "../../../shared/model/match-index.ts";
 
@@ -107,7 +107,8 @@ function obstaclesOf(
       !goesAway(one) &&
       scaledKeys(one).some((key) => [route.key, appKeyOf(route)].includes(key)),
   );
-  const sleepCause = findSleepCause(route, replicas, staying);
+  const sleepCause =
+    findEnvironmentObstacle(route, facts.environments, force) ?? findSleepCause(route, replicas, staying);
   if (sleepCause) return [sleepCause];
   if (force || !facts.httpRoutes.some((child) => group.some((parent) => isChildOf(parent.metadata, child))))
     return [];

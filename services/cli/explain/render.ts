@@ -1,3 +1,5 @@
+import type { Condition } from "../../../shared/api/meta.ts";
+import type { ObjectState } from "../cluster/object-summary.ts";
 import {
   bad,
   columns,
@@ -10,12 +12,20 @@ import {
   strong,
   UNKNOWN,
 } from "../terminal/text.ts";
+import { formatDuration } from "../terminal/time.ts";
+import { activityRows } from "./activity.ts";
+import type { EnvironmentExplanation, StepSummary } from "./environment.ts";
 import type { ExplainReport, Explanation } from "./report.ts";
 import type { Routing } from "./routing.ts";
 import type { ScalingSummary } from "./scaling.ts";
+import type { SelectionResult } from "./selection.ts";
 import type { Way } from "./ways.ts";
 
-export function renderExplanation({ request, objects }: ExplainReport, wide: boolean): string[] {
+export function renderExplanation(
+  { request, objects, environments }: ExplainReport,
+  wide: boolean,
+  now: number,
+): string[] {
   const rows = request?.matches.map(({ object, match, routed }, i) => [
     routed ? (i === 0 ? good("goes to") : "also matches") : bad("not routed"),
     object,
@@ -23,13 +33,13 @@ export function renderExplanation({ request, objects }: ExplainReport, wide: boo
   ]);
   return paragraphs(
     section(request?.url ?? "", rows),
-    ...objects.map((object) => renderObject(object, wide)),
+    ...environments.map((environment) => renderEnvironment(environment, now)),
+    ...objects.map((object) => renderObject(object, wide, now)),
   );
 }
 
-function renderObject(explanation: Explanation, wide: boolean): string[] {
-  const { kind, namespace, name, state, detail, owner, servedBy, shards, conditions, routing, scaling } =
-    explanation;
+function renderObject(explanation: Explanation, wide: boolean, now: number): string[] {
+  const { kind, namespace, name, owner, servedBy, environment, activity, routing, scaling } = explanation;
   const draining = servedBy.filter((shard) => shard !== owner);
   return paragraphs(
     section(`${kind} ${namespace}/${name}`, [
@@ -37,20 +47,77 @@ function renderObject(explanation: Explanation, wide: boolean): string[] {
         "Owner:",
         (owner ?? NONE) + (draining.length > 0 ? ` (still served by ${draining.join(", ")} too)` : ""),
       ],
-      ["State:", state === "Served" ? good(state) : `${bad(state)}, ${detail}`],
+      ["State:", stateCell(explanation)],
+      ...(environment ? [["Environment:", environment]] : []),
     ]),
+    section("App", activity && activityRows(activity, now)),
     section(
-      "Shards",
-      shards?.map(({ shard, verdict, why }) => [shard, verdict === "wins" ? good(verdict) : verdict, why]),
+      explanation.followsEnvironment ? `Shards, which select it by Environment ${environment}` : "Shards",
+      explanation.shards?.map(shardRow),
     ),
     section("Route", routingRows(routing, wide)),
     section("Reached by", routing.ways?.map(wayRow)),
     section("Scaling", scaling && scalingRows(scaling, `${kind}/${namespace}/${name}`)),
-    section(
-      "Conditions",
-      conditions.map(({ type, status, reason, message }) => [`${type}=${status}`, reason, message]),
-    ),
+    section("Conditions", explanation.conditions.map(conditionRow)),
   );
+}
+
+function renderEnvironment(explanation: EnvironmentExplanation, now: number): string[] {
+  const { kind, namespace, name, owner, detail, problem, activity, steps, members, usualWakeSeconds } =
+    explanation;
+  const stepHeads = ["WORKLOAD", "STATE", "REPLICAS", "SERVICE", "AFTER"];
+  return paragraphs(
+    section(`${kind} ${namespace}/${name}`, [
+      ["Owner:", owner ?? NONE],
+      ["State:", stateCell(explanation)],
+      ...(problem && !detail.includes(problem.message) ? [["Refused:", bad(problem.message)]] : []),
+      ["Idle after:", formatDuration(explanation.idleAfterSeconds * 1000)],
+      ...(usualWakeSeconds === undefined
+        ? []
+        : [["Usual wake-up:", formatDuration(usualWakeSeconds * 1000)]]),
+    ]),
+    section("App", activity && activityRows(activity, now)),
+    section("Steps", steps.length > 0 ? [stepHeads, ...steps.map(stepRow)] : undefined),
+    section(
+      "Members",
+      members.map((member) => [
+        `${member.kind} ${member.name}`,
+        `owner ${member.owner ?? NONE}`,
+        stateCell(member),
+      ]),
+    ),
+    section("Schedule", scheduleRows(explanation)),
+    section("Shards", explanation.shards?.map(shardRow)),
+    section("Conditions", explanation.conditions.map(conditionRow)),
+  );
+}
+
+function stateCell({ state, detail }: ObjectState): string {
+  return state === "Served" ? good(state) : `${bad(state)}, ${detail}`;
+}
+
+function shardRow({ shard, verdict, why }: SelectionResult): string[] {
+  return [shard, verdict === "wins" ? good(verdict) : verdict, why];
+}
+
+function conditionRow({ type, status, reason, message }: Condition): string[] {
+  return [`${type}=${status}`, reason, message];
+}
+
+function stepRow({ kind, name, service, after, state, replicas, wakesTo }: StepSummary): string[] {
+  const count = `${replicas ?? UNKNOWN}${replicas === 0 && wakesTo ? ` (wakes to ${wakesTo})` : ""}`;
+  return [`${kind} ${name}`, state ?? UNKNOWN, count, service ?? NONE, after.join(", ")];
+}
+
+function scheduleRows({ schedule }: EnvironmentExplanation): string[][] {
+  if (!schedule) return [];
+  const windows = (label: string, list: typeof schedule.awake): string[][] =>
+    (list ?? []).map(({ days, from, to }) => [label, `${days?.trim() || "every day"}, ${from} to ${to}`]);
+  return [
+    ["Time zone:", schedule.timeZone],
+    ...windows("Awake:", schedule.awake),
+    ...windows("Asleep:", schedule.asleep),
+  ];
 }
 
 function routingRows(

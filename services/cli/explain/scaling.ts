@@ -6,7 +6,7 @@ import type { RouteObject } from "../../../shared/api/route-object.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
 import type { Hpa, ScaledObject } from "../../../shared/kube/autoscalers.ts";
 import { ScaleClient, WorkloadError } from "../../../shared/kube/scale.ts";
-import { type App, buildApp } from "../../../shared/model/app.ts";
+import { type App, type AppRoute, buildApp } from "../../../shared/model/app.ts";
 import { isChildOf, type Writer } from "../../../shared/model/writer.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { listObjects } from "../cluster/objects.ts";
@@ -32,13 +32,14 @@ export interface ScalingSummary {
 
 export async function readScaling(
   cluster: Cluster,
-  route: RouteObject,
+  member: Omit<AppRoute, "owned">,
   owner: string | undefined,
   shard: InstalledShard | undefined,
 ): Promise<ScalingSummary> {
+  const { route, environment } = member;
   const { workload } = route.scaling;
   const [app, replicas] = await Promise.all([
-    readApp(cluster, route, owner, shard),
+    readApp(cluster, member, owner, shard),
     readReplicas(cluster, route),
   ]);
   const facts = { workload: workload && `${workload.kind} ${workload.name}`, replicas };
@@ -68,16 +69,23 @@ export async function readScaling(
     min,
     max,
     targets: targets.map(({ metric, value }) => `${metric} ${value}`),
-    scaledownSeconds: scaledownMs / 1000,
-    paused: pause !== undefined,
+    scaledownSeconds: (environment?.idleAfterMs ?? scaledownMs) / 1000,
+    paused: (environment?.pausedBy ?? pause) !== undefined,
   };
-  return { writer: writer.kind, by, ...facts, appliedBy: await readApplier(cluster, route), settings };
+  const within = environment ? `; Environment ${environment.name} decides when it sleeps` : "";
+  return {
+    writer: writer.kind,
+    by: by + within,
+    ...facts,
+    appliedBy: await readApplier(cluster, route),
+    settings,
+  };
 }
 
 /** Gives undefined if the user may not read everything that the App is built from. */
 async function readApp(
   cluster: Cluster,
-  route: RouteObject,
+  { route, environment }: Omit<AppRoute, "owned">,
   owner: string | undefined,
   shard: InstalledShard | undefined,
 ): Promise<App | undefined> {
@@ -96,7 +104,7 @@ async function readApp(
     .flatMap((object) => routeInForce(object) ?? [])
     .map((sibling) => ({ route: sibling, owned: true }));
   const build = (mode: "native" | "keda"): App =>
-    buildApp({ route, owned: true }, { routes, hpas, scaledObjects }, mode);
+    buildApp({ route, owned: true, environment }, { routes, hpas, scaledObjects }, mode);
   if (config) return build(config.scaling.mode);
 
   const app = build("native");

@@ -1,6 +1,6 @@
 import { namespaceOf } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
-import { poolKeyOf } from "../../../shared/ownership/assign.ts";
+import { poolKeyOf, type Subject } from "../../../shared/ownership/assign.ts";
 import type { Peer } from "../../../shared/model/peer.ts";
 import {
   findMismatch,
@@ -8,7 +8,7 @@ import {
   formatSelector,
   type Mismatch,
 } from "../../../shared/ownership/selector.ts";
-import { assignmentOf, type ObjectInNamespace } from "../cluster/objects.ts";
+import { type AppObject, assignmentOf, type ObjectInNamespace, subjectOf } from "../cluster/objects.ts";
 
 export interface SelectionResult {
   readonly shard: string;
@@ -17,8 +17,12 @@ export interface SelectionResult {
 }
 
 /** Says for each shard whether it gets the object and why, the winner first. It only puts the assignment into words. */
-export function explainSelection(subject: ObjectInNamespace, shards: readonly Peer[]): SelectionResult[] {
-  const assignment = assignmentOf(subject, shards);
+export function explainSelection(
+  entry: ObjectInNamespace<AppObject>,
+  shards: readonly Peer[],
+): SelectionResult[] {
+  const subject = { object: subjectOf(entry, shards), namespaceLabels: entry.namespaceLabels };
+  const assignment = assignmentOf(entry, shards);
   const winner = shards.find(({ name }) => name === assignment?.winner);
   const explain = (shard: Peer): Omit<SelectionResult, "shard"> => {
     const { selector } = shard;
@@ -31,6 +35,9 @@ export function explainSelection(subject: ObjectInNamespace, shards: readonly Pe
         verdict: "does not select",
         why: `${formatMismatch(mismatch)} (${describeActual(subject, mismatch)})`,
       };
+
+    if (subject.object.kind === "Environment" && !shard.knowsEnvironments)
+      return { verdict: "does not select", why: "its release knows no Environments" };
 
     const matched = `matches ${formatSelector(selector)}`;
     const unfit = shard.draining ? "drained" : !shard.alive ? "dead" : !shard.ready ? "not ready" : undefined;
@@ -54,7 +61,7 @@ export function explainSelection(subject: ObjectInNamespace, shards: readonly Pe
     .map((shard) => ({ shard: shard.name, ...explain(shard) }));
 }
 
-function whyOutranks({ object }: ObjectInNamespace, winner: Peer, loser: Peer): string {
+function whyOutranks({ object }: ObjectInNamespace<Subject>, winner: Peer, loser: Peer): string {
   if (winner.priority > loser.priority)
     return `priority ${winner.priority} of ${winner.name} beats ${loser.priority} of ${loser.name}`;
   if (winner.pool && winner.pool === loser.pool)
@@ -64,13 +71,14 @@ function whyOutranks({ object }: ObjectInNamespace, winner: Peer, loser: Peer): 
 }
 
 function describeActual(
-  { object, namespaceLabels }: ObjectInNamespace,
+  { object, namespaceLabels }: ObjectInNamespace<Subject>,
   { part, requirement }: Mismatch,
 ): string {
-  if (part === "namespaces" || !requirement) return `the object is in ${namespaceOf(object)}`;
+  const noun = object.kind === "Environment" ? "Environment" : "object";
+  if (part === "namespaces" || !requirement) return `the ${noun} is in ${namespaceOf(object)}`;
   const onNamespace = part === "namespaceSelector";
   const values = (onNamespace ? namespaceLabels : object.metadata[part]) ?? {};
   const { key } = requirement;
   const has = Object.hasOwn(values, key) ? `${key}=${values[key]?.slice(0, 80)}` : `no ${key}`;
-  return `the ${onNamespace ? "namespace" : "object"} has ${has}`;
+  return `the ${onNamespace ? "namespace" : noun} has ${has}`;
 }

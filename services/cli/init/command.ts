@@ -3,9 +3,8 @@ import { runAgainstCluster } from "../options.ts";
 import type { Streams } from "../terminal/terminal.ts";
 
 export function addInitCommand(program: Command, streams: Streams): void {
-  const command = program
-    .command("init")
-    .description("Print manifests for what you already run.")
+  const init = program.command("init").description("Print manifests for what you already run.");
+  const command = init
     .command("app")
     .description(
       "Print the route objects that let a Deployment sleep, and wake through its own Service. Nothing is changed.",
@@ -22,5 +21,19 @@ export function addInitCommand(program: Command, streams: Streams): void {
     streams,
     async () => (await import("./run.ts")).initApp,
     "namespace of the Deployment (default: the context's)",
+  );
+
+  const environment = init
+    .command("environment")
+    .alias("env")
+    .description(
+      "Print an Environment for the workloads and route objects of a namespace. Nothing is changed.",
+    )
+    .argument("[name]", "the Environment's name (default: the namespace's)");
+  runAgainstCluster(
+    environment,
+    streams,
+    async () => (await import("./environment/run.ts")).initEnvironment,
+    "the namespace (default: the context's)",
   );
 }

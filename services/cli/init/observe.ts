@@ -16,7 +16,7 @@ import { routeInForce } from "../../../shared/model/last-valid-spec.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { type Ingress, summarizeIngress } from "../cluster/ingresses.ts";
 import { listObjects } from "../cluster/objects.ts";
-import type { PodWorkload } from "../cluster/pre-stop.ts";
+import { type PodWorkload, selectsPods } from "../cluster/pod-workload.ts";
 import type { ObservedWorkload } from "./plan.ts";
 
 interface IngressClass extends KubeObject {
@@ -48,11 +48,7 @@ export async function observeWorkload(
     listObjects(cluster, scope),
   ]);
 
-  const labels = deployment.spec.template.metadata?.labels ?? {};
-  const own = services.filter(({ spec }) => {
-    const selector = Object.entries(spec.selector ?? {});
-    return selector.length > 0 && selector.every(([key, value]) => labels[key] === value);
-  });
+  const own = services.filter((service) => selectsPods(service, deployment));
   const leadsHere = ({ services: named = [] }: RouteSummary): boolean =>
     own.some(({ metadata }) => named.includes(`${namespace}/${metadata.name}`));
   const ownIngresses = ingresses.filter((ingress) => leadsHere(summarizeIngress(ingress)));

@@ -16,7 +16,8 @@ import type { RouteSummary } from "../../../shared/kube/direct-routes.ts";
 import { appKeyOf, serviceKeyOf } from "../../../shared/model/app.ts";
 import { findFrontPort, leadsThroughFront } from "../../../shared/model/front-service.ts";
 import { indexRoutes } from "../cluster/ingresses.ts";
-import { hasPreStop, type PodWorkload, PRE_STOP } from "../cluster/pre-stop.ts";
+import type { PodWorkload } from "../cluster/pod-workload.ts";
+import { hasPreStop, PRE_STOP } from "../cluster/pre-stop.ts";
 
 export interface ObservedWorkload {
   readonly deployment: PodWorkload;

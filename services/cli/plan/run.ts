@@ -7,7 +7,8 @@ import type { Config } from "../../../shared/config/schema.ts";
 import { dnsLabel } from "../../../shared/config/selection.ts";
 import type { Peer } from "../../../shared/model/peer.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { listObjects, withNamespaceLabels } from "../cluster/objects.ts";
+import { readInventory } from "../cluster/inventory.ts";
+import { refOf } from "../cluster/objects.ts";
 import {
   describeInstalled,
   describeSelector,
@@ -20,8 +21,8 @@ import {
 } from "../cluster/shards.ts";
 import { EXIT_OK, EXIT_PROBLEMS, type CommandContext, type CommonOptions } from "../context.ts";
 import { diffAssignments, isHarmful, type Change } from "../reassignment/diff.ts";
-import { changeTable } from "../reassignment/render.ts";
-import { columns, count, indent, paragraphs, strong, tally } from "../terminal/text.ts";
+import { changeTable, countObjects } from "../reassignment/render.ts";
+import { columns, indent, paragraphs, strong, tally } from "../terminal/text.ts";
 import { overlay, readValuesFiles, type Values } from "./values.ts";
 
 interface PlanOptions extends CommonOptions {
@@ -55,10 +56,8 @@ export async function plan(
 
   const before = await readCandidates(cluster, shards);
   const after = [...before.filter((shard) => shard.name !== planned.name), planned];
-  const objects = await withNamespaceLabels(
-    cluster,
-    await listObjects(cluster, { namespace: options.namespace }),
-  );
+  const inventory = await readInventory(cluster, options.namespace);
+  const objects = [...inventory.environments, ...inventory.objects];
   const changes = diffAssignments(objects, before, after);
   const report: PlanReport = {
     shard: planned.name,
@@ -67,7 +66,8 @@ export async function plan(
     changes,
     unchanged: objects.length - changes.length,
   };
-  terminal.print(report, (safe) => renderPlan(safe, terminal.wide));
+  const total = countObjects(objects.map(({ object }) => refOf(object)));
+  terminal.print(report, (safe) => renderPlan(safe, total, terminal.wide));
   return changes.some(isHarmful) ? EXIT_PROBLEMS : EXIT_OK;
 }
 
@@ -108,7 +108,7 @@ async function plannedConfig(
   return inFile(files.join(", "), () => checkConfig(layers.reduce(overlay, parse(base) as Values), name));
 }
 
-/** The shard as it will be once its pods are up. A drain by `shardgate drain` outlasts an upgrade. */
+/** The shard as it will be once its pods are up, on this release. A drain by `shardgate drain` outlasts an upgrade. */
 function plannedShard(
   { shard, selector, allowedHosts }: Config,
   present: InstalledShard | undefined,
@@ -124,6 +124,7 @@ function plannedShard(
     alive: true,
     draining: shard.drain || (present !== undefined && isAnnotated(present.object, DRAIN_ANNOTATION)),
     proxy: present?.proxy ?? { namespace: "", service: "" },
+    knowsEnvironments: true,
     allowedHosts,
   };
 }
@@ -137,7 +138,11 @@ function settingsOf(shard: Peer): Settings {
   };
 }
 
-function renderPlan({ shard, before, after, changes, unchanged }: PlanReport, wide: boolean): string[] {
+function renderPlan(
+  { shard, before, after, changes, unchanged }: PlanReport,
+  total: string,
+  wide: boolean,
+): string[] {
   const rows = (Object.keys(after) as (keyof Settings)[]).flatMap((key) => {
     const [old, next] = [before?.[key] ?? after[key], after[key]];
     if (old !== next)
@@ -149,8 +154,8 @@ function renderPlan({ shard, before, after, changes, unchanged }: PlanReport, wi
   });
   const outcome =
     changes.length > 0
-      ? `${count(changes.length, "route object")} would change (${tally(changes.map(({ effect }) => effect))}), ${unchanged} would not.`
-      : `None of ${count(unchanged, "route object")} would change.`;
+      ? `${countObjects(changes)} would change (${tally(changes.map(({ effect }) => effect))}), ${unchanged} would not.`
+      : `None of ${total} would change.`;
   return paragraphs(
     [strong(`${before ? "Shard" : "New shard"} ${shard}`), ...indent(columns(rows))],
     changeTable(changes, wide),

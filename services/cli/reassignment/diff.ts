@@ -1,10 +1,17 @@
-/** Which route objects would change shard if the shards changed. `plan` and `drain` show this before anything is written. */
+/** Which route objects and Environments would change shard if the shards changed. `plan` and `drain` show this before anything is written. */
 import { namespaceOf } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import { checkHosts } from "../../../shared/model/allowed-hosts.ts";
 import type { Assignment } from "../../../shared/ownership/assign.ts";
-import { assignmentOf, refOf, type ObjectInNamespace, type ObjectRef } from "../cluster/objects.ts";
+import {
+  type AppObject,
+  assignmentOf,
+  isEnvironment,
+  refOf,
+  type ObjectInNamespace,
+  type ObjectRef,
+} from "../cluster/objects.ts";
 import type { CandidateShard } from "../cluster/shards.ts";
 
 /** Changes are listed in this order, the harmful ones first. */
@@ -23,7 +30,7 @@ export function isHarmful({ effect }: Change): boolean {
 
 /** Compares each object's assignment among the shards `before` and `after`. A fault that exists in both is no change. */
 export function diffAssignments(
-  objects: readonly ObjectInNamespace[],
+  objects: readonly ObjectInNamespace<AppObject>[],
   before: readonly CandidateShard[],
   after: readonly CandidateShard[],
 ): Change[] {
@@ -45,15 +52,17 @@ interface CheckedAssignment extends Assignment {
 }
 
 function checkedAssignmentOf(
-  subject: ObjectInNamespace,
+  subject: ObjectInNamespace<AppObject>,
   shards: readonly CandidateShard[],
 ): CheckedAssignment {
   const assignment = assignmentOf(subject, shards);
   if (!assignment) throw new Error("cannot tell which shard takes what without the right to get namespaces");
   const allowed = shards.find(({ name }) => name === assignment.winner)?.allowedHosts ?? [];
-  const matches = allowed.length > 0 ? (parseRoute(subject.object).route?.matches ?? []) : [];
+  const { object } = subject;
+  const matches =
+    allowed.length > 0 && !isEnvironment(object) ? (parseRoute(object).route?.matches ?? []) : [];
   const hosts = matches.map(({ host }) => host);
-  return { ...assignment, refusal: checkHosts(allowed, namespaceOf(subject.object), hosts)?.fault };
+  return { ...assignment, refusal: checkHosts(allowed, namespaceOf(object), hosts)?.fault };
 }
 
 function effectOf(

@@ -1,19 +1,48 @@
 import type { ObjectSummary } from "../cluster/object-summary.ts";
 import type { Leader } from "../cluster/shards.ts";
 import { bad, count, good, NONE, notable, paragraphs, shortTable, table, UNKNOWN } from "../terminal/text.ts";
+import type { AppCounts } from "./apps.ts";
 import type { ShardSummary, StatusReport } from "./report.ts";
 
-export function renderStatus({ shards, objects }: StatusReport, wide: boolean): string[] {
-  const listed = objects.filter(({ detail }) => wide || detail !== "");
+export function renderStatus(report: StatusReport, wide: boolean): string[] {
+  const { shards, objects, environments, apps, namespace } = report;
+  const all = [...environments, ...objects];
+  const listed = all.filter(({ detail }) => wide || detail !== "");
   const heads = ["NAMESPACE", "NAME", "KIND", "OWNER", "SELECTED BY", "STATE", "DETAIL"];
   return paragraphs(
     shards.length > 0 ? shardTable(shards, wide) : [],
     shards.flatMap(({ name, problems }) =>
       problems.map(({ reason, message }) => `${name}: ${bad(reason)}: ${message}`),
     ),
+    all.length > 0 && (namespace !== undefined || wide) ? appTable(all, namespace === undefined, wide) : [],
     listed.length > 0 ? shortTable(heads, listed.map(objectRow), wide) : [],
-    [objectTotals(objects)],
+    [
+      objects.length > 0 ? objectTotals(objects, "route object") : "No route objects.",
+      ...(environments.length > 0 ? [objectTotals(environments, "Environment")] : []),
+      ...(describeApps(apps) ? [`Apps: ${describeApps(apps)}.`] : []),
+    ],
   );
+}
+
+function appTable(objects: readonly ObjectSummary[], withNamespace: boolean, wide: boolean): string[] {
+  const [heads = [], ...rows] = [
+    ["NAMESPACE", "NAME", "KIND", "APP", "ENVIRONMENT"],
+    ...objects.map(({ namespace, name, kind, appState, environment = "" }) => [
+      namespace,
+      name,
+      kind,
+      appState ?? UNKNOWN,
+      environment,
+    ]),
+  ].map((row) => row.slice(withNamespace ? 0 : 1));
+  return shortTable(heads, rows, wide);
+}
+
+/** Such as `3 Asleep, 1 Awake`. */
+function describeApps(apps: AppCounts): string {
+  return Object.entries(apps)
+    .flatMap(([state, amount]) => (amount > 0 ? `${amount} ${state}` : []))
+    .join(", ");
 }
 
 function shardTable(shards: readonly ShardSummary[], wide: boolean): string[] {
@@ -27,9 +56,10 @@ function shardTable(shards: readonly ShardSummary[], wide: boolean): string[] {
     queueCell(shard),
     leaderCell(shard.leaders.controller),
     ...(wide ? [leaderCell(shard.leaders.scaler), shard.namespace, shard.pool || NONE] : []),
+    describeApps(shard.apps) || NONE,
     shard.selector,
   ]);
-  return table([...heads, ...(wide ? more : []), "SELECTOR"], rows);
+  return table([...heads, ...(wide ? more : []), "APPS", "SELECTOR"], rows);
 }
 
 function queueCell({ queue }: ShardSummary): string {
@@ -55,10 +85,9 @@ function objectRow({ namespace, name, kind, owner, selectedBy, state, detail }: 
   ];
 }
 
-function objectTotals(objects: readonly ObjectSummary[]): string {
-  if (objects.length === 0) return "No route objects.";
+function objectTotals(objects: readonly ObjectSummary[], noun: string): string {
   const states = [...Map.groupBy(objects, ({ state }) => state)].sort(([, a], [, b]) => b.length - a.length);
-  const line = `${count(objects.length, "route object")}: ${states.map(([state, { length }]) => `${length} ${state}`).join(", ")}.`;
+  const line = `${count(objects.length, noun)}: ${states.map(([state, { length }]) => `${length} ${state}`).join(", ")}.`;
   const settled = objects.filter(
     ({ state, selectedBy = [] }) => state !== "Overlap" && selectedBy.length > 1,
   );

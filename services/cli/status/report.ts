@@ -2,7 +2,7 @@ import type { Problem } from "../../../shared/api/meta.ts";
 import { DRAINED } from "../../../shared/ownership/shard-drain.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { summarizeObject, type ObjectSummary } from "../cluster/object-summary.ts";
-import { listVisibleObjects, withNamespaceLabels } from "../cluster/objects.ts";
+import { readVisibleInventory } from "../cluster/inventory.ts";
 import { readQueue, type QueueStats } from "../cluster/queue.ts";
 import {
   describeSelector,
@@ -12,10 +12,15 @@ import {
   type Leader,
 } from "../cluster/shards.ts";
 import type { CommonOptions } from "../context.ts";
+import { type AppCounts, countApps, type CountedApp, listApps } from "./apps.ts";
 
 export interface StatusReport {
   readonly shards: readonly ShardSummary[];
   readonly objects: readonly ObjectSummary[];
+  readonly environments: readonly ObjectSummary[];
+  readonly apps: AppCounts;
+  /** Set if the objects and the apps are those of one namespace. */
+  readonly namespace?: string | undefined;
 }
 
 export interface ShardSummary {
@@ -30,19 +35,25 @@ export interface ShardSummary {
   readonly leaders: { readonly controller: Leader; readonly scaler: Leader };
   readonly owned: number;
   readonly departing: number;
+  /** Of the namespaces that were looked at. */
+  readonly apps: AppCounts;
   readonly queue: QueueStats | undefined;
 }
 
 export async function readStatus(cluster: Cluster, options: CommonOptions): Promise<StatusReport> {
-  const [shards, objects] = await Promise.all([
+  const [shards, inventory] = await Promise.all([
     cluster.ifAllowed(readShards(cluster), "list shards", "only what the route objects say is shown"),
-    listVisibleObjects(cluster, options).then((listed) => withNamespaceLabels(cluster, listed)),
+    readVisibleInventory(cluster, options),
   ]);
   if (shards?.length === 0)
     cluster.warn('no shard is installed; "shardgate doctor" says what else is missing');
+  const apps = listApps(inventory, shards);
   return {
-    shards: await Promise.all((shards ?? []).map((shard) => summarizeShard(cluster, shard))),
-    objects: objects.map((subject) => summarizeObject(subject, shards)),
+    shards: await Promise.all((shards ?? []).map((shard) => summarizeShard(cluster, shard, apps))),
+    objects: inventory.objects.map((subject) => summarizeObject(subject, shards)),
+    environments: inventory.environments.map((subject) => summarizeObject(subject, shards)),
+    apps: countApps(apps),
+    namespace: inventory.namespace,
   };
 }
 
@@ -57,7 +68,11 @@ function shardProblems({ alive, leader, namespace, object }: InstalledShard): Pr
     .map(({ reason, message }) => ({ reason, message }));
 }
 
-async function summarizeShard(cluster: Cluster, shard: InstalledShard): Promise<ShardSummary> {
+async function summarizeShard(
+  cluster: Cluster,
+  shard: InstalledShard,
+  apps: readonly CountedApp[],
+): Promise<ShardSummary> {
   const [queue, scaler] = await Promise.all([readQueue(cluster, shard), readScalerLeader(cluster, shard)]);
   const { name, namespace, priority, pool, draining, alive, leader } = shard;
   const { health = "Starting", owned = 0, departing = 0 } = shard.object.status ?? {};
@@ -77,6 +92,7 @@ async function summarizeShard(cluster: Cluster, shard: InstalledShard): Promise<
     leaders: { controller: leader, scaler },
     owned,
     departing,
+    apps: countApps(apps.filter(({ owner }) => owner === name)),
     queue,
   };
 }

@@ -1,6 +1,7 @@
 import type { Readable, Writable } from "node:stream";
 import { styleText } from "node:util";
 import { stringify } from "yaml";
+import { printable } from "./text.ts";
 
 /** Without a format, the output is text for people. `wide` is that text with nothing left out. */
 export type Format = "json" | "yaml" | "wide";
@@ -88,8 +89,9 @@ export class Terminal {
   }
 
   #text<Report>(report: Report, render: (report: Report) => string[]): string {
-    if (this.#format === "json") return `${JSON.stringify(report, undefined, 2)}\n`;
-    if (this.#format === "yaml") return stringify(report, { aliasDuplicateObjects: false, version: "1.1" });
+    if (this.#format === "json") return escapeControls(`${JSON.stringify(report, undefined, 2)}\n`);
+    if (this.#format === "yaml")
+      return escapeControls(stringify(report, { aliasDuplicateObjects: false, version: "1.1" }));
     // Tenants write part of this text, and must not get to steer an operator's terminal.
     const safe = JSON.stringify(report, (_key, value: unknown) =>
       typeof value === "string" ? printable(value) : value,
@@ -98,8 +100,9 @@ export class Terminal {
   }
 }
 
-function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, " ");
+/** JSON and YAML put these control characters between double quotes, but leave them for a terminal to obey. */
+function escapeControls(text: string): string {
+  return text.replace(/[\u007F-\u009F]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
 }
 
 function writeWarning(stderr: Output, message: string): void {

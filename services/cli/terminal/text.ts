@@ -59,3 +59,8 @@ export function some(items: readonly string[], limit = 3): string {
   const shown = items.slice(0, limit).join(", ");
   return items.length > limit ? `${shown} and ${items.length - limit} more` : shown;
 }
+
+/** Replaces what a terminal would obey, and what would reorder a line. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, " ");
+}

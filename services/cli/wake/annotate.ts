@@ -5,8 +5,9 @@ import { ENVIRONMENTS, type Resource, routeResourceOf } from "../../../shared/ap
 import type { Goal } from "../../../shared/api/schedule.ts";
 import type { KubeClient } from "../../../shared/kube/client.ts";
 import { hasStatus, ignoreNotFound } from "../../../shared/kube/error.ts";
+import type { AppObject } from "../cluster/objects.ts";
 import { formatTime } from "../terminal/time.ts";
-import type { AppObject, CommandedApp } from "./resolve.ts";
+import type { CommandedApp } from "./resolve.ts";
 
 const GOALS = ["awake", "asleep"] as const;
 const MAX_CONFLICTS = 10;

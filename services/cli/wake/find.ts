@@ -3,11 +3,13 @@ import { createdAt, namespaceOf } from "../../../shared/api/meta.ts";
 import type { Goal } from "../../../shared/api/schedule.ts";
 import { pause } from "../../../shared/runtime/clock.ts";
 import { namespaceOfTarget, notFound } from "../cluster/find.ts";
+import type { AppObject } from "../cluster/objects.ts";
 import { APP_RESOURCES, parseTarget } from "../cluster/target.ts";
 import type { CommandContext, CommonOptions } from "../context.ts";
+import { printable } from "../terminal/text.ts";
 import { readObjects, readSurroundings, type Surroundings } from "./observe.ts";
 import { findRefusal } from "./refusal.ts";
-import { type AppObject, type CommandedApp, resolveApp } from "./resolve.ts";
+import { type CommandedApp, resolveApp } from "./resolve.ts";
 
 /** How long a shard gets to claim a new object, so that a job can run `wake` straight after `kubectl apply`. */
 const CLAIM_MS = 15_000;
@@ -47,7 +49,8 @@ export async function findApp(
       await pause(POLL_INTERVAL_MS);
       continue;
     }
-    if (refusal) throw new Error(`${titleOf(app)} cannot be ${participle(goal)}: ${refusal.message}`);
+    if (refusal)
+      throw new Error(`${titleOf(app)} cannot be ${participle(goal)}: ${printable(refusal.message)}`);
     if (parent)
       terminal.warn(
         `its Environment ${parent.model.name} is not in force, so the other workloads are left as they are; "shardgate explain environment/${parent.model.name} -n ${namespace}" says why`,

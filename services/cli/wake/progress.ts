@@ -1,10 +1,12 @@
 /** How far an App has come towards a command's goal. It is pure. */
 import { keyOf } from "../../../shared/api/meta.ts";
+import { workloadKey } from "../../../shared/kube/autoscalers.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import { reportedState } from "../../../shared/model/app-state.ts";
 import { type StepState, stepState, type Step } from "../../../shared/model/environment.ts";
+import { isEnvironment } from "../cluster/objects.ts";
+import { readinessOf, type Workloads } from "../cluster/workloads.ts";
 import { some } from "../terminal/text.ts";
-import type { Workloads } from "./observe.ts";
 import type { CommandedApp } from "./resolve.ts";
 
 export interface StepProgress {
@@ -20,12 +22,12 @@ export interface Progress {
   readonly outstanding: string | undefined;
 }
 
-export function wakeProgress(app: CommandedApp, { readyServices, replicas }: Workloads): Progress {
-  // The pods of a workload that has just been set to zero are still listed as ready for a moment.
-  const isReady = (service: string): boolean =>
-    readyServices.has(service) &&
-    app.steps.some((step) => step.service === service && replicas.get(step.key) !== 0);
-  const steps = app.steps.map((step) => progressOf(step, stepState(app, step, isReady)));
+export function wakeProgress(app: CommandedApp, workloads: Workloads): Progress {
+  const isReady = readinessOf(app.steps, workloads);
+  const steps = app.steps.map((step) => {
+    const isOff = workloads.replicas.get(step.key) === 0 && staysAtZero(app, step);
+    return progressOf(step, isOff ? "Stopped" : stepState(app, step, isReady));
+  });
   const starting = steps
     .filter(({ state }) => state === "Starting")
     .map(({ workload, service }) => `${workload} is not ready (Service ${service} has no ready pod)`);
@@ -45,14 +47,21 @@ function progressOf({ workload, service }: Step, state: StepProgress["state"]): 
   return { workload: `${workload.kind} ${workload.name}`, service, state };
 }
 
-/** An App that KEDA scales may have no state, and then its workload alone decides. */
-function stateOtherThan(
-  wanted: "Awake" | "Asleep",
-  { object, environment }: CommandedApp,
-): string | undefined {
+function stateOtherThan(wanted: "Awake" | "Asleep", { object }: CommandedApp): string | undefined {
   const state = reportedState(object);
-  if (state === undefined) return environment && "its scaler has reported no state";
+  if (state === undefined) return "its scaler has reported no state";
   return state === wanted ? undefined : `its state is ${state}`;
+}
+
+/** A workload that was at zero before its Environment slept stays there, unless a route object or another one needs it. */
+function staysAtZero({ object, environment }: CommandedApp, { key, replicas }: Step): boolean {
+  if (!environment || !isEnvironment(object) || replicas !== undefined) return false;
+  const { namespace, steps, members } = environment;
+  return (
+    !object.status?.savedReplicas?.some((saved) => workloadKey(namespace, saved) === key) &&
+    !steps.some(({ needs }) => needs.includes(key)) &&
+    !members.some(({ step }) => step === key)
+  );
 }
 
 /** A new object's pods can be ready before the gateway has its route. */

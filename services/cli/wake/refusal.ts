@@ -1,5 +1,5 @@
 /** Why a command would do nothing, and what would undo a sleep at once. It is pure. */
-import { keyOf, splitKey } from "../../../shared/api/meta.ts";
+import { type Key, keyOf, splitKey } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
 import {
   annotationOfPause,
@@ -13,19 +13,35 @@ import {
   SKIP_ANNOTATION,
 } from "../../../shared/api/scaling.ts";
 import type { Goal } from "../../../shared/api/schedule.ts";
+import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { App } from "../../../shared/model/app.ts";
 import { reportedState } from "../../../shared/model/app-state.ts";
 import type { Environment } from "../../../shared/model/environment.ts";
 import { overrideAt } from "../../../shared/model/override.ts";
 import type { Peer } from "../../../shared/model/peer.ts";
 import { isReportedUnclaimed } from "../../../shared/ownership/handover.ts";
-import type { AppObject, CommandedApp } from "./resolve.ts";
+import type { AppObject } from "../cluster/objects.ts";
+import type { CommandedApp } from "./resolve.ts";
 
 export interface Refusal {
   readonly message: string;
   /** Whether it is also true, for a moment, of an object that has just been created. */
   readonly mayPass?: boolean;
 }
+
+/** Reasons of the Ready condition with which no command can scale an App that stands alone. */
+const UNSCALABLE = ["WorkloadNotFound", "WorkloadNotScalable", "WorkloadForbidden", "UnknownWorkloadKind"];
+/** Those with which an Environment is still woken, but no longer put to sleep. */
+const ONLY_WOKEN = [
+  ...UNSCALABLE,
+  "ScaleRefused",
+  "ServiceNotFound",
+  "Conflict",
+  "RouteNotServed",
+  "SplitAcrossShards",
+];
+/** Reasons of the Scaling condition for traffic that could not wake the App, which therefore stays up. */
+const BYPASSED = ["DirectRoute", "FrontServiceRemoved"];
 
 export function findRefusal(
   commanded: CommandedApp,
@@ -34,31 +50,59 @@ export function findRefusal(
 ): Refusal | undefined {
   const { object, environment, app } = commanded;
   if (object.metadata.deletionTimestamp) return { message: "it is being deleted" };
-  const message = environment ? environmentFault(environment, commanded) : appFault(app, goal);
-  return message ? { message } : ownerFault(object, shards);
+  const message = environment ? environmentFault(environment, commanded, goal) : appFault(app, goal);
+  return message ? { message } : (reportedFault(commanded, goal) ?? ownerFault(object, shards));
 }
 
 /** Says what wakes the App again as soon as a sleep without a duration ends. */
-export function findRewake({ environment, routes }: CommandedApp, now: number): string | undefined {
-  if (overrideAt({ commands: [], schedule: environment?.schedule }, now)?.goal === "awake")
-    return "it is in an awake window of its schedule";
-  for (const route of routes) {
-    const { min, forceActivation, optOut, workload } = parseScaling(route);
-    const name = `${route.kind} ${route.metadata.name}`;
-    if (optOut || !workload) continue;
-    if (min > 0) return `${name} has a minimum of ${min}`;
-    if (forceActivation) return `${name} has the annotation ${FORCE_ACTIVATION_ANNOTATION}`;
-  }
-  return undefined;
+export function findRewake(
+  { object, environment, routes, app }: CommandedApp,
+  now: number,
+): string | undefined {
+  const schedule = environment?.schedule;
+  const window = overrideAt({ commands: [], schedule }, now);
+  if (window) return window.goal === "awake" ? "it is in an awake window of its schedule" : undefined;
+  if (environment && routes.length === 0 && !schedule?.windows.some(({ goal }) => goal === "awake"))
+    return "it has no route object and no awake window that could wake it later";
+  if (app?.settings?.min) return `it has a minimum of ${app.settings.min}`;
+
+  const forced = routes.find((route) => parseScaling(route).forceActivation);
+  if (forced)
+    return `${forced.kind} ${forced.metadata.name} has the annotation ${FORCE_ACTIVATION_ANNOTATION}`;
+  const reasons = [object, ...routes].map(
+    ({ status }) => findCondition(status?.conditions, "Scaling")?.reason,
+  );
+  return BYPASSED.some((reason) => reasons.includes(reason))
+    ? "it may get requests that cannot wake it"
+    : undefined;
 }
 
-function environmentFault({ problem, pausedBy }: Environment, { routes }: CommandedApp): string | undefined {
+function environmentFault(
+  { problem, pausedBy }: Environment,
+  { routes }: CommandedApp,
+  goal: Goal,
+): string | undefined {
   if (problem) return `it is refused (${problem.message})`;
-  if (!pausedBy) return undefined;
-  const member = routes.find((route) => keyOf(route) === pausedBy);
-  const pause = member && parseScaling(member).pause;
-  const { kind, name } = splitKey(pausedBy);
-  return `it is paused; remove the annotation ${pause ? annotationOfPause(pause) : PAUSED_ANNOTATION} from ${kind} ${name}`;
+  if (pausedBy) {
+    const member = routes.find((route) => keyOf(route) === pausedBy);
+    const pause = member && parseScaling(member).pause;
+    return paused(pausedBy, pause ? annotationOfPause(pause) : PAUSED_ANNOTATION);
+  }
+  const member = goal === "asleep" ? routes.find((route) => parseScaling(route).pausedScaleIn) : undefined;
+  return member && paused(keyOf(member), PAUSED_SCALE_IN_ANNOTATION);
+}
+
+function paused(key: Key, annotation: string): string {
+  const { kind, name } = splitKey(key);
+  return `it is paused; remove the annotation ${annotation} from ${kind} ${name}`;
+}
+
+function reportedFault({ object, environment }: CommandedApp, goal: Goal): Refusal | undefined {
+  const reasons = environment ? (goal === "asleep" ? ONLY_WOKEN : []) : UNSCALABLE;
+  const ready = findCondition(object.status?.conditions, "Ready");
+  return ready && reasons.includes(ready.reason)
+    ? { message: `${ready.reason}: ${ready.message}`, mayPass: true }
+    : undefined;
 }
 
 function appFault(app: App | undefined, goal: Goal): string | undefined {
@@ -73,8 +117,7 @@ function appFault(app: App | undefined, goal: Goal): string | undefined {
   if (!workload)
     return `it names no workload; set spec.scaleTargetRef.name, or on an InterceptorRoute the annotation ${SCALE_TARGET_ANNOTATION}`;
 
-  const pausedBy = (annotation: string): string =>
-    `it is paused; remove the annotation ${annotation} from ${settings.from.kind} ${settings.from.name}`;
+  const pausedBy = (annotation: string): string => paused(settings.from.key, annotation);
   if (settings.pause) return pausedBy(annotationOfPause(settings.pause));
   if (goal === "awake") return settings.pausedScaleOut ? pausedBy(PAUSED_SCALE_OUT_ANNOTATION) : undefined;
   if (settings.pausedScaleIn) return pausedBy(PAUSED_SCALE_IN_ANNOTATION);

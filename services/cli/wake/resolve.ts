@@ -1,6 +1,5 @@
 /** Works out which App a command is for, and which objects carry it. It is pure. */
 import { COMMAND_ANNOTATIONS } from "../../../shared/api/command.ts";
-import type { EnvironmentResource } from "../../../shared/api/environment.ts";
 import { keyOf, type KubeObject } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
 import { ENVIRONMENTS, type Resource } from "../../../shared/api/resources.ts";
@@ -10,14 +9,13 @@ import { type App, buildApp, serviceKeyOf } from "../../../shared/model/app.ts";
 import type { Environment, Step } from "../../../shared/model/environment.ts";
 import { routeInForce } from "../../../shared/model/last-valid-spec.ts";
 import { buildAll, type BuiltEnvironment, byMember, inForce } from "../cluster/environments.ts";
+import type { AppObject } from "../cluster/objects.ts";
 import type { NamespaceObjects, Surroundings } from "./observe.ts";
 
 export interface Wanted {
   readonly kinds: readonly Resource[];
   readonly name: string;
 }
-
-export type AppObject = RouteResource | EnvironmentResource;
 
 /** An Environment, or an App that stands alone. */
 export interface CommandedApp {

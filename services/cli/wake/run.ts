@@ -28,6 +28,12 @@ interface CommandReport extends ObjectRef {
   readonly steps?: readonly StepProgress[] | undefined;
 }
 
+interface Outcome extends Pick<CommandReport, "result" | "steps"> {
+  /** When the command was given, and when it ends. */
+  readonly from?: number;
+  readonly until?: number;
+}
+
 const MIN_WAKE_MS = 60_000;
 /** If a `sleep` without a duration is killed before it can remove its annotation, requests get 503 for at most this long. */
 const BRIEF_SLEEP_MS = 120_000;
@@ -46,9 +52,10 @@ export async function wake(
   const lengthMs = options.for ?? Math.max(app.idleMs, MIN_WAKE_MS);
   // A job's plain `wake` must not cut short someone's `wake --for 8h`.
   const earlier = [...app.carriers, ...app.routes].map((object) => untilOf(object, "awake"));
-  let until = Math.max(endAfter(cluster, lengthMs), ...(options.for === undefined ? earlier : []));
+  const from = endAfter(cluster, 0);
+  let until = Math.max(from + wholeSeconds(lengthMs), ...(options.for === undefined ? earlier : []));
   await writeCommand(cluster.kube, app, { goal: "awake", until });
-  if (!options.wait || terminal.forPeople) print(context, app, { result: "keptAwake", until });
+  if (!options.wait || terminal.forPeople) print(context, app, { result: "keptAwake", from, until });
   if (!options.wait) return EXIT_OK;
 
   const renew = options.for === undefined ? () => (until = endAfter(cluster, lengthMs)) : undefined;
@@ -72,9 +79,10 @@ export async function sleep(
   const found = await findApp(context, options, spelled, "asleep");
   if (options.for === undefined) return sleepUntilRequest(context, found, options.timeout);
 
-  const until = endAfter(cluster, options.for);
+  const from = endAfter(cluster, 0);
+  const until = from + wholeSeconds(options.for);
   await writeCommand(cluster.kube, found.app, { goal: "asleep", until });
-  print(context, found.app, { result: "keptAsleep", until });
+  print(context, found.app, { result: "keptAsleep", from, until });
   return EXIT_OK;
 }
 
@@ -134,15 +142,19 @@ async function untilInterrupted<T>(work: (signal: AbortSignal) => Promise<T>): P
   }
 }
 
-/** In whole seconds, as the annotation has it. */
 function endAfter(cluster: Cluster, lengthMs: number): number {
-  return Math.ceil((cluster.now() + lengthMs) / 1000) * 1000;
+  return wholeSeconds(cluster.now() + lengthMs);
+}
+
+/** Rounds milliseconds up, since the annotations have no fractions. */
+function wholeSeconds(ms: number): number {
+  return Math.ceil(ms / 1000) * 1000;
 }
 
 function print(
-  { cluster, terminal }: CommandContext,
+  { terminal }: CommandContext,
   app: CommandedApp,
-  { result, until, steps }: Pick<CommandReport, "result" | "steps"> & { readonly until?: number },
+  { result, from = 0, until, steps }: Outcome,
 ): void {
   const report: CommandReport = {
     ...refOf(app.object),
@@ -151,7 +163,7 @@ function print(
     objects: app.carriers.map(keyOf),
     steps,
   };
-  const end = describeTime(until ?? 0, cluster.now());
+  const end = describeTime(until ?? 0, from);
   const words: Record<CommandReport["result"], string> = {
     keptAwake: `is kept awake until ${end}`,
     serving: "is awake, and serves requests",

@@ -7,11 +7,13 @@ import { monotonic } from "../../../shared/runtime/clock.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
 import { pollUntilDone } from "../cluster/poll.ts";
 import { APP_RESOURCES } from "../cluster/target.ts";
+import { readWorkloads } from "../cluster/workloads.ts";
 import type { CommandContext } from "../context.ts";
+import { printable } from "../terminal/text.ts";
 import { formatDuration } from "../terminal/time.ts";
 import { untilOf, writeCommand } from "./annotate.ts";
 import { type FoundApp, participle, POLL_INTERVAL_MS, titleOf } from "./find.ts";
-import { readObjects, readWorkloads } from "./observe.ts";
+import { readObjects } from "./observe.ts";
 import { sleepProgress, type StepProgress, wakeProgress } from "./progress.ts";
 import { findRefusal } from "./refusal.ts";
 import { type CommandedApp, resolveApp } from "./resolve.ts";
@@ -75,7 +77,7 @@ export async function waitForGoal(
   });
   if (outstanding === undefined || wasReached) return shown;
   const cause = signal?.aborted ? "interrupted" : `timed out after ${formatDuration(timeoutMs)}`;
-  throw new Error(`${cause} before ${titleOf(found.app)} was ${goal}: ${outstanding}`);
+  throw new Error(`${cause} before ${titleOf(found.app)} was ${goal}: ${printable(outstanding)}`);
 }
 
 async function readAgain(
@@ -89,7 +91,7 @@ async function readAgain(
   if (!app) throw new Hopeless(`${titleOf(known)} has been deleted`);
   const refusal = findRefusal(app, goal, surroundings.shards);
   if (refusal && !refusal.mayPass)
-    throw new Hopeless(`${titleOf(app)} can no longer be ${participle(goal)}: ${refusal.message}`);
+    throw new Hopeless(`${titleOf(app)} can no longer be ${participle(goal)}: ${printable(refusal.message)}`);
   // A second `sleep` removes the annotation once the App is asleep, so only the opposite command ends a wait for sleep.
   const objects = [...app.carriers, ...app.routes];
   const isReplaced =

@@ -1,12 +1,11 @@
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { writeFileSync } from "node:fs";
 import { beforeAll, describe, expect, test } from "@jest/globals";
 import { parse } from "yaml";
-import { ROOT } from "../../../tools/sandbox/layout.ts";
 import { quote, run } from "../../../tools/sandbox/shell.ts";
 import { DRAIN_ANNOTATION, SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import { CONFIG_MAPS, GATEWAYS, SHARDS } from "../../../shared/api/resources.ts";
 import { CLI, runCli, startCli } from "../../support/cli.ts";
+import { binding, createCliUsers } from "../../support/cli-users.ts";
 import { unique, useSandbox, waitFor, type App, type ShardRelease } from "../../support/index.ts";
 
 const sb = useSandbox();
@@ -49,42 +48,8 @@ beforeAll(async () => {
     }),
     sb.app({ namespace, name: "lost", labels: { tier: "isolated" }, ...asleep }),
   ]);
-
-  const role = parse(readFileSync(join(ROOT, "deploy/operator-role.yaml"), "utf8"));
-  const named = role.rules.at(-1);
-  const shards = (await sb.kube.list(SHARDS, { namespace: SYSTEM_NAMESPACE })).map(
-    ({ metadata }) => metadata.name,
-  );
-  named.resourceNames = [...shards, ghost].flatMap((one) =>
-    named.resourceNames.map((text: string) => text.replace("shop", one)),
-  );
-  await sb.apply(
-    { ...role, metadata: { name } },
-    { apiVersion: "v1", kind: "ServiceAccount", metadata: { namespace, name: "operator" } },
-    { apiVersion: "v1", kind: "ServiceAccount", metadata: { namespace, name: "tenant" } },
-    binding("operator", name),
-    binding("tenant", "view", namespace),
-  );
-
-  const config = parse(readFileSync(sb.kubeconfig, "utf8"));
-  for (const user of ["operator", "tenant"]) {
-    const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${user}/token`;
-    const { status } = await sb.kube.call<any>({ method: "POST", path, body: { spec: {} } });
-    config.users.push({ name: user, user: { token: status.token } });
-    config.contexts.push({ name: user, context: { cluster: config.clusters[0].name, user, namespace } });
-  }
-  kubeconfig = file(`${name}.kubeconfig`, JSON.stringify({ ...config, "current-context": "operator" }));
+  kubeconfig = await createCliUsers(sb, { name, namespace, tenantRole: "view", moreShards: [ghost] });
 });
-
-function binding(account: string, clusterRole: string, within?: string) {
-  return {
-    apiVersion: "rbac.authorization.k8s.io/v1",
-    kind: within ? "RoleBinding" : "ClusterRoleBinding",
-    metadata: { name, namespace: within },
-    roleRef: { apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: clusterRole },
-    subjects: [{ kind: "ServiceAccount", namespace, name: account }],
-  };
-}
 
 const asTenant = (...args: string[]) => cli(...args, "--context=tenant");
 
@@ -114,7 +79,7 @@ describe("status", () => {
     const { code, stdout, stderr } = await startCli(kubeconfig, [`-n=${namespace}`, "status"]).ended;
     expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
     expect(stdout).toMatch(/lost +HTTPScaledObject +<none> +<none> +Unclaimed +no shard selects it/);
-    expect(stdout).not.toContain("blog");
+    expect(stdout).not.toMatch(/blog.*Served/);
     expect(stdout).not.toContain("\u001B");
 
     const command = [process.execPath, CLI, "status", "--kubeconfig", kubeconfig].map(quote).join(" ");
@@ -354,7 +319,7 @@ describe("for a tenant with only the view role", () => {
         metadata: { name: `${name}-shards` },
         rules,
       },
-      binding("tenant", `${name}-shards`, SYSTEM_NAMESPACE),
+      binding({ name, namespace }, "tenant", `${name}-shards`, SYSTEM_NAMESPACE),
     );
     const [drain, doctor] = await Promise.all([asTenant("drain", name), asTenant("doctor", name)]);
     expect(drain).toMatchObject({ code: 1, stderr: expect.stringContaining("forbidden") });

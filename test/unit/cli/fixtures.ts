@@ -2,7 +2,7 @@ import type { CandidateShard } from "../../../services/cli/cluster/shards.ts";
 import { parseSelector } from "../../../shared/api/shard.ts";
 
 export function shard(name: string, changes: Partial<CandidateShard> = {}): CandidateShard {
-  const healthy = { ready: true, alive: true, draining: false, allowedHosts: [] };
+  const healthy = { ready: true, alive: true, draining: false, knowsEnvironments: true, allowedHosts: [] };
   const proxy = { namespace: name, service: "proxy" };
   return {
     name,
@@ -33,3 +33,52 @@ export function object(name: string, { owner = "a", reason = "Served", day = 1, 
 }
 
 export const subject = (options = {}) => ({ object: object("shop", options), namespaceLabels: {} });
+
+const AWAKE = { type: "Awake", status: "True", reason: "Awake", message: "" };
+const READY = { type: "Ready", status: "True", reason: "Served", message: "" };
+
+/** A route object of shard `a` whose workload and Service have its name. */
+export function route(
+  name: string,
+  { kind = "HTTPScaledObject", labels = {}, annotations = {}, target = {}, spec = {}, state = "Awake" } = {},
+): any {
+  const reached = { service: name, port: 80, ...target };
+  const hosts = [`${name}.example.com`];
+  return {
+    kind,
+    metadata: {
+      namespace: "store",
+      name,
+      uid: name,
+      labels: { "shardgate.dev/owner": "a", ...labels },
+      annotations,
+    },
+    spec:
+      kind === "HTTPScaledObject"
+        ? { hosts, scaleTargetRef: { name, ...reached }, ...spec }
+        : {
+            rules: [{ hosts }],
+            target: reached,
+            scalingMetric: { concurrency: { targetValue: 1 } },
+            ...spec,
+          },
+    status: { conditions: state ? [READY, { ...AWAKE, reason: state }] : [READY] },
+  };
+}
+
+/** An Environment of shard `a`, in which `web` needs `db`. */
+export function environment(
+  name: string,
+  { labels = {}, annotations = {}, spec = {}, state = "Awake" } = {},
+): any {
+  const workloads = [
+    { name: "db", kind: "StatefulSet", service: "db" },
+    { name: "web", service: "web", after: ["db"] },
+  ];
+  return {
+    kind: "Environment",
+    metadata: { namespace: "store", name, labels: { "shardgate.dev/owner": "a", ...labels }, annotations },
+    spec: { routes: ["web"], workloads, ...spec },
+    status: { state, conditions: [READY, { ...AWAKE, reason: state }] },
+  };
+}
