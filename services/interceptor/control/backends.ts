@@ -2,7 +2,7 @@ import { splitKey } from "../../../shared/api/meta.ts";
 import { SERVICES } from "../../../shared/api/resources.ts";
 import {
   type EndpointSlice,
-  isReady,
+  servingAddresses,
   serviceOfSlice,
   slicesByService,
 } from "../../../shared/kube/backends.ts";
@@ -54,7 +54,7 @@ export class Backends {
 
   /** Whether the Service `namespace/name` has a ready pod, on any port. */
   hasReadyPod(service: string): boolean {
-    return this.#slices(service).some(({ endpoints }) => endpoints?.some(isReady));
+    return this.#slices(service).some((slice) => servingAddresses(slice).length > 0);
   }
 
   /** Calls `onChange` when `hasReadyPod` may have changed for one of the Services. Returns the function that stops it. */

@@ -32,10 +32,10 @@ export class TargetClient {
   readonly #recordEvent: RecordEvent;
   readonly #metrics: ScalerMetrics;
   readonly #log: Logger;
-  readonly #written = new Listeners<[subject: Key]>();
+  readonly #counted = new Listeners<[subject: Key]>();
 
-  /** Calls the listener after each change of a count, with the key of the object that it was made for. */
-  readonly onWrite = this.#written.add;
+  /** Calls the listener after each read or change of a count, with the key of the object that it was made for. */
+  readonly onCount = this.#counted.add;
 
   constructor(kube: KubeClient, recordEvent: RecordEvent, metrics: ScalerMetrics, log: Logger) {
     this.#kube = kube;
@@ -68,6 +68,8 @@ export class TargetClient {
       cache.readProblem = error.problem;
       cache.scale = undefined;
       return false;
+    } finally {
+      this.#counted.emit(keyOf(subject));
     }
   }
 
@@ -92,7 +94,7 @@ export class TargetClient {
     }
 
     const { reason, message: why } = describeReason(write.reason);
-    this.#written.emit(keyOf(subject));
+    this.#counted.emit(keyOf(subject));
     this.#metrics.changes.inc({ reason });
     if (write.reason.type === "Request") this.#metrics.wakeDuration.observe((monotonic() - began) / 1000);
     const message = `scaled ${workload.kind} ${workload.name} from ${before} to ${write.replicas}: ${why}`;

@@ -13,7 +13,7 @@ export class EnvironmentScalers {
     this.#parts = parts;
     parts.environments.onChange((tracked) => this.#changed(tracked));
     parts.environments.onRemoved((tracked) => this.#remove(tracked));
-    parts.client.onWrite((key) => this.#of(key)?.reconcileSoon());
+    parts.client.onCount((key) => this.#of(key)?.reconcileSoon());
     this.reconcileAll();
   }
 

@@ -58,7 +58,7 @@ test("nor by editing an older object", async () => {
   await patch([victim.host, `edited.${rival}.example.com`]);
   await waitFor(async () => {
     const { status } = await sb.kube.get<any>(ROUTE_RESOURCES[1]!, rival, "edited");
-    expect(status.conditions).toMatchObject([{ reason: "HostNotAllowed" }]);
+    expect(status.conditions).toMatchObject([{ reason: "HostNotAllowed" }, { type: "Awake" }]);
   });
   await atRest(shard);
   await answers(sb, `edited.${rival}.example.com`, 200);

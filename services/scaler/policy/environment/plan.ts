@@ -189,6 +189,8 @@ function savedOf(steps: readonly ObservedStep[], save: readonly ObservedStep[] =
 function waitMs(seen: ObservedEnvironment, memory: Memory, config: EnvironmentConfig): number {
   const { environment, role, status, now, wallNow } = seen;
   const boundaryMs = Math.min(MAX_WAIT_MS, nextBoundary(environment, wallNow) - wallNow);
+  // No event tells when a watch has recovered.
+  if (!seen.synced) return Math.min(boundaryMs, POLL_MS);
   if (role === "standDown") return mayHaveSleepers(status) ? POLL_MS : MAX_WAIT_MS;
   if (role !== "lead" || environment.pausedBy || status.state === "Asleep") return boundaryMs;
   if (status.state !== "Awake" || memory.servedSince === Infinity) return Math.min(boundaryMs, POLL_MS);
