@@ -30,6 +30,9 @@ describe("a member of an Environment", () => {
       shard.pods("api", [POD]);
       shard.pods("db", [{ ...POD, conditions: { ready: false } }]);
       expect(shard.load.held).toBe(1);
+      // As a Service with publishNotReadyAddresses lists a pod that is starting.
+      shard.pods("db", [{ ...POD, conditions: { ready: true, serving: false } }]);
+      expect(shard.load.held).toBe(1);
       shard.pods("db", [POD]);
       expect(shard.load.held).toBe(0);
       expect(await answer).toMatchObject({ body: "web", headers: { "x-keda-http-cold-start": "true" } });

@@ -113,9 +113,15 @@ test.concurrent("a targetPort that no pod names gives 500 once a pod is ready", 
 test.concurrent(
   "a targetPort on which no pod listens is found by the requests that wait for it",
   async () => {
-    const app = await sb.app({ namespace });
+    // Without a request timeout, the interceptor would give up connecting after a minute.
+    const name = unique("app");
+    const settings = {
+      annotations: { "shardgate.dev/scale-target": name },
+      spec: { timeouts: { request: "10m" } },
+    };
+    const app = await sb.app({ namespace, name, kind: "InterceptorRoute", ...settings });
     await setTargetPort(app, 8099);
-    const held = app.request({ timeoutMs: 120_000 });
+    const held = app.request({ timeoutMs: 600_000 });
     await expectShown(app, "Unreachable", "listens on the Service's targetPort");
     await setTargetPort(app, 8080);
     expect((await held).status).toBe(200);
