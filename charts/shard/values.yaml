@@ -434,6 +434,9 @@ networkPolicy:
   frontFrom: []
   # Peers that may reach the scaler's gRPC port, such as KEDA. Empty admits all.
   scalerFrom: []
+  # Peers that may read apps' last requests from the scaler: the control plane, for `explain` and `savings`.
+  # Empty admits none.
+  reportsFrom: []
   # Label selector of the namespaces whose interceptors may send mirrored requests. Empty admits those of all.
   shardNamespaces: {}
   # Peers that may scrape metrics. Empty admits all.

@@ -96,6 +96,9 @@ export const rootValues = {
     scalerFrom: manifests().describe(
       "Peers that may reach the scaler's gRPC port, such as KEDA. Empty admits all.",
     ),
+    reportsFrom: manifests().describe(
+      "Peers that may read apps' last requests from the scaler: the control plane, for `explain` and `savings`. Empty admits none.",
+    ),
     shardNamespaces: manifest().describe(
       "Label selector of the namespaces whose interceptors may send mirrored requests. Empty admits those of all.",
     ),

@@ -136,7 +136,7 @@ export function watchShard(context: Context): ShardInformers {
     splits: new Splits(splitStore, view, peers),
     readNamespace: async (target) =>
       namespaces instanceof NamespacePoll ? namespaces.read(target) : undefined,
-    watches: () => caches.flatMap((cache) => cache.watches),
+    watches: () => caches.flatMap((cache) => cache.watches).filter((watch) => !watch.absent),
     waitForCacheSync: async () => {
       for (const cache of caches) await cache.waitForCacheSync();
     },

@@ -18,7 +18,7 @@ import {
   type Resource,
 } from "../../shared/api/resources.ts";
 import { groupPath, KubeClient } from "../../shared/kube/client.ts";
-import { hasStatus } from "../../shared/kube/error.ts";
+import { hasStatus, ignoreNotFound } from "../../shared/kube/error.ts";
 import { App, type AppOptions } from "./app.ts";
 import { AuditLog } from "./audit.ts";
 import { Forwards } from "./forwards.ts";
@@ -225,10 +225,12 @@ export class Sandbox {
         STATEFUL_SETS,
         ENVIRONMENTS,
       ]) {
-        await this.kube.call({
-          method: "DELETE",
-          path: `${groupPath(apiVersion)}/namespaces/${name}/${plural}`,
-        });
+        await this.kube
+          .call({
+            method: "DELETE",
+            path: `${groupPath(apiVersion)}/namespaces/${name}/${plural}`,
+          })
+          .catch(ignoreNotFound);
       }
       await this.kube.delete(NAMESPACES, { metadata: { name } });
     }

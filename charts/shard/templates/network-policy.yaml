@@ -39,6 +39,9 @@ spec:
     {{- end }}
     {{- else if eq $component "scaler" }}
     {{- include "shard.admit" (list (list 9090) $policy.scalerFrom) | nindent 4 }}
+    {{- with $policy.reportsFrom }}
+    {{- include "shard.admit" (list (list 9091) .) | nindent 4 }}
+    {{- end }}
     {{- end }}
 {{- end }}
 {{- end }}

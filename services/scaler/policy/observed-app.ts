@@ -60,7 +60,7 @@ export interface ObservedApp
   readonly formerKeys: readonly Key[];
   /** Like `owned`, but it stays set while the route objects have no owner, as when someone has wiped their labels. */
   readonly lastOwnedHere: boolean;
-  /** The route objects that front their own Service. */
+  /** The route objects that front their own Service. One without an activity query does not hold back a sleep that is ordered. */
   readonly ownFronts: readonly Key[];
   /** Since when the fronted route objects have the `Idle` condition, and their slices have followed. Infinity until then. */
   readonly idleNoticedAt: number;
@@ -123,7 +123,9 @@ export function observeApp(
     lastUnseenAt: mayBeBypassed || before?.mayBeBypassed || lostKeys.length > 0 ? now : lastUnseenAt,
     formerKeys: [...(before?.formerKeys ?? []), ...lostKeys].slice(-MAX_FORMER_KEYS),
     lastOwnedHere: app.owned || (isUnowned && before?.lastOwnedHere === true),
-    ownFronts: app.routes.filter(frontsOwnService).map(({ key }) => key),
+    ownFronts: app.routes
+      .filter((route) => frontsOwnService(route) && (route.front.activity || !mustSleep))
+      .map(({ key }) => key),
     idleNoticedAt: idleNoticed ? Math.min(before?.idleNoticedAt ?? now, now) : Infinity,
     watchedSince,
     initialCooldownEndsAt: createdAt + (app.settings?.initialCooldownMs ?? 0),

@@ -283,3 +283,13 @@ test("the front ports are open only with front Services, and then to networkPoli
     { ports: [{ port: FRONT_PORTS.first, endPort: FRONT_PORTS.last, protocol: "TCP" }], from: frontFrom },
   ]);
 });
+
+test("the scaler's reports are open only to networkPolicy.reportsFrom", async () => {
+  const rulesWith = async (reportsFrom: object[]) =>
+    (await render({ selector: { all: true }, networkPolicy: { reportsFrom } }))
+      .filter(({ kind }: any) => kind === "NetworkPolicy")
+      .flatMap(({ spec }: any) => spec.ingress.filter(({ ports }: any) => ports?.[0].port === 9091));
+  const from = [{ ipBlock: { cidr: "192.0.2.0/28" } }];
+  expect(await rulesWith([])).toEqual([]);
+  expect(await rulesWith(from)).toEqual([{ ports: [{ port: 9091, protocol: "TCP" }], from }]);
+});

@@ -10,6 +10,8 @@ const sb = usePrivateSandbox({ crds: false });
 test("a shard that starts without Redis and the Gateway API says so, and converges as they come", async () => {
   const redis = await waitFor(async () => (await sb.redis())?.ready && sb.redis());
   await redis.stop();
+  // A shard may be upgraded before the platform chart. This kind is optional, so its absence is no fault.
+  await sb.kubectl("delete", "crd", "environments.shardgate.dev");
   const [namespace, plain] = [await sb.namespace("late"), await sb.namespace("plain", { routing: "own" })];
   const [shard, withoutGateway] = await Promise.all([
     sb.installShard("late", { selector: { namespaces: [namespace] } }),
