@@ -96,7 +96,7 @@ export async function run(context: ServiceContext): Promise<void> {
   });
   const parts = { config, apps, environments, collector, client, limiter: new FairLimiter(), election };
   let autoscaler: Autoscaler | undefined;
-  const environmentScalers = new EnvironmentScalers(parts);
+  const environmentScalers = new EnvironmentScalers({ ...parts, urgentLimiter: new FairLimiter() });
   election.onElected((term) => {
     const leader = (autoscaler = new Autoscaler(parts, term));
     findSummary = (key) =>

@@ -5,12 +5,22 @@ const RETRY_BASE_MS = 250;
 /** Someone is waiting for a `write`. Nobody is for a `stop`, which an admission policy may refuse for good. */
 const RETRY_CAP_MS = { read: 15_000, write: 5000, stop: 120_000 };
 
+/**
+ * A wake-up that a request waits for must not queue behind other work. It has a limit too, because hundreds of them at once
+ * would each open a connection, and slow the API server down until Leases lapse.
+ */
+export interface Limiters {
+  readonly limiter: FairLimiter;
+  readonly urgentLimiter: FairLimiter;
+}
+
 type Task = () => Promise<boolean>;
 
 interface Call {
   readonly kind: keyof typeof RETRY_CAP_MS;
   /** Set while it waits for the limiter. */
   queued?: Task | undefined;
+  isUrgent?: boolean;
   running?: boolean;
   failures: number;
   retryAt: number;
@@ -18,28 +28,29 @@ interface Call {
 
 /** One Environment's calls to the API server: one at a time for each subject, with a back-off after a failure. */
 export class Calls {
-  readonly #limiter: FairLimiter;
+  readonly #limiters: Limiters;
   readonly #namespace: string;
   readonly #onFinished: () => void;
   readonly #calls = new Map<string, Call>();
 
-  constructor(limiter: FairLimiter, namespace: string, onFinished: () => void) {
-    this.#limiter = limiter;
+  constructor(limiters: Limiters, namespace: string, onFinished: () => void) {
+    this.#limiters = limiters;
     this.#namespace = namespace;
     this.#onFinished = onFinished;
   }
 
-  /** The task returns whether it succeeded. An urgent one skips the limiter, and replaces a call that is waiting there. */
+  /** The task returns whether it succeeded. An urgent one replaces a call that is waiting and is not urgent. */
   start(subject: string, kind: Call["kind"], isUrgent: boolean, task: Task): void {
     const last = this.#calls.get(subject);
     const call: Call = last?.kind === kind ? last : { kind, failures: 0, retryAt: 0 };
-    if (last?.running || (last?.queued && !isUrgent) || monotonic() < call.retryAt) return;
+    if (last?.running || (last?.queued && (last.isUrgent || !isUrgent)) || monotonic() < call.retryAt) return;
     if (last) last.queued = undefined;
     this.#calls.set(subject, call);
     call.queued = task;
+    call.isUrgent = isUrgent;
     const run = async (): Promise<void> =>
       call.queued === task ? this.#run(subject, call, task) : undefined;
-    void (isUrgent ? run() : this.#limiter.run(this.#namespace, run));
+    void (isUrgent ? this.#limiters.urgentLimiter : this.#limiters.limiter).run(this.#namespace, run);
   }
 
   /** Infinity if no call is backing off. */

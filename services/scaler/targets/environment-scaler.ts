@@ -1,7 +1,5 @@
-import type { EnvironmentStatus } from "../../../shared/api/environment.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
-import type { FairLimiter } from "../../../shared/runtime/fair-limiter.ts";
 import type { AppTracker } from "../app-tracker.ts";
 import type { EnvironmentTracker, TrackedEnvironment } from "../environment-tracker.ts";
 import { NO_MEMORY } from "../policy/environment/memory.ts";
@@ -9,18 +7,17 @@ import type { ObservedEnvironment, ObservedStep } from "../policy/environment/ob
 import { type EnvironmentPlan, planEnvironment } from "../policy/environment/plan.ts";
 import { summarize } from "../policy/environment/summary.ts";
 import type { AppSummary } from "../policy/report.ts";
-import { Calls } from "./calls.ts";
+import { Calls, type Limiters } from "./calls.ts";
 import type { ScaleTarget, TargetClient } from "./client.ts";
 
 /** How long the workloads of a deleted Environment are tried. */
 const DELETED_TIMEOUT_MS = 120_000;
 
-export interface EnvironmentParts {
+export interface EnvironmentParts extends Limiters {
   readonly config: Config;
   readonly apps: AppTracker;
   readonly environments: EnvironmentTracker;
   readonly client: TargetClient;
-  readonly limiter: FairLimiter;
   readonly election: { readonly isLeader: boolean };
 }
 
@@ -46,7 +43,7 @@ export class EnvironmentScaler {
   constructor(parts: EnvironmentParts, tracked: TrackedEnvironment) {
     this.#parts = parts;
     this.#tracked = tracked;
-    this.#calls = new Calls(parts.limiter, tracked.environment.namespace, () => this.reconcileSoon());
+    this.#calls = new Calls(parts, tracked.environment.namespace, () => this.reconcileSoon());
   }
 
   /** Watch events come in batches, and each batch is planned for once. */
@@ -121,12 +118,13 @@ export class EnvironmentScaler {
     { read, wake, stop, status, reason }: EnvironmentPlan,
   ): void {
     const { client } = this.#parts;
-    // Only a request is in such a hurry that it skips the limiter.
     const isUrgent = reason.type === "Request" || activity.held > 0;
     for (const step of read)
       this.#calls.start(step.key, "read", false, () => client.read(this.#targetOf(step)));
     for (const step of wake) {
       this.#calls.start(step.key, "write", isUrgent, async () => {
+        if (!this.#replan().wake.some(({ key, wakeTo }) => key === step.key && wakeTo === step.wakeTo))
+          return true;
         const target = this.#targetOf(step);
         const cause = step.role === "return" ? ({ type: "Returned" } as const) : this.#wakeReason(reason);
         const written = await client.write(target, { replicas: step.wakeTo, reason: cause });
@@ -136,10 +134,8 @@ export class EnvironmentScaler {
     }
     for (const step of stop.filter((candidate) => candidate.role === "restore")) {
       this.#calls.start(step.key, "stop", false, async () => {
-        // A request may have arrived, or the lead passed to another replica, while this call waited for the limiter.
-        const current = planEnvironment(this.#observe(), this.#memory, this.#parts.config.scaling);
         const target = this.#targetOf(step);
-        if (!current.stop.some(({ key }) => key === step.key) || !target.cache.scale) return true;
+        if (!this.#replan().stop.some(({ key }) => key === step.key) || !target.cache.scale) return true;
         return client.write(
           target,
           { replicas: 0, reason: { type: "Environment", goal: "asleep" } },
@@ -148,7 +144,12 @@ export class EnvironmentScaler {
       });
     }
     if (status && role !== "wake" && !this.#tracked.deleted)
-      this.#calls.start("status", "write", isUrgent, () => this.#writeStatus());
+      this.#calls.start("status", "write", false, () => this.#writeStatus());
+  }
+
+  /** A request may have arrived, or the lead passed to another replica, while a call waited for its limiter. */
+  #replan(): EnvironmentPlan {
+    return planEnvironment(this.#observe(), this.#memory, this.#parts.config.scaling);
   }
 
   /** Only the first steps of a wake-up know its cause. The `Awake` condition keeps it. */
@@ -157,13 +158,9 @@ export class EnvironmentScaler {
   }
 
   async #writeStatus(): Promise<boolean> {
-    const { client, environments, config } = this.#parts;
+    const { client, environments } = this.#parts;
     const { resource } = this.#tracked;
-    const status: EnvironmentStatus | undefined = planEnvironment(
-      this.#observe(),
-      this.#memory,
-      config.scaling,
-    ).status;
+    const { status } = this.#replan();
     if (!status) return true;
     const written = await client.writeEnvironmentStatus(resource, status);
     if (written) environments.accept(this.#tracked, written);
