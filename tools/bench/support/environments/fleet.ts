@@ -90,7 +90,9 @@ export async function measureFleet(bench: Bench, sandbox: Sandbox, via: string):
     });
     await schedule(null);
   }
+  await allAre("Asleep");
   stop.abort();
+  await pods.settled();
 }
 
 async function createEnvironment(sandbox: Sandbox, pods: StandInPods): Promise<string> {

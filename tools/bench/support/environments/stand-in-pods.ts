@@ -18,6 +18,7 @@ export class StandInPods {
   readonly #sandbox: Sandbox;
   readonly #address: string;
   readonly #ready = new Map<string, boolean>();
+  readonly #writes: Promise<void>[] = [];
   readonly #limiter = new FairLimiter();
 
   private constructor(sandbox: Sandbox, address: string, context: InformerContext) {
@@ -25,7 +26,7 @@ export class StandInPods {
     this.#address = address;
     new Informer<any>(context, [{ resource: DEPLOYMENTS, labelSelector: LABEL }]).onChange((now, before) => {
       if (now && before && now.spec.replicas > 0 !== before.spec.replicas > 0)
-        void this.#publish(now.metadata.namespace, now.metadata.name, now.spec.replicas > 0);
+        this.#writes.push(this.#publish(now.metadata.namespace, now.metadata.name, now.spec.replicas > 0));
     });
   }
 
@@ -38,6 +39,10 @@ export class StandInPods {
         Promise.reject(new Error("no pod is ready")),
     );
     return new StandInPods(sandbox, ip, context);
+  }
+
+  async settled(): Promise<void> {
+    await Promise.all(this.#writes);
   }
 
   isReady(namespace: string, name: string): boolean {

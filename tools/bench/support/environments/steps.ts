@@ -10,7 +10,7 @@ import type { Sandbox } from "../../../../test/support/sandbox.ts";
 import { waitFor } from "../../../../test/support/wait.ts";
 import type { Bench } from "../bench.ts";
 
-const ROUNDS = 15;
+const ROUNDS = 10;
 const CHAIN = ["db", "cache", "api", "web"];
 
 export async function measureSteps(bench: Bench, sandbox: Sandbox, via: string): Promise<void> {
