@@ -8,6 +8,8 @@ import { isFrontSlice, serviceOfSlice } from "../../shared/kube/backends.ts";
 import { readFrontSlice } from "../../shared/kube/front-slices.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import type { Index } from "../../shared/kube/store.ts";
+import { AWAKE } from "../../shared/model/app-state.ts";
+import type { ServedRoute } from "../../shared/model/served-route.ts";
 import type { Peer } from "../../shared/model/peer.ts";
 import { selects } from "../../shared/ownership/selector.ts";
 import { tenantOf } from "../../shared/ownership/shard-view.ts";
@@ -37,7 +39,7 @@ export class EventHandlers {
       `${namespaceOf(object)}/${serviceNameOf(object)}`,
     ]);
 
-    view.onChange((key) => this.#objectChanged(key));
+    view.onChange((key, now, before) => onlyStateDiffers(now, before) || this.#objectChanged(key));
     view.environments.onChange((key) => this.#environmentChanged(key));
     view.stores.namespaces.onChange((now, before) => {
       const name = (now ?? before)?.metadata.name ?? "";
@@ -212,4 +214,15 @@ export class EventHandlers {
       return;
     this.#enqueue(namespaceKey(namespace));
   }
+}
+
+/** The scaler writes the `Awake` condition at each wake-up and sleep, and no reconcile reads it. */
+function onlyStateDiffers(now: ServedRoute | undefined, before: ServedRoute | undefined): boolean {
+  if (!now || !before || now.resource === before.resource) return false;
+  const withoutState = ({ resource: { metadata, status }, owned }: ServedRoute): object => ({
+    owned,
+    metadata: { ...metadata, resourceVersion: undefined },
+    status: { ...status, conditions: status?.conditions?.filter(({ type }) => type !== AWAKE) },
+  });
+  return isDeepStrictEqual(withoutState(now), withoutState(before));
 }

@@ -26,6 +26,10 @@ export class Schedule {
     this.#dueAt = 0;
   }
 
+  dueBy(time: number): void {
+    this.#dueAt = Math.min(this.#dueAt, time);
+  }
+
   /** Load does not cut a back-off short, or a busy App that cannot be scaled would be retried every second. */
   loadReported(): void {
     if (this.#failures === 0) this.#dueAt = 0;

@@ -1,14 +1,19 @@
 import type { Config } from "../../../shared/config/schema.ts";
+import { reportedState } from "../../../shared/model/app-state.ts";
 import { REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
 import type { AppTracker } from "../app-tracker.ts";
 import type { MetricCollector } from "../collector/metric-collector.ts";
 import { AppScaler } from "../policy/app-scaler.ts";
-import { planConditions } from "../policy/condition.ts";
+import { planConditions, type WorkloadHealth } from "../policy/condition.ts";
+import { Pacer } from "../policy/pacer.ts";
 import type { TrackedApp } from "../policy/scale-cache.ts";
 import { Schedule } from "../policy/schedule.ts";
 import type { TargetClient } from "./client.ts";
 import type { FairLimiter } from "../../../shared/runtime/fair-limiter.ts";
+
+/** In each namespace. A flood of new objects would otherwise wait longer for `Ready`, behind writes that nobody waits for. */
+const FIRST_STATES_PER_SECOND = 10;
 
 export interface AutoscalerParts {
   readonly config: Config;
@@ -24,6 +29,8 @@ interface ScaledApp {
   readonly tracked: TrackedApp;
   readonly scaler: AppScaler;
   readonly schedule: Schedule;
+  /** When its first `Awake` condition may be written. */
+  firstStateAt?: number;
 }
 
 /** The leader's loop, for one term. It reconciles an App every second until the App has settled. */
@@ -33,6 +40,7 @@ export class Autoscaler {
   readonly #apps = new Map<TrackedApp, ScaledApp>();
   /** Cached versions of route objects that a write has replaced. They are skipped until the watch brings the next. */
   readonly #outdated = new WeakSet<object>();
+  readonly #firstStates = new Pacer(FIRST_STATES_PER_SECOND);
 
   constructor(parts: AutoscalerParts, term: AbortSignal) {
     this.#parts = parts;
@@ -120,12 +128,13 @@ export class Autoscaler {
     });
   }
 
-  async #report({ tracked, scaler }: ScaledApp): Promise<boolean> {
+  async #report(scaled: ScaledApp): Promise<boolean> {
+    const { tracked } = scaled;
     const { app, cache } = tracked;
     const unread = app.workload && !cache.scale && !cache.readProblem;
     if (unread || !app.synced) return true;
     let succeeded = true;
-    for (const update of planConditions(app, scaler.health(monotonic()), new Date())) {
+    for (const update of planConditions(app, this.#healthToReport(scaled), new Date())) {
       if (this.#outdated.has(update.resource)) continue;
       const written = await this.#asLeader(tracked, async () => {
         if (!(await this.#parts.client.writeConditions(update, this.#term))) return false;
@@ -135,6 +144,19 @@ export class Autoscaler {
       succeeded &&= written;
     }
     return succeeded;
+  }
+
+  /** Leaves the state out until the App's turn, unless something has happened to it. */
+  #healthToReport(scaled: ScaledApp): WorkloadHealth {
+    const { app } = scaled.tracked;
+    const now = monotonic();
+    const health = scaled.scaler.health(now);
+    if (health.awake?.reason.type !== "Found" || app.served.some(({ resource }) => reportedState(resource)))
+      return health;
+    scaled.firstStateAt ??= this.#firstStates.reserve(app.namespace, now);
+    if (now >= scaled.firstStateAt) return health;
+    scaled.schedule.dueBy(scaled.firstStateAt);
+    return { ...health, awake: undefined };
   }
 
   /** Runs the task when the limiter admits it, unless this replica no longer leads the App by then. */
