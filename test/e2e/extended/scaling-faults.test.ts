@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from "@jest/globals";
 import type { Mark } from "../../support/audit.ts";
 import { type App, type Pod, type ShardRelease, unique, useSandbox, waitFor } from "../../support/index.ts";
-import { expectCounts, keepOpen, reaches, SLEEPY, staysAt } from "../../support/scaling.ts";
+import { expectCounts, keepOpen, reaches, reports, SLEEPY, staysAt } from "../../support/scaling.ts";
 
 const sb = useSandbox();
 let namespace: string;
@@ -37,6 +37,8 @@ describe("missing data is not idleness", () => {
   test("while the leader hangs the other replica wakes apps and takes over, and the old one writes nothing stale", async () => {
     const app = await sleeper();
     const leader = await shard.leader("scaler");
+    await Promise.all([reports(app, "Asleep", "Awake"), reports(busy, "Awake", "Awake")]);
+    const beforeHang = await sb.audit.mark();
     await leader.signal("SIGSTOP");
     try {
       expect((await app.request()).status).toBe(200);
@@ -50,7 +52,7 @@ describe("missing data is not idleness", () => {
     await waitFor(
       async () => (await leader.metric("shardgate_scaler_interceptors", { state: "reporting" })) === 2,
     );
-    expect(await sb.audit.writesSince(mark, { pod: leader.name })).toEqual([]);
+    expect(await sb.audit.writesSince(beforeHang, { pod: leader.name })).toEqual([]);
     await expectCounts(sb, mark, busy, []);
   });
 
