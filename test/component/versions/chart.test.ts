@@ -12,5 +12,8 @@ test("the chart writes this Shard", async () => {
     "blue",
   ]);
   expect(spec).toEqual(SHARD_SPEC);
-  expect(metadata.annotations).toEqual({ "shardgate.dev/h2c-port": "8082" });
+  expect(metadata.annotations).toEqual({
+    "shardgate.dev/h2c-port": "8082",
+    "shardgate.dev/environments": "true",
+  });
 });
