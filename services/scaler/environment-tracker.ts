@@ -67,8 +67,8 @@ export class EnvironmentTracker {
         view.environments.store.keys().forEach((key) => this.#tracked.has(key) || this.#update(key)),
       );
     slices.onChange((now, before) => {
-      for (const slice of [now ?? before])
-        if (slice && !isFrontSlice(slice)) this.#podsChanged(serviceOfSlice(slice));
+      const slice = now ?? before;
+      if (slice && !isFrontSlice(slice)) this.#podsChanged(serviceOfSlice(slice));
     });
     directRoutes.onChange((service) => this.#targetChanged(service));
     autoscalers.onChange((autoscaler) => scaledKeys(autoscaler).forEach((key) => this.#targetChanged(key)));

@@ -5,9 +5,8 @@ import { namespaceOf, type KubeObject } from "../../../shared/api/meta.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import { SERVICES } from "../../../shared/api/resources.ts";
 import { parseConfig } from "../../../shared/config/load.ts";
-import { hasStatus } from "../../../shared/kube/error.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
-import type { Cluster } from "../cluster/cluster.ts";
+import { type Cluster, ignoreForbidden } from "../cluster/cluster.ts";
 import { readShards, readValuesText, type InstalledShard } from "../cluster/shards.ts";
 import { ADDRESS_HINT, describeAddress, prefixOf, type ProxiedAddress } from "./address.ts";
 import { NODES, Prometheus } from "./prometheus.ts";
@@ -45,9 +44,10 @@ export async function findPrometheus(cluster: Cluster): Promise<Prometheus> {
   throw new Error([headline, ...failures].join("\n  "));
 }
 
+/** A place where the user may not look is not worth a warning, since another may have the answer. */
 async function* candidates(cluster: Cluster, failures: string[]): AsyncGenerator<ProxiedAddress> {
-  const shards = await unlessForbidden(readShards(cluster), []);
-  const urls = await Promise.all(shards.map((shard) => unlessForbidden(readUrl(cluster, shard), null)));
+  const shards = (await readShards(cluster).catch(ignoreForbidden)) ?? [];
+  const urls = await Promise.all(shards.map((shard) => readUrl(cluster, shard).catch(ignoreForbidden)));
   for (const [i, { name, namespace }] of shards.entries()) {
     const url = urls[i];
     if (!url) continue;
@@ -59,8 +59,10 @@ async function* candidates(cluster: Cluster, failures: string[]): AsyncGenerator
       );
   }
   for (const namespace of USUAL_NAMESPACES) {
-    const services = await unlessForbidden(cluster.list<V1Service & KubeObject>(SERVICES, { namespace }), []);
-    for (const service of services) {
+    const services = await cluster
+      .list<V1Service & KubeObject>(SERVICES, { namespace })
+      .catch(ignoreForbidden);
+    for (const service of services ?? []) {
       const ports = service.spec?.ports ?? [];
       const port = (ports.find(({ port: number }) => number === 9090) ?? ports[0])?.port;
       const { name } = service.metadata;
@@ -98,17 +100,12 @@ export function serviceAddress(url: URL, from: string): ProxiedAddress | undefin
 async function nodeAddress(cluster: Cluster, url: URL): Promise<ProxiedAddress | undefined> {
   const ip = url.hostname.replaceAll(/[[\]]/g, "");
   if (!isIP(ip)) return undefined;
-  const nodes = await unlessForbidden(cluster.list<V1Node & KubeObject>(NODES), []);
-  const node = nodes.find(({ status }) => status?.addresses?.some(({ address }) => address === ip));
+  const nodes = await cluster.list<V1Node & KubeObject>(NODES).catch(ignoreForbidden);
+  const node = nodes?.find(({ status }) => status?.addresses?.some(({ address }) => address === ip));
   return node && { via: "node", namespace: "", name: node.metadata.name, ...endpointOf(url) };
 }
 
 function endpointOf(url: URL): Pick<ProxiedAddress, "port" | "https" | "prefix"> {
   const https = url.protocol === "https:";
   return { port: url.port || (https ? "443" : "80"), https, prefix: prefixOf(url) };
-}
-
-/** A place where the user may not look is not worth a warning, since another may have the answer. */
-function unlessForbidden<T>(read: Promise<T>, otherwise: T): Promise<T> {
-  return read.catch((error: unknown) => (hasStatus(error, 403) ? otherwise : Promise.reject(error)));
 }

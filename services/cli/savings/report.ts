@@ -1,6 +1,7 @@
 /** Turns a history and the pods' requests into the figures that `shardgate savings` prints. */
 import type { AppReport } from "../../../shared/protocol/app-report.ts";
 import type { ObjectRef } from "../cluster/objects.ts";
+import { formatTime } from "../terminal/time.ts";
 import type { AppHistory, History, WorkloadHistory } from "./history.ts";
 import { hoursOf } from "./period.ts";
 import type { ResourceName } from "./queries.ts";
@@ -205,5 +206,5 @@ function byName(a: Partial<ObjectRef>, b: Partial<ObjectRef>): number {
 }
 
 function timeOf(unixSeconds: number): string {
-  return new Date(unixSeconds * 1000).toISOString().replace(/\.\d+/, "");
+  return formatTime(unixSeconds * 1000);
 }

@@ -1,4 +1,5 @@
 /** Times and durations as people read them. */
+import { timestamp } from "../../../shared/kube/conditions.ts";
 
 const UNITS = [
   ["d", 86_400],
@@ -9,7 +10,7 @@ const UNITS = [
 
 /** RFC 3339, in UTC and in whole seconds, as Kubernetes writes times. */
 export function formatTime(ms: number): string {
-  return new Date(ms).toISOString().replace(/\.\d+Z$/, "Z");
+  return timestamp(new Date(ms));
 }
 
 /** The largest unit and the one below it, such as `1h30m` or `45s`. */

@@ -210,8 +210,9 @@ function whileRunning(seen: Scalable, memory: Memory): Decision {
 }
 
 /**
- * When an App becomes idle if no request comes. It is idle only if all of its traffic was seen for a whole period, and there was none. If idleness would put it to
- * sleep, the period begins only once a pod is ready or the start has timed out. A slow app could otherwise never start.
+ * When an App becomes idle if no request comes. It is idle only if all of its traffic was seen for a whole period, and there
+ * was none. If idleness would put it to sleep, the period begins only once a pod is ready or the start has timed out. A slow
+ * app could otherwise never start.
  */
 export function idleAt(
   { app, activity, settings, config }: Pick<Scalable, "app" | "activity" | "settings" | "config">,

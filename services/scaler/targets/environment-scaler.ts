@@ -113,10 +113,7 @@ export class EnvironmentScaler {
     return this.#observe();
   }
 
-  #start(
-    { role, activity }: ObservedEnvironment,
-    { read, wake, stop, status, reason }: EnvironmentPlan,
-  ): void {
+  #start({ activity }: ObservedEnvironment, { read, wake, stop, status, reason }: EnvironmentPlan): void {
     const { client } = this.#parts;
     const isUrgent = reason.type === "Request" || activity.held > 0;
     for (const step of read)
@@ -143,7 +140,7 @@ export class EnvironmentScaler {
         );
       });
     }
-    if (status && role !== "wake" && !this.#tracked.deleted)
+    if (status && !this.#tracked.deleted)
       this.#calls.start("status", "write", false, () => this.#writeStatus());
   }
 

@@ -1,3 +1,4 @@
+import { DNS_LABEL } from "../../../../shared/api/host.ts";
 import { quote } from "../../../../shared/api/spec-error.ts";
 import { buildAll } from "../../cluster/environments.ts";
 import { assignmentOf, withNamespaceLabels } from "../../cluster/objects.ts";
@@ -5,8 +6,6 @@ import { type CommandContext, type CommonOptions, EXIT_OK } from "../../context.
 import { observeContents } from "./observe.ts";
 import { planEnvironment } from "./plan.ts";
 import { renderEnvironment } from "./render.ts";
-
-const NAME = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 
 export async function initEnvironment(
   { cluster, terminal }: CommandContext,
@@ -17,7 +16,7 @@ export async function initEnvironment(
     throw new Error("an Environment is in one namespace; replace -A with -n and that namespace");
   const namespace = options.namespace ?? cluster.namespace;
   const name = spelled.toLowerCase() || namespace;
-  if (!NAME.test(name))
+  if (!DNS_LABEL.test(name))
     throw new Error(
       `${quote(spelled)} cannot name an Environment; write up to 63 letters, digits and hyphens, and pass its namespace with -n`,
     );

@@ -1,4 +1,5 @@
 /** What a scaler remembers of an Environment. Only times: a new process waits longer, and loses nothing else. */
+import type { AppState } from "../../../../shared/model/app-state.ts";
 import { overrideAt } from "../../../../shared/model/override.ts";
 import { isOurs, type ObservedEnvironment, type ObservedStep } from "./observed.ts";
 
@@ -6,7 +7,7 @@ import { isOurs, type ObservedEnvironment, type ObservedStep } from "./observed.
 const OLD_POD_WAIT_MS = 5000;
 
 /** The state, without `Paused`. */
-export type Phase = "Asleep" | "Waking" | "Awake" | "Sleeping";
+export type Phase = Exclude<AppState, "Paused">;
 
 export interface StepMemory {
   /** Since when the count is known to have been zero in the present sleep. Infinity otherwise. */
@@ -78,8 +79,8 @@ export function isCurrent(
   return !stale && (role === "autoscale" || readAt >= phaseSince);
 }
 
-export function isUp(phase: Phase | undefined): boolean {
-  return phase === "Waking" || phase === "Awake";
+export function isUp(state: AppState | undefined): boolean {
+  return state === "Waking" || state === "Awake";
 }
 
 /** A pod that was ready while the count was zero does not count, because it is about to stop. */

@@ -11,7 +11,7 @@ import {
 import { type AppState, AWAKE, type ScaleReason } from "../../../../shared/model/app-state.ts";
 import { awakeCondition } from "../awake-condition.ts";
 import type { EnvironmentConfig } from "./goal.ts";
-import type { Memory } from "./memory.ts";
+import { isUp, type Memory } from "./memory.ts";
 import { isOurs, type ObservedEnvironment, type ObservedStep } from "./observed.ts";
 
 /** What a plan has decided. An Environment that is left alone has no state. */
@@ -58,15 +58,11 @@ function findStalled(
   { neverReadyAfter }: EnvironmentConfig,
 ): ObservedStep[] {
   if (state === undefined || (state === "Awake" && memory.servedSince < Infinity)) return [];
-  if (!isStarting(state)) return steps.filter(({ workload }) => status.neverReady?.includes(workload.name));
+  // An Environment that is applied to running workloads is Awake at once, although one of them may not be ready.
+  if (!isUp(state)) return steps.filter(({ workload }) => status.neverReady?.includes(workload.name));
   const startingForMs = ({ key }: ObservedStep): number =>
     now - (memory.steps.get(key)?.startingSince ?? Infinity);
   return steps.filter((step) => isOurs(step) && startingForMs(step) >= neverReadyAfter);
-}
-
-/** An Environment that is applied to running workloads is Awake at once, although one of them may not be ready. */
-function isStarting(state: AppState | undefined): boolean {
-  return state === "Waking" || state === "Awake";
 }
 
 function usualWakeSeconds(
@@ -105,13 +101,13 @@ function describeStalled(
   const { field, workload, service } = first;
   const more =
     others.length > 0 ? `; the same goes for ${others.map((step) => step.workload.name).join(", ")}` : "";
-  const fault = isStarting(state)
+  const fault = isUp(state)
     ? `${workload.kind} ${workload.name} has replicas, but Service ${service} has no ready pod`
     : `the last wake-up ended without a ready pod of ${workload.kind} ${workload.name} behind Service ${service}`;
   const remedy =
     "look at its Events and its pods' for a quota, a bad image or a failing probe, and at the Service's selector";
   return {
-    reason: isStarting(state) ? "NeverReady" : "StartFailed",
+    reason: isUp(state) ? "NeverReady" : "StartFailed",
     message: `${field}: ${fault}${more}; ${remedy}`,
   };
 }
