@@ -15,6 +15,7 @@ import { parseRequestAnnotations } from "./parse-route.ts";
 import { type RouteResource, serviceNameOf } from "./route-resource.ts";
 import {
   FORCE_ACTIVATION_ANNOTATION,
+  MAX_CONCURRENCY_ANNOTATION,
   ORPHAN_ANNOTATION,
   PAUSED_ANNOTATION,
   PAUSED_REPLICAS_ANNOTATION,
@@ -22,6 +23,7 @@ import {
   PAUSED_SCALE_OUT_ANNOTATION,
   SKIP_ANNOTATION,
   SPEC_FIELDS,
+  WAKE_REPLICAS_ANNOTATION,
 } from "./scaling.ts";
 import { annotationField, Faults, quote } from "./spec-error.ts";
 import { USE_ANNOTATIONS } from "./use-rules.ts";
@@ -44,6 +46,8 @@ const SETTINGS = [
   PAUSED_SCALE_IN_ANNOTATION,
   PAUSED_SCALE_OUT_ANNOTATION,
   FORCE_ACTIVATION_ANNOTATION,
+  MAX_CONCURRENCY_ANNOTATION,
+  WAKE_REPLICAS_ANNOTATION,
 ];
 /** An annotation with another prefix is someone else's, unless this few edits turn it into a setting. */
 const MAX_TYPOS = 3;

@@ -20,6 +20,10 @@ export const SPEC_FIELDS: Readonly<Record<string, string>> = {
   [INITIAL_COOLDOWN_ANNOTATION]: "spec.initialCooldownPeriod",
 };
 
+/** Both kinds take these two. */
+export const MAX_CONCURRENCY_ANNOTATION = "shardgate.dev/max-concurrency-per-pod";
+export const WAKE_REPLICAS_ANNOTATION = "shardgate.dev/wake-replicas";
+
 /** These are KEDA's annotations, because the add-on's users already pause with them. They mean the same in both modes. */
 export const PAUSED_ANNOTATION = "autoscaling.keda.sh/paused";
 export const PAUSED_REPLICAS_ANNOTATION = "autoscaling.keda.sh/paused-replicas";
@@ -67,6 +71,10 @@ export interface Scaling extends Bounds {
   readonly workload: WorkloadRef | undefined;
   /** There is at least one. Of several, the one that needs more replicas wins. */
   readonly targets: readonly Target[];
+  /** The most requests that one pod may have open. */
+  readonly maxConcurrency?: number | undefined;
+  /** The count that a wake-up asks for, within the bounds. */
+  readonly wakeReplicas?: number | undefined;
   /** Without `replicas`, the pause keeps the present count. */
   readonly pause: { readonly replicas?: number } | undefined;
   /** The count is never lowered. */
@@ -96,6 +104,12 @@ export function parseScaling(resource: RouteResource): Scaling {
     ),
     ...faults.attempt(() => (inSpec ? specBounds(resource) : annotatedBounds(resource)), DEFAULT_BOUNDS),
     targets: faults.attempt(() => parseTargets(resource), [{ metric: "concurrency", value: DEFAULT_TARGET }]),
+    // As with Knative's containerConcurrency, 0 means no limit.
+    maxConcurrency: faults.attempt(
+      () => annotatedCount(resource, MAX_CONCURRENCY_ANNOTATION) || undefined,
+      undefined,
+    ),
+    wakeReplicas: faults.attempt(() => parseWakeReplicas(resource), undefined),
     pause: faults.attempt(() => parsePause(resource), undefined),
     pausedScaleIn: flag(PAUSED_SCALE_IN_ANNOTATION),
     pausedScaleOut: flag(PAUSED_SCALE_OUT_ANNOTATION),
@@ -200,6 +214,11 @@ function rateTarget(spec: { targetValue?: number; window?: string; granularity?:
   }
   const value = atLeast(`${field}.targetValue`, spec.targetValue ?? DEFAULT_TARGET, 1);
   return { metric: "rate", value, windowMs, granularityMs };
+}
+
+function parseWakeReplicas(resource: RouteResource): number | undefined {
+  const count = annotatedCount(resource, WAKE_REPLICAS_ANNOTATION);
+  return count === undefined ? undefined : atLeast(annotationField(WAKE_REPLICAS_ANNOTATION), count, 1);
 }
 
 function parsePause(resource: RouteResource): Scaling["pause"] {

@@ -30,6 +30,7 @@ export interface Endpoint {
   addresses: string[];
   /** An absent `ready` means ready. */
   conditions?: { ready?: boolean; serving?: boolean; terminating?: boolean };
+  targetRef?: { name?: string | undefined } | undefined;
 }
 
 export interface EndpointSlice extends KubeObject {
@@ -122,7 +123,11 @@ function slimSlice(slice: EndpointSlice, keepOwners: boolean): EndpointSlice {
     kind: slice.kind,
     metadata: { name, namespace, resourceVersion, ...details },
     addressType: slice.addressType,
-    endpoints: slice.endpoints?.map(({ addresses, conditions }) => ({ addresses, conditions })),
+    endpoints: slice.endpoints?.map(({ addresses, conditions, targetRef }) => ({
+      addresses,
+      conditions,
+      ...(targetRef && { targetRef: { name: targetRef.name } }),
+    })),
     ports: slice.ports,
   };
 }

@@ -66,7 +66,7 @@ export class Backend implements EndpointOwner {
     const previous = this.#endpoints;
     this.#endpoints = new Map();
     for (const address of addresses) {
-      const id = `${address.host} ${address.port} ${address.serverName}`;
+      const id = `${address.host} ${address.port} ${address.serverName} ${address.pod}`;
       if (this.#endpoints.has(id)) continue;
       this.#endpoints.set(id, previous.get(id) ?? new Endpoint(this.#dialer, address, this));
       previous.delete(id);

@@ -16,11 +16,15 @@ export interface BackendTarget extends ServiceTarget {
   readonly namespace: string;
   /** Set to reach the Service as its callers do, also through interceptors. It is the front port that must be left out. */
   readonly pastFrontPort?: number;
+  /** Set if the interceptor must choose the pod, even with `upstream.address: service`. */
+  readonly byPod?: boolean;
 }
 
 export interface Resolution {
   /** Where requests can go now. Empty while no pod is ready. */
   readonly addresses: readonly Address[];
+  /** The number of pods that have the port, but are not ready yet. */
+  readonly starting?: number;
   readonly http2: boolean;
   /** The Host to send to the app. Undefined keeps the client's. */
   readonly host?: string | undefined;
@@ -71,30 +75,33 @@ export function resolveBackend(
   if (external !== undefined)
     return { http2, host, addresses: [{ host: external, port: port.port, serverName }] };
 
-  const { ready, unusable } = podsOf(slices, port);
+  const { ready, starting, unusable } = podsOf(slices, port);
   const pods = ready.map((address) => ({ ...address, serverName }));
-  const viaService = settings.address === "service" && clusterIP !== "None" && pods.length > 0;
+  const viaService =
+    settings.address === "service" && !target.byPod && clusterIP !== "None" && pods.length > 0;
   const addresses = viaService ? [{ host: clusterIP, port: port.port, serverName }] : pods;
   const detail = `Service ${name} has ready endpoints, but none with an IP address and the targetPort of its port ${target.port}; give the pods a container port of that name, or correct the targetPort`;
-  return { http2, host, addresses, stall: unusable ? { detail } : undefined };
+  return { http2, host, addresses, starting, stall: unusable ? { detail } : undefined };
 }
 
 /** `unusable` is set if there are ready endpoints, but no endpoint, ready or starting, that has the port. */
 function podsOf(
   slices: Iterable<EndpointSlice>,
   servicePort: ServicePort,
-): { ready: Address[]; unusable: boolean } {
+): { ready: Address[]; starting: number; unusable: boolean } {
   const ready: Address[] = [];
-  let [startingWithPort, readyWithoutPort] = [false, false];
+  const starting = new Set<string>();
+  let readyWithoutPort = false;
   for (const slice of slices) {
     const port = slice.addressType === "FQDN" ? undefined : findSlicePort(slice, servicePort)?.port;
     for (const endpoint of slice.endpoints ?? []) {
       const [host] = endpoint.addresses;
       if (host === undefined || endpoint.conditions?.terminating) continue;
-      if (!isReady(endpoint)) startingWithPort ||= port !== undefined;
-      else if (port === undefined) readyWithoutPort = true;
-      else ready.push({ host, port });
+      const pod = endpoint.targetRef?.name ?? host;
+      if (port === undefined) readyWithoutPort ||= isReady(endpoint);
+      else if (isReady(endpoint)) ready.push({ host, port, pod });
+      else starting.add(pod);
     }
   }
-  return { ready, unusable: readyWithoutPort && ready.length === 0 && !startingWithPort };
+  return { ready, starting: starting.size, unusable: readyWithoutPort && ready.length + starting.size === 0 };
 }

@@ -45,6 +45,8 @@ export interface Address {
   readonly port: number;
   /** The name that the app's certificate must have. Undefined means no TLS. */
   readonly serverName?: string | undefined;
+  /** The pod's name, or its address if the EndpointSlice gives none. Undefined for a cluster IP or a DNS name. */
+  readonly pod?: string | undefined;
 }
 
 /** Formats an address as in a URL, with an IPv6 address in brackets. */
