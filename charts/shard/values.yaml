@@ -189,7 +189,8 @@ interceptor:
   timeouts:
     # Whole request, from arrival to the last byte. 0s is no limit. A route object can override it.
     request: "0s"
-    # Wait for a ready pod. 0s is no limit, or 30s with a fallback Service. A route object can override it.
+    # Wait for a ready pod, or for a slot in one. 0s is no limit, or 30s with a fallback Service. A route
+    # object can override it.
     readiness: "0s"
     # From the end of the request to the app's response header. 0s is no limit. A route object can override
     # it.
@@ -208,6 +209,9 @@ interceptor:
     # Memory for the first bytes of held requests' bodies. A namespace gets the same share of it as of
     # maxTotal.
     maxBodyBytes: 134217728
+    # The longest that part of a burst is kept for pods that are still starting. 0s sends it all to the first
+    # ready pod.
+    releasePeriod: "30s"
     # Retry-After on a 503 for a request over a cap.
     retryAfter: "5s"
   clients:

@@ -39,7 +39,7 @@ export function interceptorMetrics(metrics: Metrics, server?: ProxyServer): void
   gauge("interceptor_request_concurrency", REQUEST_METRIC_HELP.concurrency, ROUTE, () =>
     snapshot().gauges.map(({ labels, open }) => ({ labels, value: open })),
   );
-  gauge("shardgate_held_requests", "Requests that wait for a pod.", ROUTE, () =>
+  gauge("shardgate_held_requests", "Requests that wait for a pod, or for room in one.", ROUTE, () =>
     snapshot().gauges.map(({ labels, held }) => ({ labels, value: held })),
   );
   metrics.collectedHistogram(
@@ -75,6 +75,12 @@ export function interceptorMetrics(metrics: Metrics, server?: ProxyServer): void
     "Requests for an app that has left this shard, which its new shard answered.",
     [],
     () => single(server?.telemetry.relayed),
+  );
+  gauge(
+    "shardgate_overdue_interceptors",
+    "Other interceptors that do not confirm claims for slots. While there is one, apps with a limit per pod get no request.",
+    [],
+    () => single(server?.slots.overdue),
   );
   gauge("shardgate_client_connections", "Open client connections.", ["port"], () =>
     Object.entries(server?.connections() ?? {}).map(([port, value]) => ({ labels: { port }, value })),

@@ -1,14 +1,17 @@
 import { networkInterfaces } from "node:os";
-import { ADMIN_PORT, MIRROR_PORT, PROXY_PORT, TLS_PORT } from "../../shared/api/names.ts";
+import { ADMIN_PORT, MIRROR_PORT, PROXY_PORT, SLOTS_PORT, TLS_PORT } from "../../shared/api/names.ts";
 import type { InterceptorSettings } from "../../shared/config/interceptor.ts";
 import { watchShard } from "../../shared/ownership/shard-informers.ts";
+import { interceptorPods, watchInterceptors } from "../../shared/protocol/interceptor-pods.ts";
 import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
 import { repeat, untilAborted } from "../../shared/runtime/clock.ts";
 import { type Logger, messageOf } from "../../shared/runtime/log.ts";
 import type { ServiceContext } from "../../shared/service/run-service.ts";
 import { adminRoutes, departureRoutes, frontPortRoutes } from "./admin.ts";
 import { watchReferences } from "./control/informers.ts";
-import { departuresOfSiblings, relayCluster } from "./control/relay/cluster.ts";
+import { Limits } from "./control/limits.ts";
+import { relayCluster } from "./control/relay/cluster.ts";
+import { askSiblings } from "./control/relay/siblings.ts";
 import { drainingMatches, syncRoutes } from "./control/sync-routes.ts";
 import { Certificates } from "./downstream/certificates.ts";
 import { FrontPorts } from "./front-ports.ts";
@@ -17,6 +20,8 @@ import { runScavenger } from "./memory/scavenger.ts";
 import { DEFAULT_CONTAINER_LIMIT } from "./memory/sizes.ts";
 import { interceptorMetrics } from "./metrics.ts";
 import { ProxyServer } from "./server.ts";
+import { slotRoutes, slotsCluster } from "./slots/cluster.ts";
+import { Slots } from "./slots/slots.ts";
 import { LoadReporter } from "./stats/load-reporter.ts";
 import { startOpenTelemetry } from "./telemetry/start-opentelemetry.ts";
 import { Telemetry } from "./telemetry/telemetry.ts";
@@ -39,12 +44,22 @@ export async function run(context: ServiceContext): Promise<void> {
 
   const shard = watchShard(watching);
   const stores = watchReferences(watching, config.selector.namespaces);
+  const interceptors = watchInterceptors({ ...watching, shard: config.shard.name });
+  let readyInterceptors = 1;
+  const slotHolders = slotsCluster(config.shard.name, interceptors, shard.shards);
+  const slots = new Slots(slotHolders, log);
+  interceptors.onChange(() => {
+    readyInterceptors = interceptorPods(interceptors).filter(({ ready }) => ready).length;
+    slots.onRosterChange();
+  });
   const loadReporter = new LoadReporter(drained.signal);
   const certificates = settings.tls.enabled ? new Certificates(settings.tls, log) : undefined;
   const server = new ProxyServer({
     settings,
     stores,
     cluster: relayCluster(watching, shard),
+    slots,
+    interceptors: () => readyInterceptors,
     loadReporter,
     telemetry: new Telemetry(log, settings.accessLog, openTelemetry?.tracing),
     certificates,
@@ -54,7 +69,7 @@ export async function run(context: ServiceContext): Promise<void> {
     memoryLimit: Number(process.env.MEMORY_LIMIT) || DEFAULT_CONTAINER_LIMIT,
   });
   void runScavenger(server.memory, log, drained.signal);
-  syncRoutes(server.router, shard);
+  syncRoutes(server.router, shard, new Limits(config.shard.name, (shards) => slots.setNeeded(shards)));
   const quarantineMs = config.frontServices.portQuarantine;
   const frontPorts = new FrontPorts({ server, shard, slices: stores.slices, quarantineMs, log });
   interceptorMetrics(context.metrics, server);
@@ -72,16 +87,19 @@ export async function run(context: ServiceContext): Promise<void> {
   await keepTlsFilesLoaded(server, certificates, log, drained.signal);
 
   // The ports open only after the caches have synced. Until then, routes that exist would get 404.
-  const synced = Promise.all([shard, ...Object.values(stores)].map((watch) => watch.waitForCacheSync()));
+  const synced = Promise.all(
+    [shard, interceptors, ...Object.values(stores)].map((watch) => watch.waitForCacheSync()),
+  );
   await Promise.race([synced, untilAborted(stopping)]);
   const watches = (): Watch[] => [...shard.watches(), ...stores.services.watches, ...stores.slices.watches];
   await waitForAccess(context, watches, config.selector.namespaces);
   if (!stopping.aborted && settings.relayPeriod > 0) {
     // This follows the sync, so that an object which leaves in between is known from one or the other.
-    for (const departed of await departuresOfSiblings(context, config.shard.name))
+    for (const departed of await askSiblings(interceptorPods(interceptors), log, stopping))
       server.router.addDeparture(departed);
   }
   if (!stopping.aborted) {
+    await serveAdmin(SLOTS_PORT, slotRoutes(slots, slotHolders), log, closed.signal);
     await server.listeners.http.listen(PROXY_PORT);
     await server.listeners.mirror.listen(MIRROR_PORT);
     await server.listeners.tls?.listen(TLS_PORT);
@@ -95,7 +113,7 @@ export async function run(context: ServiceContext): Promise<void> {
   }
   drained.abort();
   await openTelemetry?.shutdown(AbortSignal.timeout(LAST_EXPORT_TIMEOUT_MS));
-  // The load stream's `bye` has been written, and must be sent before the scalers' connections close.
+  // The streams' `bye` has been written, and must be sent before their readers' connections close.
   await new Promise(setImmediate);
   closed.abort();
 }

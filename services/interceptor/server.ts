@@ -15,6 +15,7 @@ import { HoldLimits } from "./proxy/hold-limits.ts";
 import { LocalReplyQueue } from "./proxy/local-reply-queue.ts";
 import { Mirroring } from "./proxy/mirror/mirroring.ts";
 import type { ProxyContext } from "./proxy/proxy-request.ts";
+import type { Slots } from "./slots/slots.ts";
 import type { LoadReporter } from "./stats/load-reporter.ts";
 import { snapshotStats, type StatsSnapshot } from "./stats/route-stats.ts";
 import type { Telemetry } from "./telemetry/telemetry.ts";
@@ -27,6 +28,9 @@ export interface ServerOptions {
   readonly stores: Stores;
   /** Without it, requests for a match that has left the shard are not passed on. */
   readonly cluster?: RelayCluster | undefined;
+  readonly slots: Slots;
+  /** The number of the shard's ready interceptors. */
+  readonly interceptors: () => number;
   readonly loadReporter: LoadReporter;
   readonly telemetry: Telemetry;
   /** Without certificates, the TLS port stays closed. */
@@ -46,6 +50,7 @@ export class ProxyServer {
   readonly router: Router;
   readonly departures: Departures;
   readonly mirroring: Mirroring;
+  readonly slots: Slots;
   readonly telemetry: Telemetry;
   readonly listeners: { readonly http: Listener; readonly mirror: Listener; readonly tls?: Listener };
   readonly #relays: Relays | undefined;
@@ -57,6 +62,7 @@ export class ProxyServer {
     const { settings, stores, telemetry, certificates, cluster } = options;
     this.memory = new MemoryBudget(options.memoryLimit);
     this.telemetry = telemetry;
+    this.slots = options.slots;
     this.dialer = new Dialer(settings, this.memory);
     this.departures = new Departures(settings.relayPeriod);
     this.#relays = cluster && new Relays(cluster, this.dialer, telemetry.unrouted);
@@ -67,6 +73,8 @@ export class ProxyServer {
       settings,
       telemetry,
       router: this.router,
+      slots: this.slots,
+      bursts: { periodMs: settings.holding.releasePeriod, interceptors: options.interceptors },
       memory: this.memory,
       holdLimits: new HoldLimits(settings.holding),
       localReplies: new LocalReplyQueue(),
@@ -142,5 +150,6 @@ export class ProxyServer {
     for (const route of this.router.routes.values()) route.remove();
     this.#relays?.close();
     this.mirroring.close();
+    this.slots.close();
   }
 }

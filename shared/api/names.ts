@@ -50,6 +50,8 @@ export const NEXT_SELECTOR_ANNOTATION = "shardgate.dev/next-selector";
 export const H2C_PORT_ANNOTATION = "shardgate.dev/h2c-port";
 /** On a Shard whose release knows Environments. One without it takes each route object by that object's own labels. */
 export const ENVIRONMENTS_ANNOTATION = "shardgate.dev/environments";
+/** On a Shard whose release keeps limits per pod, and so has the slots port on its proxy Service. */
+export const SLOTS_ANNOTATION = "shardgate.dev/slots";
 /** On an Environment, so that its workloads are woken before their saved counts are deleted with it. */
 export const WAKE_FINALIZER = "shardgate.dev/wake-workloads";
 
@@ -60,6 +62,7 @@ export const REDIS_UNAVAILABLE = "RedisUnavailable";
 
 export const PROXY_PORT = 8080;
 export const MIRROR_PORT = 8081;
+export const SLOTS_PORT = 8083;
 export const TLS_PORT = 8443;
 export const ADMIN_PORT = 9090;
 export const SCALER_PORT = 9090;

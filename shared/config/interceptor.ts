@@ -13,7 +13,7 @@ export const interceptorSettings = strictObject({
       "Whole request, from arrival to the last byte. 0s is no limit. A route object can override it.",
     ),
     readiness: duration("0s").describe(
-      "Wait for a ready pod. 0s is no limit, or 30s with a fallback Service. A route object can override it.",
+      "Wait for a ready pod, or for a slot in one. 0s is no limit, or 30s with a fallback Service. A route object can override it.",
     ),
     responseHeader: duration("300s").describe(
       "From the end of the request to the app's response header. 0s is no limit. A route object can override it.",
@@ -31,6 +31,9 @@ export const interceptorSettings = strictObject({
     maxTotal: integer(10_000, { min: 1 }).describe("Held requests per replica."),
     maxBodyBytes: integer(128 * MIB).describe(
       "Memory for the first bytes of held requests' bodies. A namespace gets the same share of it as of maxTotal.",
+    ),
+    releasePeriod: duration("30s").describe(
+      "The longest that part of a burst is kept for pods that are still starting. 0s sends it all to the first ready pod.",
     ),
     retryAfter: duration("5s", { min: "1s" }).describe("Retry-After on a 503 for a request over a cap."),
   }),

@@ -14,6 +14,18 @@ import type { WebSocketServer } from "ws";
 const MAX_DELAY_MS = 3_600_000;
 const { APP_NAME: app = "echo", HOSTNAME: pod, PROTOCOL, NEXT_URL, START_DELAY_MS = "0" } = process.env;
 
+/** The requests in progress, the most that there have ever been, and for how long there has been any. */
+const load = { open: 0, peak: 0, busyMs: 0 };
+let changedAt = 0;
+
+function countOpen(change: number): void {
+  const now = performance.now();
+  if (load.open > 0) load.busyMs += now - changedAt;
+  changedAt = now;
+  load.open += change;
+  load.peak = Math.max(load.peak, load.open);
+}
+
 async function describe(
   request: IncomingMessage | Http2ServerRequest,
   response: ServerResponse | Http2ServerResponse,
@@ -31,7 +43,8 @@ async function describe(
   if (status >= 200 && status < 600) response.statusCode = status;
   if (!server.listening && request.httpVersionMajor === 1) response.setHeader("connection", "close");
   response.setHeader("content-type", "application/json");
-  response.end(`${JSON.stringify({ app, pod, method, url, headers, bodyBytes, next })}\n`);
+  const extra = query.has("load") && { load: { ...load, at: changedAt } };
+  response.end(`${JSON.stringify({ app, pod, method, url, headers, bodyBytes, next, ...extra })}\n`);
 }
 
 async function echoGrpc(...[request, response]: Parameters<typeof describe>): Promise<void> {
@@ -52,7 +65,10 @@ async function sendEvents(response: ServerResponse | Http2ServerResponse, count:
 }
 
 function answer(...[request, response]: Parameters<typeof describe>): void {
-  describe(request, response).catch(() => response.destroy());
+  countOpen(1);
+  describe(request, response)
+    .catch(() => response.destroy())
+    .finally(() => countOpen(-1));
 }
 
 function http1(): Server {

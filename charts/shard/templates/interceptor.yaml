@@ -1,7 +1,7 @@
 {{- include "shard.init" . }}
 {{- $id := list . "interceptor" }}
 {{- $values := .Values.interceptor }}
-{{- $ports := dict "http" 8080 "mirror" 8081 "admin" 9090 }}
+{{- $ports := dict "http" 8080 "mirror" 8081 "slots" 8083 "admin" 9090 }}
 {{- $secrets := dict }}
 {{- if $values.tls.enabled }}
   {{- $_ := set $ports "https" 8443 }}
@@ -36,11 +36,12 @@ spec:
     - {name: mirror, port: 8081, targetPort: mirror, protocol: TCP}
     {{- /* This port leads to the same listener as 8080. It exists because a gateway picks one protocol for each port: gRPC needs HTTP/2, and WebSockets HTTP/1.1. */}}
     - {name: h2c, port: {{ include "shard.h2cPort" . }}, targetPort: http, protocol: TCP, appProtocol: kubernetes.io/h2c}
+    - {name: slots, port: 8083, targetPort: slots, protocol: TCP}
     {{- if $values.tls.enabled }}
     - {name: {{ ternary "proxy-tls" "https" $addOn }}, port: 8443, targetPort: https, protocol: TCP}
     {{- end }}
 ---
-# The controller and the scaler find every interceptor pod, ready or not, in this Service's EndpointSlices.
+# The shard's services find every interceptor pod, ready or not, in this Service's EndpointSlices.
 apiVersion: v1
 kind: Service
 metadata: {{- include "shard.metadata" $id | nindent 2 }}
@@ -49,4 +50,5 @@ spec:
   selector: {{- include "shard.selectorLabels" $id | nindent 4 }}
   ports:
     - {name: admin, port: 9090, targetPort: admin, protocol: TCP}
+    - {name: slots, port: 8083, targetPort: slots, protocol: TCP}
     - {name: metrics, port: 2223, targetPort: metrics, protocol: TCP}

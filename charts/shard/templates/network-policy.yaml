@@ -29,7 +29,7 @@ spec:
     {{- if eq $component "interceptor" }}
     {{- include "shard.admit" (list (list 8080 8443 8081) $policy.proxyFrom) | nindent 4 }}
     {{- /* A tenant can copy an interceptor's pod labels, so peers may relay past proxyFrom only from named namespaces. */}}
-    {{- include "shard.admit" (list (ternary (list 8081) (list 8080 8443 8081) (empty $policy.shardNamespaces)) $interceptors) | nindent 4 }}
+    {{- include "shard.admit" (list (ternary (list 8081 8083) (list 8080 8443 8081 8083) (empty $policy.shardNamespaces)) $interceptors) | nindent 4 }}
     {{- if $.Values.frontServices.enabled }}
     - ports:
         - {port: 20000, endPort: 29999, protocol: TCP}

@@ -16,12 +16,10 @@ system:
     verbs: [list, watch]
 own:
   {{- include "shard.rules.namespaceGrants" . | nindent 2 }}
-  {{- /* A new interceptor finds the others, to copy which apps have left the shard. */}}
-  {{- if regexMatch "[1-9]" (toString .Values.interceptor.relayPeriod) }}
+  {{- /* An interceptor finds the others, to share slots and to copy which apps have left the shard. */}}
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    verbs: [list]
-  {{- end }}
+    verbs: [list, watch]
 {{- end }}
 
 {{- include "shard.init" . }}

@@ -9,6 +9,7 @@ metadata:
   annotations:
     shardgate.dev/h2c-port: {{ include "shard.h2cPort" . | quote }}
     shardgate.dev/environments: "true"
+    shardgate.dev/slots: "true"
 spec:
   selector: {{- toYaml (ternary $selector (omit $selector "all") $selector.all) | nindent 4 }}
   priority: {{ include "shard.int" .Values.shard.priority }}

@@ -21,7 +21,8 @@ export class Backend implements EndpointOwner {
   /** The Host to send to the app. Undefined keeps the client's. */
   host: string | undefined;
   problem: string | undefined;
-
+  /** The number of pods that are not ready yet. */
+  starting = 0;
   /** Why it is no use waiting for a pod. */
   stalled: string | undefined;
   readonly #dialer: Dialer;
@@ -45,10 +46,15 @@ export class Backend implements EndpointOwner {
     return this.owner.hasHeld;
   }
 
+  /** The endpoints that can take a request now. */
+  candidates(heedsFence = true): readonly Endpoint[] {
+    for (const endpoint of this.#unreachable) endpoint.probe();
+    return this.#fence === undefined || !heedsFence ? this.#reachable : this.#beyondFence();
+  }
+
   /** Picks the less busy of two random reachable endpoints. It picks `avoid` only if there is no other. */
   pick(avoid?: Endpoint, heedsFence = true): Endpoint | undefined {
-    for (const endpoint of this.#unreachable) endpoint.probe();
-    let candidates = this.#fence === undefined || !heedsFence ? this.#reachable : this.#beyondFence();
+    let candidates = this.candidates(heedsFence);
     if (avoid !== undefined && candidates.length > 1)
       candidates = candidates.filter((other) => other !== avoid);
     const { length } = candidates;
@@ -60,7 +66,7 @@ export class Backend implements EndpointOwner {
   }
 
   /** Replaces the endpoints. Those that remain keep their connections. */
-  update({ addresses, http2, host, problem, stall }: Resolution): void {
+  update({ addresses, starting = 0, http2, host, problem, stall }: Resolution): void {
     this.#updateStall(stall);
 
     const previous = this.#endpoints;
@@ -72,6 +78,7 @@ export class Backend implements EndpointOwner {
       previous.delete(id);
     }
     for (const gone of previous.values()) gone.close();
+    this.starting = starting;
     this.http2 = http2;
     this.host = host;
     this.problem = problem;

@@ -3,6 +3,8 @@ import type { Location } from "../../../shared/model/location.ts";
 import type { RouteLoad } from "../stats/route-load.ts";
 import type { RouteStats } from "../stats/route-stats.ts";
 import type { Backend, BackendOwner } from "./backend.ts";
+import type { Burst, BurstOptions } from "./burst.ts";
+import type { Limit } from "./limits.ts";
 import type { BackendReason } from "../../../shared/model/backend-ready.ts";
 
 export interface HeldRequest {
@@ -19,6 +21,10 @@ export abstract class Destination implements BackendOwner {
   removed = false;
   /** Why the scaler finds that the app would not answer. Only it knows the workload's count. */
   backendReason: BackendReason | undefined;
+  /** Set if each request needs a slot in one of the app's pods. */
+  limit: Limit | undefined;
+  /** Set for a while after the app has woken. */
+  burst: Burst | undefined;
   readonly load: RouteLoad;
   readonly stats: RouteStats;
   /** The queue of held requests, in order of arrival. */
@@ -59,7 +65,7 @@ export abstract class Destination implements BackendOwner {
   }
 
   /** Called when a request that counts as use finds that the app has to wake. */
-  onCold(): void {}
+  onCold(_bursts: BurstOptions): void {}
 
   onBackendChange(): void {
     // Answering one request can add the next one on its connection to the queue, so iterate over a copy.

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { EnvironmentStatus } from "../../../shared/api/environment.ts";
 import type { RouteObject, ServiceTarget, StaticRoute } from "../../../shared/api/route-object.ts";
 import type { BackendReason } from "../../../shared/model/backend-ready.ts";
@@ -12,9 +13,11 @@ import type { RouteLoad } from "../stats/route-load.ts";
 import type { RouteStats } from "../stats/route-stats.ts";
 import type { Backend } from "./backend.ts";
 import type { Backends, ServiceBackend } from "./backends.ts";
+import { Burst, type BurstOptions } from "./burst.ts";
 import { Destination } from "./destination.ts";
 import { ForcedSleep } from "./forced-sleep.ts";
 import { IgnoreList } from "./ignore-list.ts";
+import type { Limit } from "./limits.ts";
 import { Needs } from "./needs.ts";
 import { OpenRequests } from "./open-requests.ts";
 import { WakeTimer } from "./wake-timer.ts";
@@ -50,7 +53,10 @@ export class Route extends Destination {
 
   get primary(): Backend {
     const { namespace, target } = this.object;
-    return (this.#primary ??= this.#backends.open({ ...target, namespace }, this));
+    return (this.#primary ??= this.#backends.open(
+      { ...target, namespace, byPod: this.limit !== undefined },
+      this,
+    ));
   }
 
   override get fallback(): Backend | undefined {
@@ -93,13 +99,23 @@ export class Route extends Destination {
     return this.#backends.hasReadyPod(`${this.object.namespace}/${service}`);
   }
 
-  override onCold(): void {
+  override onCold(bursts: BurstOptions): void {
+    if (!this.burst?.awaitsFirstPod) this.burst = bursts.periodMs > 0 ? new Burst(this, bursts) : undefined;
     if (this.object.waitingPage) (this.wakeTimer ??= new WakeTimer()).onCold(performance.now(), this.hasHeld);
   }
 
   override onBackendChange(): void {
     if (this.#primary?.ready) this.wakeTimer?.onReady(performance.now(), this.hasHeld);
     super.onBackendChange();
+  }
+
+  setLimit(limit: Limit | undefined): void {
+    if (isDeepStrictEqual(limit, this.limit)) return;
+    // A limit needs the pods' own addresses, where the backend may have had the cluster IP.
+    if ((limit === undefined) !== (this.limit === undefined))
+      this.#primary = this.#keep(this.#primary, undefined);
+    this.limit = limit;
+    this.onBackendChange();
   }
 
   /** Takes the reason of the object's `BackendReady` condition. */

@@ -1,10 +1,11 @@
-import type { Key } from "../../../shared/api/meta.ts";
+import { type Key, keyOf, splitKey } from "../../../shared/api/meta.ts";
 import { ownerOf } from "../../../shared/api/names.ts";
 import { type MatchCandidate, MatchIndex } from "../../../shared/model/match-index.ts";
 import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import type { Split } from "../../../shared/model/splits.ts";
 import type { ShardInformers } from "../../../shared/ownership/shard-informers.ts";
 import type { ShardView } from "../../../shared/ownership/shard-view.ts";
+import { Limits } from "./limits.ts";
 import type { DepartedMatch } from "./relay/departures.ts";
 import { mayServeNamespace } from "./relay/successor.ts";
 import type { Router } from "./router.ts";
@@ -16,6 +17,7 @@ import { frontsOwnService, idleConditionOf } from "../../../shared/model/front-s
 export function syncRoutes(
   router: Router,
   { view, splits, peers }: Pick<ShardInformers, "view" | "splits" | "peers">,
+  limits = new Limits(view.identity.name),
 ): void {
   // Each change to a split makes a new Split object, so its plan is cached by identity and shared by its matches.
   const plans = new WeakMap<Split, SplitPlan>();
@@ -30,17 +32,28 @@ export function syncRoutes(
     const { route, resource } = now;
     if (route !== before?.route) router.setRoute(route);
     const served = router.routes.get(route.key);
+    served?.setLimit(limits.of(route));
     served?.setEnvironment(now);
     served?.setBackendReason(backendReasonOf(resource));
     // Gateways send to the pods behind an app's own Service until those stop, so holding back some requests gains nothing.
     served?.setIdle(idleConditionOf(resource) !== undefined && !frontsOwnService(route));
   };
+  const updateLimits = (key: Key, now: ServedRoute | undefined): void => {
+    if (!limits.set(key, now)) return;
+    for (const resource of view.stores.objects.inNamespace(splitKey(key).namespace)) {
+      const route = router.routes.get(keyOf(resource));
+      // A route that is leaving keeps its limit, or its queue would rush to the pods.
+      if (route?.object.key !== key) route?.setLimit(limits.of(route.object));
+    }
+  };
+  for (const served of view.allServed()) limits.set(served.route.key, served);
   for (const served of view.allServed()) update(served);
 
   // The listeners' order matters. A route is added before its matches, and is removed after they have gone to others,
   // so that its held requests find their new route.
   let leaving: ServedRoute | undefined;
-  view.onChange((_key, now, before) => {
+  view.onChange((key, now, before) => {
+    updateLimits(key, now);
     leaving = now ? undefined : before;
     if (now) update(now, before);
   });

@@ -23,6 +23,7 @@ const REFUSALS = {
     text: "The requests for this app's namespace take too much of the proxy's memory.",
   },
   readiness_timeout: { status: 504, text: "The app did not become ready in time." },
+  queue_timeout: { status: 504, text: "No pod of the app had room for the request in time." },
   connect_timeout: { status: 504, text: "The app accepted no connection in time." },
   response_header_timeout: { status: 504, text: "The app did not answer in time." },
   request_timeout: { status: 504, text: "The request took longer than its route allows." },

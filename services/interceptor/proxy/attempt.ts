@@ -38,13 +38,16 @@ export class Attempt implements CallObserver {
   readonly endpoint: Endpoint;
   readonly #owner: AttemptOwner;
   readonly #client: Downstream;
+  readonly #onStopped: (() => void) | undefined;
   #call: Call | undefined;
   #cancelWait: (() => void) | undefined;
   #done = false;
   #informational = 0;
   #state: "requesting" | "responding" | "tunnelling" = "requesting";
 
-  constructor(owner: AttemptOwner, endpoint: Endpoint, fields: Fields) {
+  /** `onStopped` is called once the app no longer works on the request, which may be later than `cancel`. */
+  constructor(owner: AttemptOwner, endpoint: Endpoint, fields: Fields, onStopped?: () => void) {
+    this.#onStopped = onStopped;
     this.#owner = owner;
     this.#client = owner.client;
     this.request = owner.client.request;
@@ -63,10 +66,14 @@ export class Attempt implements CallObserver {
   }
 
   cancel(): void {
+    if (this.#done) return;
     const call = this.#call;
     this.#finish();
-    if (call === undefined) this.#cancelWait?.();
-    else call.cancel();
+    if (call === undefined) {
+      this.#cancelWait?.();
+      this.#onStopped?.();
+    } else if (this.#onStopped === undefined) call.cancel();
+    else call.abandon(this.#onStopped);
   }
 
   onClientDrain(): void {
@@ -118,12 +125,14 @@ export class Attempt implements CallObserver {
 
   end(trailers: Fields): void {
     this.#finish();
+    this.#onStopped?.();
     this.#owner.onResponseEnd(trailers);
   }
 
   onFailure(failure: CallFailure, detail: string): void {
     if (this.#done) return;
     this.#finish();
+    this.#onStopped?.();
     this.#owner.onFailure(failure, detail);
   }
 
@@ -143,7 +152,6 @@ export class Attempt implements CallObserver {
   }
 
   #finish(): void {
-    if (this.#done) return;
     this.#done = true;
     this.#call = undefined;
     this.endpoint.inFlight--;

@@ -1,16 +1,13 @@
 /** Decides where a request goes: to a pod, to a local reply, or into its route's queue until a pod can take it. */
 import type { ColdStart } from "../../../shared/api/route-object.ts";
 import type { Backend } from "../control/backend.ts";
-import type { HeldRequest } from "../control/destination.ts";
 import type { Refusal } from "../http/refusals.ts";
 import type { HoldReason } from "../telemetry/telemetry.ts";
+import { Hold, shed } from "./hold.ts";
 import type { ProxyRequest } from "./proxy-request.ts";
-import { startTimeout } from "./timeouts.ts";
-import { PAGE_DELAY_MS } from "./waiting-page/reply.ts";
+import { hasFreeSlot } from "./slot-request.ts";
 import type { BackendReason } from "../../../shared/model/backend-ready.ts";
 
-/** How long a request waits for its app before it goes to the fallback, if no readiness timeout is set. */
-const FALLBACK_WAIT_MS = 30_000;
 /** The scaler's findings that no wait can mend. */
 const HOPELESS: Partial<Record<BackendReason, Refusal>> = {
   PausedAtZero: "paused",
@@ -36,7 +33,7 @@ export function dispatch(request: ProxyRequest): void {
   if (primary.problem !== undefined) return request.refuse("misconfigured", primary.problem);
   if (request.ignoredByRule && !available) return request.refuse("ignored");
   // The app comes first, even for a request that has already given up waiting for it.
-  if (needsMet && forward(request, primary)) return;
+  if (needsMet && route.limit === undefined && forwardToApp(request)) return;
   if (!primary.ready && route.pausedAsleep)
     return giveUp(request, "paused", "its Environment was paused while it slept");
   const refusal = !primary.ready && route.backendReason && HOPELESS[route.backendReason];
@@ -49,7 +46,25 @@ export function dispatch(request: ProxyRequest): void {
   if (primary.stalled !== undefined) return giveUp(request, "misconfigured", primary.stalled);
   const fallback = request.readinessTimedOut ? route.fallback : undefined;
   if (fallback !== undefined) return fallBack(request, fallback);
-  hold(request, available || request.relay !== undefined ? "connect" : "readiness");
+  hold(request, available || request.relay !== undefined ? whyReadyAppWaits(request) : "readiness");
+}
+
+function whyReadyAppWaits({ route, ignoredByRule }: ProxyRequest): HoldReason {
+  if (route.primary.candidates(!ignoredByRule).length === 0) return "connect";
+  return route.limit === undefined ? "release" : "slot";
+}
+
+/** Returns false if no endpoint may take the request now. */
+function forwardToApp(request: ProxyRequest): boolean {
+  const { route } = request;
+  if (route.burst?.over) route.burst = undefined;
+  const { burst, primary } = route;
+  if (burst === undefined || request.ignoredByRule || request.hold?.hurried) return forward(request, primary);
+  const endpoint = burst.pick();
+  if (endpoint === undefined) return false;
+  request.hold?.release();
+  request.forward(primary, endpoint, burst.track());
+  return true;
 }
 
 /** Returns false if the backend has no endpoint to take the request now. */
@@ -84,7 +99,7 @@ function isOnlyForOverflow({ overflow, maxPendingRequests }: ColdStart): boolean
 
 function hold(request: ProxyRequest, reason: HoldReason): void {
   if (request.hold === undefined) {
-    if (reason === "readiness") request.route.onCold();
+    if (reason === "readiness") request.route.onCold(request.context.bursts);
     const { coldStart } = request.route.object;
     if (coldStart.placeholder && reason === "readiness" && !isOnlyForOverflow(coldStart) && !request.getsPage)
       return request.replyStatic(coldStart.placeholder);
@@ -92,90 +107,12 @@ function hold(request: ProxyRequest, reason: HoldReason): void {
     const exceeded = request.context.holdLimits?.exceeded(request.route, request.client.readAhead);
     if (exceeded !== undefined && reason === "readiness" && request.getsPage)
       return request.replyPage(exceeded);
-    if (exceeded !== undefined) return shed(request, exceeded);
-    request.hold = new Hold(request);
+    // Pacing a burst never costs a request its answer, and one that finds a free slot is held only for a round trip.
+    if (exceeded !== undefined && reason === "release") return void forward(request, request.route.primary);
+    if (exceeded !== undefined && !(reason === "slot" && hasFreeSlot(request)))
+      return shed(request, exceeded);
+    request.hold = new Hold(request, dispatch);
   }
   request.info.onHold(reason);
   request.hold.wait(reason);
-}
-
-/** Answers a request for which the hold limits have no room. */
-function shed(request: ProxyRequest, exceeded: Refusal): void {
-  const { placeholder, overflow } = request.route.object.coldStart;
-  if (!placeholder || overflow === "Reject") return request.refuse(exceeded);
-  request.info.refusal = exceeded;
-  request.replyStatic(placeholder);
-}
-
-/** A request's place in its route's queue. If the request is released and held again, its timeouts run on. */
-export class Hold implements HeldRequest {
-  readonly request: ProxyRequest;
-  readonly #since: Partial<Record<HoldReason, number>> = {};
-  /** The memory that the hold limits count for the request's body. */
-  #bytes: number;
-  #timer: NodeJS.Timeout | undefined;
-
-  constructor(request: ProxyRequest) {
-    this.request = request;
-    this.#bytes = request.client.readAhead;
-  }
-
-  wait(reason: HoldReason): void {
-    const { route, context, namespace, ignored, client } = this.request;
-    if (!route.held.has(this)) {
-      route.held.add(this);
-      context.holdLimits?.add(namespace, 1, this.#bytes);
-      route.load.hold(ignored, client.request);
-    }
-    const now = performance.now();
-    // A new pod gets the whole connect timeout, however much of it an earlier pod used.
-    if (reason === "readiness") this.#since.connect = undefined;
-    const waited = now - (this.#since[reason] ??= now);
-    const limit = this.#timeout(reason);
-    const endsInPage =
-      reason === "readiness" && this.request.getsPage && (limit === 0 || limit >= PAGE_DELAY_MS);
-    const timeout = endsInPage ? PAGE_DELAY_MS : limit;
-    clearTimeout(this.#timer);
-    const left = timeout === 0 ? 0 : Math.max(1, Math.ceil(timeout - waited));
-    this.#timer = startTimeout(left, () => (endsInPage ? this.request.replyPage() : this.#onTimeout(reason)));
-  }
-
-  retry(): void {
-    dispatch(this.request);
-  }
-
-  /** Counts the body that has arrived since against the hold limits, and sheds the request if it exceeds one. */
-  onReadAhead(): void {
-    const { route, context, namespace, client } = this.request;
-    const growth = client.readAhead - this.#bytes;
-    if (growth <= 0 || !route.held.has(this)) return;
-    const exceeded = context.holdLimits?.exceededBy(namespace, 0, growth);
-    if (exceeded !== undefined) return shed(this.request, exceeded);
-    context.holdLimits?.add(namespace, 0, growth);
-    this.#bytes += growth;
-  }
-
-  release(): void {
-    const { route, context, namespace, ignored } = this.request;
-    if (!route.held.delete(this)) return;
-    clearTimeout(this.#timer);
-    context.holdLimits?.add(namespace, -1, -this.#bytes);
-    route.load.release(ignored);
-  }
-
-  #timeout(reason: HoldReason): number {
-    const { route, context, requestTimer } = this.request;
-    const defaults = context.settings.timeouts;
-    if (reason === "connect") return requestTimer === undefined ? defaults.connectRetry : 0;
-    const { timeouts, coldStart } = route.object;
-    return (timeouts.readiness ?? defaults.readiness) || (coldStart.fallback ? FALLBACK_WAIT_MS : 0);
-  }
-
-  #onTimeout(reason: HoldReason): void {
-    const { request } = this;
-    if (reason === "connect") return request.refuse("connect_timeout");
-    if (request.route.fallback === undefined) return request.refuse("readiness_timeout");
-    request.readinessTimedOut = true;
-    dispatch(request);
-  }
 }

@@ -4,6 +4,7 @@ import type { Store } from "../../../shared/kube/store.ts";
 import { serviceKeyOf } from "../../../shared/model/app.ts";
 import type { Location } from "../../../shared/model/location.ts";
 import type { Backend } from "../control/backend.ts";
+import type { BurstOptions } from "../control/burst.ts";
 import type { Destination } from "../control/destination.ts";
 import type { ConfigMap } from "../control/informers.ts";
 import type { OpenRequest } from "../control/open-requests.ts";
@@ -17,11 +18,13 @@ import { forwardedFields, withHost } from "../http/request-head.ts";
 import { type LocalReply, sendLocalReply } from "../http/responses.ts";
 import type { MemoryBudget } from "../memory/budget.ts";
 import { PROXY_REQUEST_BYTES } from "../memory/sizes.ts";
+import type { Slots } from "../slots/slots.ts";
 import { RequestInfo, type Telemetry } from "../telemetry/telemetry.ts";
 import { type CallFailure, isRepeatable } from "../upstream/call.ts";
 import type { Endpoint } from "../upstream/endpoint.ts";
 import { Attempt, type AttemptOwner } from "./attempt.ts";
-import { dispatch, type Hold } from "./dispatch.ts";
+import { dispatch } from "./dispatch.ts";
+import type { Hold } from "./hold.ts";
 import type { HoldLimits } from "./hold-limits.ts";
 import type { LocalReplyQueue } from "./local-reply-queue.ts";
 import { type Via, withVia } from "./relay-field.ts";
@@ -43,6 +46,8 @@ export interface ProxyContext {
   readonly holdLimits: HoldLimits | undefined;
   /** Undefined for those copies too, which must never be routed again to a real backend. */
   readonly router: RouteFinder | undefined;
+  readonly slots: Slots;
+  readonly bursts: BurstOptions;
   readonly memory: MemoryBudget;
   readonly localReplies: LocalReplyQueue;
   readonly telemetry: Telemetry;
@@ -155,15 +160,18 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
     if (serviceKeyOf(next.object) === serviceKeyOf(route.object)) this.#moveTo(next);
   }
 
-  forward(backend: Backend, endpoint: Endpoint): void {
+  /** `onStopped` is called once the endpoint no longer works on the request. */
+  forward(backend: Backend, endpoint: Endpoint, onStopped?: () => void): void {
     const { relay, client } = this;
     let fields = withVia(forwardedFields(client.request, relay !== undefined), this.#via, relay);
     if (backend.host !== undefined) fields = withHost(fields, backend.host);
     if (this.hasWaited && !spendGrpcTimeout(fields, performance.now() - this.info.startedAt)) {
+      onStopped?.();
       return this.refuse("request_timeout", "the call's grpc-timeout passed while it waited");
     }
     this.#toApp = relay === undefined && backend === this.route.primary;
-    this.attempt = new Attempt(this, endpoint, this.info.onForward(endpoint.address, fields, this.#toApp));
+    const traced = this.info.onForward(endpoint.address, fields, this.#toApp);
+    this.attempt = new Attempt(this, endpoint, traced, onStopped);
     // Another shard's interceptors, and an app whose callers reach it directly, must get the protocol that the request came in.
     const asItCame = relay !== undefined || (this.#toApp && this.context.router?.standsInFor?.(this.route));
     const http2 = asItCame ? client.request.version === "2" : backend.http2;

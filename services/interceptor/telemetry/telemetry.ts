@@ -5,8 +5,11 @@ import { RouteStats } from "../stats/route-stats.ts";
 import type { RequestTrace } from "./otel/request-trace.ts";
 import type { Tracing } from "./otel/tracing.ts";
 
-/** What a held request waits for: a pod to become ready, or a ready pod to accept connections. */
-export type HoldReason = "readiness" | "connect";
+/**
+ * What a held request waits for: a pod to become ready, a ready pod to accept connections, a slot under the limit per
+ * pod, or its turn in the release of a burst.
+ */
+export type HoldReason = "readiness" | "connect" | "slot" | "release";
 
 /** The status that nginx logs when the client leaves before any response. It is never sent. */
 const CLIENT_LEFT = 499;

@@ -6,6 +6,8 @@ export interface Call extends BodySink {
   resume(): void;
   /** Cancels the call. The observer is not called again. */
   cancel(): void;
+  /** Cancels the call, and calls back once the app has stopped working on it, as far as the protocol shows that. */
+  abandon(onStopped: () => void): void;
 }
 
 export type CallFailure =

@@ -18,6 +18,8 @@ import { readOnAfterWriteError } from "./write-errors.ts";
 const READ_BUFFER = Buffer.allocUnsafeSlow(64 * 1024);
 /** How long to wait for a reset after an app's FIN. It is well above a round trip inside a cluster. */
 const RESET_WAIT_MS = 25;
+/** How long to wait for an app to stop working on an abandoned call. */
+const ABANDON_WAIT_MS = 60_000;
 const EXPECTS_BODY = new Set(["POST", "PUT", "PATCH"]);
 
 /** An HTTP/1.1 connection to an app: one call at a time. Each read is parsed whole before anything acts on it. */
@@ -140,6 +142,18 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     this.#socket.destroy();
     this.#account.close();
     this.#pool.onClose(this);
+  }
+
+  /** An app that watches its connection closes it on seeing the FIN. Any other goes on until it has an answer. */
+  abandon(onStopped: () => void): void {
+    this.#observer = undefined;
+    const timer = setTimeout(() => this.cancel(), ABANDON_WAIT_MS).unref();
+    this.#socket.once("close", () => {
+      clearTimeout(timer);
+      onStopped();
+    });
+    this.#socket.end();
+    this.resume();
   }
 
   onHead({ major, status, reason, fields, keepAlive, upgrade }: ParsedHead): boolean {

@@ -117,6 +117,12 @@ export class Http2Call implements Call, MemoryUser {
     this.#finish();
   }
 
+  /** Nothing answers a stream's reset. */
+  abandon(onStopped: () => void): void {
+    this.cancel();
+    onStopped();
+  }
+
   #onResponse(head: ResponseHead): void {
     this.#loss = "broken";
     if (head.status < 200) return this.#fail("broken", "the response's status is invalid");

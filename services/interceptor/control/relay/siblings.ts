@@ -8,6 +8,8 @@ import type { DepartedMatch } from "./departures.ts";
 
 export const DEPARTURES_PATH = "/departures";
 const MAX_ASKED = 4;
+/** The longest that copying the departures delays an interceptor's start. */
+const COPY_TIMEOUT_MS = 5000;
 
 const departedMatches = z.array(
   z.object({
@@ -29,8 +31,9 @@ const departedMatches = z.array(
 export async function askSiblings(
   pods: readonly InterceptorPod[],
   log: Logger,
-  signal: AbortSignal,
+  stopping: AbortSignal,
 ): Promise<DepartedMatch[]> {
+  const signal = AbortSignal.any([stopping, AbortSignal.timeout(COPY_TIMEOUT_MS)]);
   const asked = [...pods.filter(({ ready }) => ready), ...pods.filter(({ terminating }) => terminating)];
   const answers = asked.slice(0, MAX_ASKED).map((pod) =>
     ask(pod, signal).catch((error: unknown) => {

@@ -2,6 +2,7 @@
 import { pino } from "pino";
 import { Certificates } from "../../../../services/interceptor/downstream/certificates.ts";
 import { ProxyServer } from "../../../../services/interceptor/server.ts";
+import { Slots } from "../../../../services/interceptor/slots/slots.ts";
 import { LoadReporter } from "../../../../services/interceptor/stats/load-reporter.ts";
 import { interceptorMetrics } from "../../../../services/interceptor/metrics.ts";
 import { Telemetry } from "../../../../services/interceptor/telemetry/telemetry.ts";
@@ -15,10 +16,13 @@ import { onCleanup } from "./lifetime.ts";
 /** Longer than any test, so that it passes only on a faked clock. */
 export const DRAIN_PERIOD = 3_600_000;
 
+const ALONE = { shard: "here", rosterOf: async () => [], keepsLimits: () => false };
+
 export interface Pod {
   port: number;
   host?: string;
   conditions?: object;
+  name?: string;
 }
 
 export type Rig = Awaited<ReturnType<typeof startRig>>;
@@ -47,7 +51,14 @@ export function routeObject(qualified: string, spec: object = {}, annotations: o
 
 export async function startRig(
   values: object = {},
-  { mirrorPort = 0, memoryLimit = 2 ** 30, tracing, cluster }: any = {},
+  {
+    mirrorPort = 0,
+    memoryLimit = 2 ** 30,
+    tracing,
+    cluster,
+    slotHolders = ALONE,
+    interceptors = 1,
+  }: any = {},
 ) {
   const settings = interceptorSettings.parse(values);
   const logs: any[] = [];
@@ -61,6 +72,8 @@ export async function startRig(
     settings,
     stores,
     cluster,
+    slots: new Slots(slotHolders, log),
+    interceptors: () => interceptors,
     loadReporter,
     telemetry: new Telemetry(log, settings.accessLog, tracing),
     certificates,
@@ -110,12 +123,12 @@ export async function startRig(
     pods(qualified: string, pods: Pod[]) {
       const { name, namespace } = named(qualified);
       const labels = { "kubernetes.io/service-name": name };
-      const slices = pods.map(({ port, host = "127.0.0.1", conditions }) => ({
+      const slices = pods.map(({ port, host = "127.0.0.1", conditions, name: pod }) => ({
         kind: "EndpointSlice",
         metadata: { name: `${name}:${port}`, namespace, labels },
         addressType: host.includes(":") ? "IPv6" : "IPv4",
         ports: [{ name: "web", port }],
-        endpoints: [{ addresses: [host], conditions }],
+        endpoints: [{ addresses: [host], conditions, targetRef: { name: pod ?? `${name}-${port}` } }],
       }));
       for (const slice of slices) stores.slices.set(slice);
       for (const key of Array.from(stores.slices.keys())) {

@@ -1,4 +1,6 @@
 /** The request path behind the shard's real view, whose stores the test fills. */
+import { Limits } from "../../../../services/interceptor/control/limits.ts";
+import type { SlotsCluster } from "../../../../services/interceptor/slots/slots.ts";
 import type { RelayCluster } from "../../../../services/interceptor/control/relay/relays.ts";
 import { syncRoutes } from "../../../../services/interceptor/control/sync-routes.ts";
 import { Store } from "../../../../shared/kube/store.ts";
@@ -22,8 +24,9 @@ export async function startShard({
   objects = new Store<any>(),
   shards = new Store<any>(),
   cluster = undefined as RelayCluster | undefined,
+  slotHolders = undefined as SlotsCluster | undefined,
 } = {}) {
-  const rig = await startRig(values, { cluster });
+  const rig = await startRig(values, { cluster, slotHolders });
   const splitStore = new Store<any>();
   const selector = parseSelector({ namespaces: ["shop", "bank"] });
   const environments = new Store<any>();
@@ -41,7 +44,8 @@ export async function startShard({
     });
   }
   const splits = new Splits(splitStore, view, peers);
-  syncRoutes(rig.server.router, { view, peers, splits });
+  const limits = new Limits(self, (needed) => rig.server.slots.setNeeded(needed));
+  syncRoutes(rig.server.router, { view, peers, splits }, limits);
 
   return {
     ...rig,

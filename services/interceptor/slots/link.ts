@@ -1,0 +1,167 @@
+import { type ClientRequest, get } from "node:http";
+import { createInterface } from "node:readline";
+import { decode, type Roster, type SlotMessage, SLOTS_PATH } from "./slot-stream.ts";
+import type { SlotTable } from "./slot-table.ts";
+
+/** After this many heartbeats without an answer, a link is dialled anew. They are counted, so a pause of this process is no silence. */
+export const MAX_MISSED_HEARTBEATS = 5;
+
+export interface LinkOwner {
+  readonly shard: string;
+  /** The id of this process. */
+  readonly id: string;
+  readonly table: SlotTable;
+  onLinkChange(): void;
+  /** Called when an interceptor, or a whole shard, is no longer waited for although it may still be running. */
+  onGivenUp(shard: string, address?: string): void;
+}
+
+/** Reads one other interceptor's slot stream, and knows whether that one must confirm this one's claims. */
+export class Link {
+  readonly shard: string;
+  readonly address: string;
+  /** The id of its process. It stays after the connection is lost, and is cleared once the process is gone. */
+  id: string | undefined;
+  /** What Kubernetes says of its pod. */
+  pod: "ready" | "unready" | "unlisted" = "unready";
+  /** Whether it may have requests in a pod, or send one. If so, no claim goes through without it. */
+  counts: boolean;
+  /** Whether it serves a limited app together with this shard. */
+  needsUs = false;
+  /** The time of the latest `ask` that it has answered on the present connection. */
+  confirmedUpTo: number | undefined;
+  /** The time of its own latest `ask`. */
+  askedAt: number | undefined;
+  /** What to send it with the next round. */
+  readonly owes = { ask: false, ack: false };
+  readonly #port: number;
+  readonly #owner: LinkOwner;
+  #request: ClientRequest | undefined;
+  #greeted = false;
+  #missedHeartbeats = 0;
+
+  /** An interceptor that starts later than this one need not be `awaited`, because it waits for this one. */
+  constructor(owner: LinkOwner, shard: string, { address, port }: Roster[number], awaited: boolean) {
+    this.#owner = owner;
+    this.shard = shard;
+    this.address = address;
+    this.#port = port;
+    this.counts = awaited;
+  }
+
+  get connected(): boolean {
+    return this.#greeted;
+  }
+
+  get isSelf(): boolean {
+    return this.id === this.#owner.id;
+  }
+
+  /** Whether there is no more use for the link. */
+  get ended(): boolean {
+    return this.pod === "unlisted" && !this.#greeted;
+  }
+
+  /** Does nothing while a connection is open or being made. */
+  dial(): void {
+    if (this.#request !== undefined || this.isSelf || this.ended) return;
+    const { shard, id } = this.#owner;
+    const path = `${SLOTS_PATH}?${new URLSearchParams({ shard, id }).toString()}`;
+    const request = get({ host: this.address, port: this.#port, path, agent: false }, (response) => {
+      createInterface({ input: response })
+        .on("line", (line) => this.#request === request && this.#onLine(line))
+        .on("error", () => {});
+    });
+    this.#request = request;
+    request.on("error", ({ code }: NodeJS.ErrnoException) => {
+      // Nothing listens there, so the process has ended, or is of a release that keeps no limits.
+      if (code === "ECONNREFUSED" && this.#request === request) this.#forget();
+    });
+    request.on("close", () => this.#request === request && this.#onClose());
+  }
+
+  /**
+   * A silent interceptor of this shard is given up only once Kubernetes finds it unready too, since until then it may be
+   * cut off from this one and still serve. Another shard's is given up anyway, so that it cannot stop this shard's apps.
+   */
+  onHeartbeat(): void {
+    this.owes.ask = true;
+    if (!this.isSelf && ++this.#missedHeartbeats >= MAX_MISSED_HEARTBEATS) {
+      if (this.#greeted || this.#missedHeartbeats % MAX_MISSED_HEARTBEATS === 0) this.#hangUp();
+      if (this.pod !== "ready" || this.shard !== this.#owner.shard) {
+        if (this.counts) this.#owner.onGivenUp(this.shard, this.address);
+        this.#forget();
+      }
+    }
+    this.dial();
+  }
+
+  close(): void {
+    this.#hangUp();
+    this.#forget();
+  }
+
+  #onLine(line: string): void {
+    let message: SlotMessage | undefined;
+    try {
+      message = decode(line);
+    } catch {
+      return this.#hangUp();
+    }
+    if (message?.type === "hello") this.#onHello(message.id);
+    else if (message !== undefined && this.#greeted) this.#onMessage(message);
+    this.#owner.onLinkChange();
+  }
+
+  #onHello(id: string): void {
+    if (this.id !== undefined) this.#owner.table.forget(this.id);
+    this.id = id;
+    if (this.isSelf) {
+      this.counts = false;
+      return this.#hangUp();
+    }
+    this.#greeted = this.owes.ask = true;
+    this.#missedHeartbeats = 0;
+  }
+
+  #onMessage(message: Exclude<SlotMessage, { type: "hello" }>): void {
+    switch (message.type) {
+      case "ask":
+        this.askedAt = message.at;
+        this.needsUs = message.needed;
+        this.counts = this.owes.ack = true;
+        return;
+      case "ack":
+        this.confirmedUpTo = message.at;
+        this.#missedHeartbeats = 0;
+        return;
+      case "bye":
+        return this.close();
+      default:
+        this.#owner.table.apply(this.id!, message);
+    }
+  }
+
+  /** A lost connection is dialled again at once, because a refusal is the quickest sign that the process has ended. */
+  #onClose(): void {
+    const wasGreeted = this.#greeted;
+    this.#hangUp();
+    if (wasGreeted) this.dial();
+  }
+
+  #hangUp(): void {
+    this.#request?.destroy();
+    this.#request = this.confirmedUpTo = this.askedAt = undefined;
+    this.#greeted = false;
+    this.#owner.onLinkChange();
+  }
+
+  #forget(): void {
+    if (this.id !== undefined && !this.isSelf) {
+      this.#owner.table.forget(this.id);
+      this.id = undefined;
+    }
+    this.counts = this.needsUs = false;
+    this.#owner.onLinkChange();
+  }
+}

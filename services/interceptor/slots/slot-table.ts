@@ -1,0 +1,258 @@
+/**
+ * One interceptor's view of who waits for a slot and who has one. It does no I/O and reads no clock.
+ *
+ * A request first claims a slot in a pod, and its interceptor publishes the claim. It is sent only if the pod still has
+ * room once every other interceptor has confirmed reading that claim. Of any requests in one pod, the last to be published
+ * has therefore counted all the others, so the limit holds whatever the clocks say. Clocks only decide whose turn it is.
+ */
+import { MultiMap } from "../../../shared/runtime/multimap.ts";
+import type { TicketMessage } from "./slot-stream.ts";
+
+/** How long a free slot is left for another interceptor's earlier request. That one may be unable to reach the pod. */
+export const TURN_MS = 200;
+
+/** A request of this interceptor that needs a slot. */
+export interface Applicant {
+  /** Requests that can go to the same pods share a queue. */
+  readonly queue: string;
+  /** A Unix time in milliseconds. */
+  readonly arrivedAt: number;
+  /** The slots of each pod. */
+  limit(): number;
+  /** The pods that could take the request now, by names that are unique in the cluster. */
+  pods(): readonly string[];
+  /** The slot stays taken until the ticket is released. */
+  onSlot(pod: string): void;
+}
+
+export interface Ticket {
+  readonly id: number;
+  /** The id of the interceptor's process. */
+  readonly holder: string;
+  readonly queue: string;
+  readonly arrivedAt: number;
+  /** Undefined while the request waits. */
+  pod?: string | undefined;
+  /** Set on this interceptor's tickets, until they have their slot. */
+  applicant?: Applicant | undefined;
+  /** Since when a slot has been left for another interceptor's ticket. */
+  turnSince?: number | undefined;
+}
+
+export interface Round {
+  readonly now: number;
+  /** Every other interceptor has read what this one published up to this time. Undefined stops all claims. */
+  readonly confirmedUpTo: number | undefined;
+}
+
+export class SlotTable {
+  readonly #self: string;
+  readonly #random: () => number;
+  readonly #tickets = new Map<string, Map<number, Ticket>>();
+  /** The tickets without a pod, in order of arrival. */
+  readonly #queues = new Map<string, Ticket[]>();
+  readonly #claims = new MultiMap<string, Ticket>();
+  /** This interceptor's claims that await confirmation, with the time of their round. */
+  readonly #unconfirmed = new Map<Ticket, number>();
+  readonly #changedQueues = new Set<string>();
+  readonly #unpublished = new Set<Ticket>();
+  #lastId = 0;
+  #applicants = 0;
+
+  constructor(self: string, random: () => number = Math.random) {
+    this.#self = self;
+    this.#random = random;
+  }
+
+  /** Whether a request of this interceptor is without a slot. */
+  get hasApplicants(): boolean {
+    return this.#applicants > 0;
+  }
+
+  request(applicant: Applicant): Ticket {
+    const { queue, arrivedAt } = applicant;
+    const ticket = { id: ++this.#lastId, holder: this.#self, queue, arrivedAt, applicant };
+    this.#applicants++;
+    this.#add(ticket);
+    this.#unpublished.add(ticket);
+    return ticket;
+  }
+
+  /** Gives up a slot, or the place in the queue. */
+  release(ticket: Ticket): void {
+    if (ticket.applicant !== undefined) this.#applicants--;
+    ticket.applicant = undefined;
+    this.#delete(ticket);
+    this.#unconfirmed.delete(ticket);
+    this.#unpublished.add(ticket);
+  }
+
+  /** Whether a further request would find a free slot, and so would not wait behind others. */
+  hasRoom(applicant: Applicant): boolean {
+    return this.#room(applicant).slots > (this.#queues.get(applicant.queue)?.length ?? 0);
+  }
+
+  /** Takes a change that another interceptor has published. */
+  apply(holder: string, message: TicketMessage): void {
+    const known = this.#tickets.get(holder)?.get(message.id);
+    if (known !== undefined) this.#delete(known);
+    if (message.type === "done") return;
+    const { id, queue, arrivedAt, pod } = message;
+    this.#add({ id, holder, queue, arrivedAt, pod });
+  }
+
+  /** Frees all that another interceptor had. */
+  forget(holder: string): void {
+    for (const ticket of this.#tickets.get(holder)?.values() ?? []) this.#delete(ticket);
+    this.#tickets.delete(holder);
+  }
+
+  /** All of this interceptor's tickets, for a new reader. */
+  snapshot(): TicketMessage[] {
+    return Array.from(this.#tickets.get(this.#self)?.values() ?? [], (ticket) => this.#describe(ticket));
+  }
+
+  /** Has the next round look at a queue, or at all of them, although no ticket has changed. */
+  invalidate(queue?: string): void {
+    for (const name of queue === undefined ? this.#queues.keys() : [queue]) this.#changedQueues.add(name);
+  }
+
+  /**
+   * Claims the slots that are this interceptor's turn, and hands out the confirmed ones. The changes must be published
+   * before anything that was read is confirmed. If `claimed` is set, the others must be asked to confirm `now`.
+   */
+  advance(round: Round): { changes: TicketMessage[]; claimed: boolean } {
+    this.#settleClaims(round);
+    const before = this.#unconfirmed.size;
+    if (round.confirmedUpTo !== undefined) {
+      for (const queue of Array.from(this.#changedQueues)) this.#claimSlots(queue, round.now);
+      this.#changedQueues.clear();
+    }
+    const claimed = this.#unconfirmed.size > before;
+    // An interceptor that is alone has nobody to wait for.
+    if (claimed && round.confirmedUpTo === Infinity) this.#settleClaims(round);
+    const changes = Array.from(this.#unpublished, (ticket) => this.#describe(ticket));
+    this.#unpublished.clear();
+    return { changes, claimed };
+  }
+
+  /**
+   * When two claims for a pod's last slot cross, the later request withdraws at once. Its interceptor publishes that before it
+   * confirms the earlier claim, which therefore goes through.
+   */
+  #settleClaims({ confirmedUpTo = -Infinity }: Round): void {
+    for (const ticket of this.#unconfirmed.keys()) if (this.#comesTooLate(ticket)) this.#withdraw(ticket);
+    for (const [ticket, claimedAt] of this.#unconfirmed) {
+      if (claimedAt > confirmedUpTo) return;
+      const [applicant, pod] = [ticket.applicant!, ticket.pod!];
+      if (this.#claims.get(pod).size > applicant.limit() || !applicant.pods().includes(pod)) {
+        this.#withdraw(ticket);
+        continue;
+      }
+      this.#unconfirmed.delete(ticket);
+      this.#applicants--;
+      ticket.applicant = undefined;
+      applicant.onSlot(pod);
+    }
+  }
+
+  #comesTooLate(ticket: Ticket): boolean {
+    const [claims, limit] = [this.#claims.get(ticket.pod!), ticket.applicant!.limit()];
+    return (
+      claims.size > limit && Array.from(claims).filter((other) => compare(other, ticket) < 0).length >= limit
+    );
+  }
+
+  #withdraw(ticket: Ticket): void {
+    this.#unconfirmed.delete(ticket);
+    this.#move(ticket, undefined);
+  }
+
+  #claimSlots(queue: string, now: number): void {
+    const waiting = this.#queues.get(queue) ?? [];
+    const ahead: Ticket[] = [];
+    for (let i = 0; i < waiting.length; i++) {
+      const ticket = waiting[i]!;
+      const { applicant } = ticket;
+      if (applicant === undefined) {
+        ahead.push(ticket);
+        continue;
+      }
+      const { slots, pods, usable } = this.#room(applicant);
+      // A request whose own Service has no pod must not hold up those of the App's other Services.
+      if (!usable) continue;
+      const place = placeBehind(ahead, slots, now);
+      if (place >= slots) return;
+      this.#unconfirmed.set(ticket, now);
+      this.#move(ticket, this.#choose(pods, ahead.length > 0 || i + 1 < waiting.length ? place : undefined));
+      i--;
+    }
+  }
+
+  #room(applicant: Applicant): { slots: number; pods: string[]; usable: boolean } {
+    const [limit, all] = [applicant.limit(), applicant.pods()];
+    const pods = all.filter((pod) => this.#claims.get(pod).size < limit);
+    const slots = pods.reduce((sum, pod) => sum + limit - this.#claims.get(pod).size, 0);
+    return { slots, pods, usable: all.length > 0 };
+  }
+
+  /**
+   * Prefers the least busy pods. Requests that know of each other choose by their place in the queue, and a lone one at
+   * random, so that claims seldom cross.
+   */
+  #choose(pods: string[], place: number | undefined): string {
+    const load = (pod: string): number => this.#claims.get(pod).size;
+    pods.sort((a, b) => load(a) - load(b) || (a < b ? -1 : 1));
+    const idlest = pods.filter((pod) => load(pod) === load(pods[0]!)).length;
+    return pods[(place ?? Math.floor(this.#random() * idlest)) % pods.length]!;
+  }
+
+  #move(ticket: Ticket, pod: string | undefined): void {
+    this.#delete(ticket);
+    ticket.pod = pod;
+    this.#add(ticket);
+    this.#unpublished.add(ticket);
+  }
+
+  #add(ticket: Ticket): void {
+    const { holder, id, queue, pod } = ticket;
+    this.#tickets.set(holder, (this.#tickets.get(holder) ?? new Map<number, Ticket>()).set(id, ticket));
+    this.#changedQueues.add(queue);
+    if (pod !== undefined) return this.#claims.add(pod, ticket);
+    const waiting = this.#queues.get(queue) ?? [];
+    this.#queues.set(queue, waiting);
+    waiting.splice(waiting.findLastIndex((other) => compare(other, ticket) < 0) + 1, 0, ticket);
+  }
+
+  #delete(ticket: Ticket): void {
+    const { holder, id, queue, pod } = ticket;
+    if (!this.#tickets.get(holder)?.delete(id)) return;
+    this.#changedQueues.add(queue);
+    if (pod !== undefined) return this.#claims.delete(pod, ticket);
+    const waiting = this.#queues.get(queue)!;
+    waiting.splice(waiting.indexOf(ticket), 1);
+    if (waiting.length === 0) this.#queues.delete(queue);
+  }
+
+  #describe({ id, queue, arrivedAt, pod }: Ticket): TicketMessage {
+    const exists = this.#tickets.get(this.#self)?.has(id);
+    return exists ? { type: "ticket", id, queue, arrivedAt, pod } : { type: "done", id };
+  }
+}
+
+function compare(a: Ticket, b: Ticket): number {
+  return a.arrivedAt - b.arrivedAt || (a.holder === b.holder ? a.id - b.id : a.holder < b.holder ? -1 : 1);
+}
+
+/** Counts the tickets that come first, without those of an interceptor that has let its turn pass. */
+function placeBehind(ahead: readonly Ticket[], freeSlots: number, now: number): number {
+  const passed = new Set<string>();
+  let place = 0;
+  for (const ticket of ahead) {
+    if (passed.has(ticket.holder)) continue;
+    ticket.turnSince = place < freeSlots ? (ticket.turnSince ?? now) : undefined;
+    if (now - (ticket.turnSince ?? now) >= TURN_MS) passed.add(ticket.holder);
+    else place++;
+  }
+  return place;
+}
