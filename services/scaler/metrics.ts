@@ -78,7 +78,7 @@ export function scalerMetrics(metrics: Metrics): ScalerMetrics {
     }),
     savedReplicas: metrics.gauge({
       name: "shardgate_scaler_saved_replicas",
-      help: "The count that a sleeping workload would wake to, and 0 while it runs.",
+      help: "The count that a sleeping workload would idle at, and 0 while it runs.",
       labelNames: [...APP, "workload_api_version", "workload_kind", "workload_name"],
     }),
     changes: metrics.counter({

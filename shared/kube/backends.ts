@@ -195,6 +195,17 @@ export function servingAddresses({ endpoints }: EndpointSlice): string[] {
   return serving?.flatMap(({ addresses }) => addresses) ?? [];
 }
 
+/** The pods in some slices, without terminating ones, and whether each is ready. An endpoint that is no pod goes by its address. */
+export function podReadiness(slices: readonly EndpointSlice[]): Map<string, boolean> {
+  const pods = new Map<string, boolean>();
+  for (const endpoint of slices.flatMap(({ endpoints }) => endpoints ?? [])) {
+    const name = endpoint.targetRef?.name ?? endpoint.addresses[0];
+    if (name === undefined || endpoint.conditions?.terminating) continue;
+    pods.set(name, pods.get(name) !== false && isReady(endpoint) && endpoint.conditions?.serving !== false);
+  }
+  return pods;
+}
+
 export function hasReadyEndpoint(slice: EndpointSlice, port: Pick<ServicePort, "name">): boolean {
   return Boolean(findSlicePort(slice, port) && slice.endpoints?.some(isReady));
 }

@@ -5,7 +5,7 @@
  */
 import type { Key, Problem } from "../api/meta.ts";
 import type { RouteObject } from "../api/route-object.ts";
-import type { Scaling } from "../api/scaling.ts";
+import type { Scaling, Target } from "../api/scaling.ts";
 import type { ScalingSettings } from "../config/scaling.ts";
 import { type Hpa, type ScaledObject, scaledKeys, workloadKey } from "../kube/autoscalers.ts";
 import type { DirectRoute } from "../kube/direct-routes.ts";
@@ -36,6 +36,8 @@ export interface App {
   /** The ScaledObjects that scale the App, without those that are being deleted. */
   readonly scaledObjects: readonly ScaledObject[];
   readonly writer: Writer;
+  /** The most requests that one pod may have open: the smallest limit among the route objects. */
+  readonly maxConcurrency: number | undefined;
   /** Undefined if the user's ScaledObject scales the App, or if every route object has opted out. */
   readonly settings: AppSettings | undefined;
   /** At most one for each route object. */
@@ -90,7 +92,8 @@ export function buildApp(member: AppRoute, resources: AppResources, mode: Scalin
   const candidates = { routes: owned.length > 0 ? owned : routes, scaledObjects, hpas };
   // KEDA cannot be told to wait for another workload, so an Environment's are scaled natively in either mode.
   const writer = chooseWriter(candidates, environment ? "native" : mode);
-  const settings = settingsOf(writer);
+  const maxConcurrency = maxConcurrencyOf(routes);
+  const settings = settingsOf(writer, maxConcurrency);
   const { workload } = (settings?.from ?? routes[0] ?? member.route).scaling;
 
   // The traffic of a route object without a workload counts for the workloads behind the same Service.
@@ -114,6 +117,7 @@ export function buildApp(member: AppRoute, resources: AppResources, mode: Scalin
     unseenTraffic: unseenTrafficOf(key, [...routes, ...withoutWorkload], resources, environment),
     scaledObjects: scaledObjects.filter(isLive),
     writer,
+    maxConcurrency,
     settings,
     problems: routes.flatMap((route) => problemOf(route, settings, reachesWorkload) ?? []),
   };
@@ -139,6 +143,30 @@ export function poolServiceOf(route: RouteObject, others: readonly RouteObject[]
     : withWorkload.find((other) => serviceKeyOf(other) === serviceKeyOf(route));
   const oldest = member && withWorkload.find((other) => appKeyOf(other) === appKeyOf(member));
   return (oldest ?? route).target.service;
+}
+
+export function maxConcurrencyOf(routes: readonly RouteObject[]): number | undefined {
+  const limits = routes.flatMap(({ scaling }) => scaling.maxConcurrency ?? []);
+  return limits.length > 0 ? Math.min(...limits) : undefined;
+}
+
+/** A pod cannot carry more than its limit, so a higher concurrency target would leave requests waiting for good. */
+export function limitTargets(targets: readonly Target[], maxConcurrency = Infinity): readonly Target[] {
+  return targets.map((target) =>
+    target.metric === "concurrency" && target.value > maxConcurrency
+      ? { ...target, value: maxConcurrency }
+      : target,
+  );
+}
+
+/** The fewest replicas that the App has while it is awake. */
+export function leastReplicas({ min, hpaMin }: AppSettings): number {
+  return hpaMin ?? Math.max(min, 1);
+}
+
+/** The count that a wake-up asks for. */
+export function wakeReplicasOf(settings: AppSettings): number {
+  return Math.max(leastReplicas(settings), Math.min(settings.wakeReplicas ?? 1, settings.max));
 }
 
 /** Whether the App gets a replica when a shard stops serving it, because no request could wake it then. */
@@ -189,10 +217,12 @@ function autoscalersOf<T extends Hpa | ScaledObject>(appKey: string, autoscalers
     .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
 }
 
-function settingsOf(writer: Writer): AppSettings | undefined {
+function settingsOf(writer: Writer, maxConcurrency: number | undefined): AppSettings | undefined {
   if (!("route" in writer)) return undefined;
   const hpaMin = writer.kind === "hpa" ? Math.max(writer.hpa.spec?.minReplicas ?? 1, 1) : undefined;
-  return { ...writer.route.scaling, from: writer.route, hpaMin };
+  const { scaling } = writer.route;
+  const targets = limitTargets(scaling.targets, maxConcurrency);
+  return { ...scaling, targets, maxConcurrency, from: writer.route, hpaMin };
 }
 
 function problemOf(

@@ -27,6 +27,8 @@ export interface TriggerSnapshot
   readonly awaitsInterceptors?: boolean;
   /** The count as KEDA's HPA last saw it. */
   readonly replicas: number;
+  /** The count that a wake-up asks for, if the ScaledObject is a generated one. */
+  readonly wakeReplicas?: number | undefined;
 }
 
 /** Uses the KEDA HTTP add-on's metric names, because HPAs from before a migration refer to them. */
@@ -79,7 +81,16 @@ export function metricValue(
     Math.min(load, Math.max(1, replicasFor(load / target.value)) * target.value);
   const measured = target.metric === "rate" ? trimmed(stable) : Math.max(trimmed(panic), snapshot.open);
   const complete = snapshot.now - snapshot.completeSince >= windowMs;
-  return complete ? measured : Math.max(measured, holdingValue(snapshot, target));
+  return Math.max(measured, complete ? 0 : holdingValue(snapshot, target), wakingValue(snapshot, target));
+}
+
+/** KEDA itself wakes an App only to its minimum. This value makes the HPA add the rest at its next sync. */
+function wakingValue(snapshot: TriggerSnapshot, target: Target): number {
+  const { wakeReplicas = 1, readySince, watchedSince } = snapshot;
+  // To a scaler that has just started, every running App looks as if it had just become ready.
+  return wakeReplicas > 1 && readySince > watchedSince && isStarting(snapshot)
+    ? wakeReplicas * target.value
+    : 0;
 }
 
 /** The value at which the HPA neither adds nor removes a replica. A larger one would multiply the count at every sync. */

@@ -2,7 +2,7 @@ import { controllerOf } from "../../../shared/api/meta.ts";
 import { SCALED_OBJECTS } from "../../../shared/api/resources.ts";
 import type { ScalingSettings } from "../../../shared/config/scaling.ts";
 import { scaledWorkloadKey } from "../../../shared/kube/autoscalers.ts";
-import { appKeyOf } from "../../../shared/model/app.ts";
+import { appKeyOf, limitTargets } from "../../../shared/model/app.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
 import type { AppTracker, Caches } from "../app-tracker.ts";
 import type { MetricCollector } from "../collector/metric-collector.ts";
@@ -31,10 +31,11 @@ export function kedaSource(
       const withOwnTrigger = new Set(app.writer.kind === "foreign" ? app.routes.map((own) => own.key) : []);
       const trafficKeys = app.trafficKeys.filter((other) => other === key || !withOwnTrigger.has(other));
       const now = monotonic();
+      const targets = limitTargets(route.scaling.targets, app.maxConcurrency);
       return {
         ...collector.activity(trafficKeys, now),
         now,
-        route,
+        route: { ...route, scaling: { ...route.scaling, targets } },
         scaledObject,
         completeSince: completeSince(collector, app, now),
         pods: app.pods,
@@ -45,10 +46,9 @@ export function kedaSource(
         watchedSince: app.watchedSince,
         startTimeoutMs: settings.startTimeout,
         replicas: hpa?.status?.currentReplicas ?? 0,
+        wakeReplicas: app.writer.kind === "keda" ? app.settings?.wakeReplicas : undefined,
         loads: () =>
-          route.scaling.targets.map((target) =>
-            measureLoad(collector, { ...app, trafficKeys }, target, settings, now),
-          ),
+          targets.map((target) => measureLoad(collector, { ...app, trafficKeys }, target, settings, now)),
       };
     },
   };

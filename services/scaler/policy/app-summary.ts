@@ -1,9 +1,10 @@
 /** The state of a single workload's App, and why it is in it. */
 import type { Problem } from "../../../shared/api/meta.ts";
 import { type AppState, appState, hasPods, type ScaleReason } from "../../../shared/model/app-state.ts";
+import { leastReplicas } from "../../../shared/model/app.ts";
 import type { Activity } from "../collector/metric-collector.ts";
 import type { WorkloadHealth } from "./condition.ts";
-import { msSinceRequest, RECENT_MS, wakeWrite } from "./decide.ts";
+import { msSinceRequest, RECENT_MS } from "./decide.ts";
 import type { ObservedApp } from "./observed-app.ts";
 import { type AppSummary, PAUSED, UNSEEN } from "./report.ts";
 import type { TrackedApp } from "./scale-cache.ts";
@@ -46,7 +47,7 @@ export function summarizeApp(
   if (!route || !health.awake || !isScaled || !app.owned || app.environment) return undefined;
   const { state } = health.awake;
   const obstacle = obstacleOf(app, health, completeSince);
-  const replicas = state === "Asleep" ? (settings ? wakeWrite(settings).replicas : 1) : 0;
+  const replicas = state === "Asleep" ? (settings ? leastReplicas(settings) : 1) : 0;
   const sleepsWhenIdle = !obstacle && (stayAwake === undefined || stayAwake === "Command");
   return {
     key: route.key,

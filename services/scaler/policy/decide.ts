@@ -1,7 +1,8 @@
 /** Decides how many replicas an App should have. All times are milliseconds on one monotonic clock. */
 import type { ScalingSettings } from "../../../shared/config/scaling.ts";
+import { podReadiness } from "../../../shared/kube/backends.ts";
 import { type AppState, appState, type ScaleReason } from "../../../shared/model/app-state.ts";
-import type { AppSettings } from "../../../shared/model/app.ts";
+import { type AppSettings, leastReplicas, wakeReplicasOf } from "../../../shared/model/app.ts";
 import { REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
 import {
   type AppActivity,
@@ -44,6 +45,8 @@ export interface Memory {
   readonly keepAwakeUntil: number;
   /** The latest time at which the App may have been started. */
   readonly startedAt: number;
+  /** When it was first seen with replicas since it was at zero. Infinity until then. */
+  readonly wokenAt: number;
   readonly resets: Resets;
 }
 
@@ -53,6 +56,7 @@ export const NO_MEMORY: Memory = {
   noScaleDownUntil: -Infinity,
   keepAwakeUntil: -Infinity,
   startedAt: -Infinity,
+  wokenAt: Infinity,
   resets: NO_RESETS,
 };
 
@@ -89,7 +93,8 @@ export function decide(seen: Observation, before: Memory, config: PolicyConfig):
     return { state, memory };
   }
 
-  const next = propose(state, { ...seen, replicas, settings, config }, memory);
+  const scalable = { ...seen, replicas, settings, config };
+  const next = propose(state, scalable, rememberWakeUp(scalable, memory));
   const wanted = next.write?.replicas ?? replicas;
   const isBarred =
     state !== "Paused" && (wanted > replicas ? settings.pausedScaleOut : settings.pausedScaleIn);
@@ -97,9 +102,9 @@ export function decide(seen: Observation, before: Memory, config: PolicyConfig):
   return { state, desired, write: desired === replicas ? undefined : next.write, memory: next.memory };
 }
 
-/** The write that wakes a sleeping App. */
-export function wakeWrite({ min, hpaMin }: AppSettings, reason: ScaleReason = { type: "Request" }): Write {
-  return { replicas: hpaMin ?? Math.max(min, 1), reason };
+/** The write that wakes a sleeping App. One that is being released gets no extra replicas, since nobody would remove them. */
+export function wakeWrite(settings: AppSettings, reason: ScaleReason = { type: "Request" }): Write {
+  return { replicas: reason.type === "Release" ? leastReplicas(settings) : wakeReplicasOf(settings), reason };
 }
 
 /** A request from before the end of a commanded sleep does not count, or the App would wake again at once. */
@@ -141,7 +146,7 @@ function rememberOtherWriters(seen: Observation, before: Memory, config: PolicyC
     now - activity.lastActiveAt < idlePeriodMs(settings) || app.handingOver || app.mayBeBypassed;
   const byOtherScaler =
     change.from === 0 &&
-    change.to === wakeWrite(settings).replicas &&
+    [wakeReplicasOf(settings), leastReplicas(settings)].includes(change.to) &&
     (mayHaveTraffic || app.stayAwake !== undefined);
   const byHpa = settings.hpaMin !== undefined && change.from > 0 && change.to > 0;
   if (byOtherScaler || byHpa) return memory;
@@ -152,6 +157,22 @@ function rememberOtherWriters(seen: Observation, before: Memory, config: PolicyC
       ? addReset(memory.resets, now, settleTimeMs(settings, config), config.contestBackoff)
       : memory.resets,
   };
+}
+
+/** The extra replicas of a wake-up stay until all are ready or the start has timed out, and then for a stable window. */
+function rememberWakeUp(
+  { app, settings, replicas, externalChange, config, now }: Scalable,
+  before: Memory,
+): Memory {
+  const wanted = wakeReplicasOf(settings);
+  if (replicas === 0) return { ...before, wokenAt: Infinity };
+  const wokenAt = externalChange?.from === 0 ? now : Math.min(before.wokenAt, now);
+  if (wanted === leastReplicas(settings) || now - wokenAt >= config.startTimeout)
+    return { ...before, wokenAt };
+  const ready = [...podReadiness(app.slices).values()].filter(Boolean).length;
+  const isStarting = now === wokenAt || (app.pods !== undefined && ready < Math.min(replicas, wanted));
+  const afterWindow = now + longestWindow(settings.targets, config);
+  return { ...before, wokenAt, noScaleDownUntil: isStarting ? afterWindow : before.noScaleDownUntil };
 }
 
 function propose(state: AppState, seen: Scalable, memory: Memory): Decision {

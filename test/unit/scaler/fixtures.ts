@@ -56,6 +56,16 @@ export const slice = (pods: string, service = "shop"): any => ({
   endpoints: ENDPOINTS[pods],
 });
 
+/** A slice of named pods, each with whether it is ready. */
+export const podSlice = (pods: Record<string, boolean>, service = "shop"): any => ({
+  ...slice("none", service),
+  endpoints: Object.entries(pods).map(([name, ready], index) => ({
+    addresses: [`10.0.0.${index + 1}`],
+    conditions: { ready },
+    targetRef: { name },
+  })),
+});
+
 /** Builds and observes the App of the first route object. Both clocks start at zero. */
 export function observed(options: any = {}) {
   const { routes = [served()], hpas = [], scaledObjects = [], mode = "native", pods, before } = options;

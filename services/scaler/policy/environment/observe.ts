@@ -9,6 +9,7 @@ import type { DirectRoute } from "../../../../shared/kube/direct-routes.ts";
 import type { StayAwake } from "../../../../shared/model/app-state.ts";
 import type { Environment, Step } from "../../../../shared/model/environment.ts";
 import { describeUnseenTraffic } from "../../../../shared/model/unseen-traffic.ts";
+import { leastReplicas } from "../../../../shared/model/app.ts";
 import { wakeWrite } from "../decide.ts";
 import { type ObservedApp, podsIn } from "../observed-app.ts";
 import type { ScaleCache } from "../scale-cache.ts";
@@ -126,6 +127,7 @@ function observeStep(
     wakeTo: settings
       ? Number(mayRise) * wakeWrite(settings).replicas
       : (step.replicas ?? saved ?? Number(isNeeded)),
+    idlesAt: settings && Number(mayRise) * leastReplicas(settings),
     isGuess: !settings && (step.replicas ?? saved) === undefined,
     pods: podsIn(slices),
     hasEndpoints: slices.some(({ endpoints }) => endpoints?.length),

@@ -23,6 +23,8 @@ export interface ObservedStep extends Step {
   readonly saved: number | undefined;
   /** The count that it wakes to. Zero for one that had none, and that nothing needs. */
   readonly wakeTo: number;
+  /** The count that it would idle at, if that may be less than `wakeTo`. */
+  readonly idlesAt?: number | undefined;
   /** Set if `wakeTo` is 1 only for lack of a saved count. */
   readonly isGuess: boolean;
   readonly pods: Pods;

@@ -24,7 +24,10 @@ export function summarize(
     neverReady: isUp(memory.phase) && status.neverReady !== undefined,
     savings: steps
       .filter((step) => step.role !== "leave")
-      .map(({ workload, count, wakeTo }) => ({ workload, replicas: isSpared && count === 0 ? wakeTo : 0 })),
+      .map(({ workload, count, wakeTo, idlesAt = wakeTo }) => ({
+        workload,
+        replicas: isSpared && count === 0 ? idlesAt : 0,
+      })),
   };
 }
 
