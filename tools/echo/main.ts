@@ -30,6 +30,7 @@ async function describe(
   request: IncomingMessage | Http2ServerRequest,
   response: ServerResponse | Http2ServerResponse,
 ): Promise<void> {
+  const startedAt = performance.now();
   const { method, url = "/", headers } = request;
   const query = new URLSearchParams(url.split("?")[1]);
   const [delay, status] = [Number(query.get("delay")), Number(query.get("status"))];
@@ -43,7 +44,9 @@ async function describe(
   if (status >= 200 && status < 600) response.statusCode = status;
   if (!server.listening && request.httpVersionMajor === 1) response.setHeader("connection", "close");
   response.setHeader("content-type", "application/json");
-  const extra = query.has("load") && { load: { ...load, at: changedAt } };
+  const extra = query.has("load") && {
+    load: { ...load, at: changedAt, ownMs: performance.now() - startedAt },
+  };
   response.end(`${JSON.stringify({ app, pod, method, url, headers, bodyBytes, next, ...extra })}\n`);
 }
 

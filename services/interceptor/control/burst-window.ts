@@ -20,7 +20,7 @@ export interface BurstFacts {
 /**
  * How many requests this interceptor may have open in one pod of an app that has just woken. Each pod gets its share of the
  * burst, or its concurrency target if that is more, and a further request for each that it answers. The share grows to the
- * whole burst over the period, in case the other pods never come: with 900 requests and 5 pods, from 180 to 402 halfway.
+ * whole burst over the period, in case the other pods never come: with 900 requests and 5 pods, from 180 to 403 halfway.
  */
 export function windowOf(facts: BurstFacts): number {
   const { scaling, peak, ready, starting, interceptors, elapsedMs, periodMs } = facts;

@@ -3,6 +3,7 @@ import type { ColdStart } from "../../../shared/api/route-object.ts";
 import type { Backend } from "../control/backend.ts";
 import type { Refusal } from "../http/refusals.ts";
 import type { HoldReason } from "../telemetry/telemetry.ts";
+import type { Endpoint } from "../upstream/endpoint.ts";
 import { Hold, shed } from "./hold.ts";
 import type { ProxyRequest } from "./proxy-request.ts";
 import { hasFreeSlot } from "./slot-request.ts";
@@ -55,32 +56,41 @@ function whyReadyAppWaits({ route, ignoredByRule }: ProxyRequest): HoldReason {
 }
 
 /** Returns false if no endpoint may take the request now. */
-function forwardToApp(request: ProxyRequest): boolean {
+function forwardToApp(
+  request: ProxyRequest,
+  paced = !request.ignoredByRule && !request.hold?.hurried,
+): boolean {
   const { route } = request;
   if (route.burst?.over) route.burst = undefined;
   const { burst, primary } = route;
-  if (burst === undefined || request.ignoredByRule || request.hold?.hurried) return forward(request, primary);
-  const endpoint = burst.pick();
-  if (endpoint === undefined) return false;
-  request.hold?.release();
-  request.forward(primary, endpoint, burst.track());
-  return true;
+  if (burst === undefined) return forward(request, primary, pick(request, primary));
+  const jumpsQueue = route.hasHeld && request.hold === undefined;
+  const endpoint = !paced ? pick(request, primary) : jumpsQueue ? undefined : burst.pick();
+  return forward(request, primary, endpoint, burst.track());
 }
 
-/** Returns false if the backend has no endpoint to take the request now. */
-function forward(request: ProxyRequest, backend: Backend): boolean {
+function pick(request: ProxyRequest, backend: Backend): Endpoint | undefined {
   // A request waits behind a fence for the scaler to see it, and the scaler never sees an ignored one.
-  const endpoint = backend.pick(request.attempt?.endpoint, !request.ignoredByRule);
+  return backend.pick(request.attempt?.endpoint, !request.ignoredByRule);
+}
+
+/** Returns false if there is no endpoint. */
+function forward(
+  request: ProxyRequest,
+  backend: Backend,
+  endpoint?: Endpoint,
+  onStopped?: () => void,
+): boolean {
   if (endpoint === undefined) return false;
   request.hold?.release();
-  request.forward(backend, endpoint);
+  request.forward(backend, endpoint, onStopped);
   return true;
 }
 
 function fallBack(request: ProxyRequest, fallback: Backend): void {
   const problem = fallback.problem ?? fallback.stalled;
   if (problem !== undefined) request.refuse("misconfigured", problem);
-  else if (!forward(request, fallback)) hold(request, "connect");
+  else if (!forward(request, fallback, pick(request, fallback))) hold(request, "connect");
 }
 
 /** Ends the wait for a pod that is known not to come, with whatever the route object offers in the app's place. */
@@ -108,7 +118,7 @@ function hold(request: ProxyRequest, reason: HoldReason): void {
     if (exceeded !== undefined && reason === "readiness" && request.getsPage)
       return request.replyPage(exceeded);
     // Pacing a burst never costs a request its answer, and one that finds a free slot is held only for a round trip.
-    if (exceeded !== undefined && reason === "release") return void forward(request, request.route.primary);
+    if (exceeded !== undefined && reason === "release") return void forwardToApp(request, false);
     if (exceeded !== undefined && !(reason === "slot" && hasFreeSlot(request)))
       return shed(request, exceeded);
     request.hold = new Hold(request, dispatch);

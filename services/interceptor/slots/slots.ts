@@ -38,6 +38,7 @@ export class Slots implements LinkOwner {
   #round: NodeJS.Immediate | undefined;
   #heartbeat: NodeJS.Timeout | undefined;
   #turnTimer: NodeJS.Timeout | undefined;
+  #roundAt = 0;
   #closed = false;
 
   constructor(cluster: SlotsCluster, log: Logger) {
@@ -168,7 +169,8 @@ export class Slots implements LinkOwner {
   }
 
   #runRound(): void {
-    const now = performance.now();
+    // Confirmations name a round by its time, so no two rounds may have the same.
+    const now = (this.#roundAt = Math.max(performance.now(), this.#roundAt + 0.001));
     const members = this.#members();
     const { changes, claimed } = this.table.advance({
       now,
