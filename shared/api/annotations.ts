@@ -67,6 +67,14 @@ export function findIgnoredAnnotation(
       const message = `${annotationField(name)}: has no effect unless ${FRONT_SERVICE_ANNOTATION} names the app's own Service; set that, or remove this`;
       return { reason: "AnnotationIgnored", message };
     }
+    if (
+      name === MAX_CONCURRENCY_ANNOTATION &&
+      frontOf(resource).service === serviceNameOf(resource) &&
+      Number(value) > 0
+    ) {
+      const message = `${annotationField(name)}: is not kept while ${FRONT_SERVICE_ANNOTATION} names the app's own Service, because requests then go straight to its pods; name a Service without a selector, or remove this`;
+      return { reason: "AnnotationIgnored", message };
+    }
     const fault = SETTINGS.includes(name) ? faultOfSetting(kind, name, value) : faultOfUnknown(kind, name);
     if (fault) return { reason: "AnnotationIgnored", message: `${annotationField(name)}: ${fault}` };
   }

@@ -1,6 +1,7 @@
 import { type ClientRequest, get } from "node:http";
 import { createInterface } from "node:readline";
-import { decode, type Roster, type SlotMessage, SLOTS_PATH } from "./slot-stream.ts";
+import type { Voter } from "./quorum.ts";
+import { decode, keyOf, type Roster, type SlotMessage, SLOTS_PATH } from "./slot-stream.ts";
 import type { SlotTable } from "./slot-table.ts";
 
 /** After this many heartbeats without an answer, a link is dialled anew. They are counted, so a pause of this process is no silence. */
@@ -17,7 +18,8 @@ export interface LinkOwner {
 }
 
 /** Reads one other interceptor's slot stream, and knows whether that one must confirm this one's claims. */
-export class Link {
+export class Link implements Voter {
+  readonly key: string;
   readonly shard: string;
   readonly address: string;
   /** The id of its process. It stays after the connection is lost, and is cleared once the process is gone. */
@@ -28,6 +30,7 @@ export class Link {
   counts: boolean;
   /** Whether it serves a limited app together with this shard. */
   needsUs = false;
+  findsSilent: readonly string[] = [];
   /** The time of the latest `ask` that it has answered on the present connection. */
   confirmedUpTo: number | undefined;
   /** The time of its own latest `ask`. */
@@ -41,11 +44,12 @@ export class Link {
   #missedHeartbeats = 0;
 
   /** An interceptor that starts later than this one need not be `awaited`, because it waits for this one. */
-  constructor(owner: LinkOwner, shard: string, { address, port }: Roster[number], awaited: boolean) {
+  constructor(owner: LinkOwner, shard: string, entry: Roster[number], awaited: boolean) {
     this.#owner = owner;
     this.shard = shard;
-    this.address = address;
-    this.#port = port;
+    this.key = keyOf(entry);
+    this.address = entry.address;
+    this.#port = entry.port;
     this.counts = awaited;
   }
 
@@ -55,6 +59,10 @@ export class Link {
 
   get isSelf(): boolean {
     return this.id === this.#owner.id;
+  }
+
+  get silent(): boolean {
+    return this.#missedHeartbeats >= MAX_MISSED_HEARTBEATS;
   }
 
   /** Whether there is no more use for the link. */
@@ -81,12 +89,13 @@ export class Link {
   }
 
   /**
-   * A silent interceptor of this shard is given up only once Kubernetes finds it unready too, since until then it may be
-   * cut off from this one and still serve. Another shard's is given up anyway, so that it cannot stop this shard's apps.
+   * A silent interceptor of this shard keeps its slots until Kubernetes finds it unready too, since it may only be cut off
+   * from this one. Another shard's is given up anyway, so that it cannot stop this shard's apps.
    */
   onHeartbeat(): void {
     this.owes.ask = true;
-    if (!this.isSelf && ++this.#missedHeartbeats >= MAX_MISSED_HEARTBEATS) {
+    if (!this.isSelf) this.#missedHeartbeats++;
+    if (this.silent) {
       if (this.#greeted || this.#missedHeartbeats % MAX_MISSED_HEARTBEATS === 0) this.#hangUp();
       if (this.pod !== "ready" || this.shard !== this.#owner.shard) {
         if (this.counts) this.#owner.onGivenUp(this.shard, this.address);
@@ -118,10 +127,10 @@ export class Link {
     this.id = id;
     if (this.isSelf) {
       this.counts = false;
+      this.#missedHeartbeats = 0;
       return this.#hangUp();
     }
     this.#greeted = this.owes.ask = true;
-    this.#missedHeartbeats = 0;
   }
 
   #onMessage(message: Exclude<SlotMessage, { type: "hello" }>): void {
@@ -129,7 +138,9 @@ export class Link {
       case "ask":
         this.askedAt = message.at;
         this.needsUs = message.needed;
+        this.findsSilent = message.silent;
         this.counts = this.owes.ack = true;
+        this.#missedHeartbeats = 0;
         return;
       case "ack":
         this.confirmedUpTo = message.at;
@@ -153,6 +164,7 @@ export class Link {
     this.#request?.destroy();
     this.#request = this.confirmedUpTo = this.askedAt = undefined;
     this.#greeted = false;
+    this.findsSilent = [];
     this.#owner.onLinkChange();
   }
 

@@ -1,5 +1,6 @@
 import { Link, type LinkOwner, MAX_MISSED_HEARTBEATS } from "./link.ts";
-import type { Roster } from "./slot-stream.ts";
+import { hasQuorum } from "./quorum.ts";
+import { keyOf, type Roster } from "./slot-stream.ts";
 
 /** Links outlast the need for them by this many heartbeats, so that both sides have stopped relying on them. */
 const LINGER_HEARTBEATS = 10;
@@ -39,6 +40,24 @@ export class ShardLinks {
     return this.#links.values();
   }
 
+  /** The keys of the interceptors that this one does not hear. */
+  silent(): string[] {
+    return this.links()
+      .filter(({ silent }) => silent)
+      .map(({ key }) => key)
+      .toArray();
+  }
+
+  /** The interceptors that may have requests, without those that a quorum has voted out. The slots of those stay taken. */
+  counted(): Link[] {
+    const counted = this.links()
+      .filter(({ counts }) => counts)
+      .toArray();
+    if (!counted.some(({ silent }) => silent)) return counted;
+    const voters = this.links().filter(({ counts, isSelf, pod }) => counts || isSelf || pod === "ready");
+    return hasQuorum(voters.toArray()) ? counted.filter(({ silent }) => !silent) : counted;
+  }
+
   /** Lists the shard's interceptors again, and dials those that are not connected. */
   refresh(): void {
     if (this.#listing !== "no") {
@@ -76,7 +95,7 @@ export class ShardLinks {
     if (this.#closed) return;
     for (const link of this.links()) link.pod = "unlisted";
     for (const entry of roster) {
-      const key = `${entry.address} ${entry.port}`;
+      const key = keyOf(entry);
       const link = this.#links.get(key) ?? new Link(this.#owner, this.shard, entry, !this.#listed);
       this.#links.set(key, link);
       link.pod = entry.ready ? "ready" : "unready";

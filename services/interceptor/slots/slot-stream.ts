@@ -14,6 +14,10 @@ export const ROSTER_PATH = "/roster";
 export const roster = z.array(z.object({ address: z.string(), port: z.number(), ready: z.boolean() }));
 export type Roster = z.infer<typeof roster>;
 
+export function keyOf({ address, port }: Roster[number]): string {
+  return `${address} ${port}`;
+}
+
 const schemas = {
   /** Opens the stream, with the id of the sender's process. All of its tickets follow. */
   hello: z.object({ type: z.literal("hello"), id: z.string() }),
@@ -26,8 +30,15 @@ const schemas = {
     pod: z.string().optional(),
   }),
   done: z.object({ type: z.literal("done"), id: z.number() }),
-  /** Asks for an `ack`. `needed` says that the sender serves a limited app together with the reader's shard. */
-  ask: z.object({ type: z.literal("ask"), at: z.number(), needed: z.boolean() }),
+  /** Asks for an `ack`. */
+  ask: z.object({
+    type: z.literal("ask"),
+    at: z.number(),
+    /** Whether the sender serves a limited app together with the reader's shard. */
+    needed: z.boolean(),
+    /** The interceptors of that shard that the sender does not hear. */
+    silent: z.array(z.string()),
+  }),
   /** The sender has read the reader's stream up to the `ask` with this time. */
   ack: z.object({ type: z.literal("ack"), at: z.number() }),
   /** The sender has finished its last request and is exiting. */

@@ -37,6 +37,8 @@ export interface Ticket {
   applicant?: Applicant | undefined;
   /** Since when a slot has been left for another interceptor's ticket. */
   turnSince?: number | undefined;
+  /** Set once it has let its turn pass. */
+  passed?: boolean;
 }
 
 export interface Round {
@@ -251,7 +253,8 @@ function placeBehind(ahead: readonly Ticket[], freeSlots: number, now: number): 
   for (const ticket of ahead) {
     if (passed.has(ticket.holder)) continue;
     ticket.turnSince = place < freeSlots ? (ticket.turnSince ?? now) : undefined;
-    if (now - (ticket.turnSince ?? now) >= TURN_MS) passed.add(ticket.holder);
+    ticket.passed ||= now - (ticket.turnSince ?? now) >= TURN_MS;
+    if (ticket.passed) passed.add(ticket.holder);
     else place++;
   }
   return place;

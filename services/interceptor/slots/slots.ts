@@ -148,15 +148,10 @@ export class Slots implements LinkOwner {
     this.#heartbeat = undefined;
   }
 
-  #links(): Link[] {
-    return Array.from(this.#shards.values()).flatMap((links) => Array.from(links.links()));
-  }
-
   /** The interceptors that must confirm a claim. */
   #members(): Link[] {
-    return this.#links().filter(
-      ({ counts, needsUs, shard }) => counts && (needsUs || this.#needed.has(shard)),
-    );
+    const counted = Array.from(this.#shards.values()).flatMap((links) => links.counted());
+    return counted.filter(({ needsUs, shard }) => needsUs || this.#needed.has(shard));
   }
 
   /** Everything that one iteration of the event loop has changed goes out in one write to each reader. */
@@ -180,7 +175,9 @@ export class Slots implements LinkOwner {
 
     const published = encode(changes);
     const personal = new Map<string | undefined, string>();
-    for (const link of this.#links()) if (link.connected) personal.set(link.id, this.#takeOwed(link, now));
+    for (const links of this.#shards.values())
+      for (const link of links.links())
+        if (link.connected) personal.set(link.id, this.#takeOwed(link, links, now));
     for (const id of this.#readers.keys()) {
       const lines = published + (personal.get(id) ?? "");
       for (const reader of lines === "" ? [] : this.#readers.get(id)) {
@@ -205,9 +202,10 @@ export class Slots implements LinkOwner {
     return upTo;
   }
 
-  #takeOwed({ owes, askedAt, shard }: Link, now: number): string {
+  #takeOwed({ owes, askedAt, shard }: Link, links: ShardLinks, now: number): string {
     const messages: SlotMessage[] = [];
-    if (owes.ask) messages.push({ type: "ask", at: now, needed: this.#needed.has(shard) });
+    if (owes.ask)
+      messages.push({ type: "ask", at: now, needed: this.#needed.has(shard), silent: links.silent() });
     if (owes.ack && askedAt !== undefined) messages.push({ type: "ack", at: askedAt });
     owes.ask = owes.ack = false;
     return encode(messages);

@@ -235,12 +235,16 @@ describe("the limit holds", () => {
 });
 
 describe("when another interceptor", () => {
-  /** Cuts off an interceptor that has the pod's slot: it keeps its connections, and says nothing more. */
-  async function silence(shardOfB = "here") {
+  /** Cuts off an interceptor that has one of the pod's two slots: it keeps its connections, and says nothing more. */
+  async function silence({ interceptors = 1, shardOfB = "here", first = "a" } = {}) {
     stopClock();
-    const { shard, a, pod } = await setUp({ interceptors: 1, limit: 2 });
-    const b = await shard.start(shardOfB);
+    const { shard, all, pod } = await setUp({ interceptors, limit: 2 });
+    all.push(await shard.start(shardOfB));
     await shard.object("app", 2, { serves: ["here", shardOfB] });
+    // The interceptor whose address sorts first breaks a tie.
+    if (shardOfB === "here")
+      all.sort((x, y) => (`${x.door.port}` < `${y.door.port}` === (first === "a") ? -1 : 1));
+    const [a, b] = [all[0]!, all.at(-1)!];
     await queue(b, "/?wait");
     await until(() => pod.open === 1);
     await get(a);
@@ -274,8 +278,24 @@ describe("when another interceptor", () => {
     expect(pod.peak).toBe(1);
   });
 
-  test("falls silent, requests wait until Kubernetes finds it unready too", async () => {
-    const { a, b, pod, answer } = await silence();
+  test.each([
+    ["two of three", { interceptors: 2, first: "b" }],
+    ["the first of two", { interceptors: 1, first: "a" }],
+  ])("falls silent, %s go on after five seconds, and its slots stay taken", async (_who, shape) => {
+    const { a, pod, answer } = await silence(shape);
+    await heartbeats(4);
+    expect(pod.paths).not.toContain("/next");
+    await until(async () => {
+      await heartbeats(1);
+      return pod.paths.includes("/next");
+    });
+    expect((await answer).status).toBe(200);
+    expect(await hammer([a], { each: 3 })).toEqual([200]);
+    expect(pod.peak).toBe(2);
+  });
+
+  test("falls silent, the second of two waits until Kubernetes finds it unready too", async () => {
+    const { a, b, pod, answer } = await silence({ first: "b" });
     await heartbeats(12);
     expect(pod.paths).not.toContain("/next");
     expect(await a.metric("shardgate_overdue_interceptors")).toBe(1);
@@ -287,7 +307,7 @@ describe("when another interceptor", () => {
   });
 
   test("of another shard falls silent, requests wait for five seconds", async () => {
-    const { pod, answer } = await silence("there");
+    const { pod, answer } = await silence({ shardOfB: "there" });
     await heartbeats(4);
     expect(pod.paths).not.toContain("/next");
     await heartbeats(1);

@@ -175,4 +175,9 @@ test("an interceptor that cannot reach the pod loses its turn", () => {
   net.nodes[1]!.table.invalidate();
   net.settle();
   expect(net.started).toEqual([3]);
+  net.request(1, 10);
+  net.settle();
+  net.finish();
+  net.settle();
+  expect(net.started).toEqual([3, 4]);
 });

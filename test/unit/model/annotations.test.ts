@@ -28,3 +28,20 @@ test.each([
   "internal.shardgate.dev/later",
   "example.com/paused",
 ])("%s is no mistake", (name) => expect(check(name, " True ")).toBeUndefined());
+
+test("a limit per pod is reported where requests go straight to the pods", () => {
+  const withFront = (front: string) => {
+    const annotations = {
+      "shardgate.dev/max-concurrency-per-pod": "1",
+      "shardgate.dev/front-service": front,
+    };
+    const resource = {
+      kind: "InterceptorRoute",
+      metadata: { annotations },
+      spec: { target: { service: "shop" } },
+    };
+    return findIgnoredAnnotation(resource as any, [])?.message;
+  };
+  expect(withFront("shop")).toContain("name a Service without a selector");
+  expect(withFront("shop-front")).toBeUndefined();
+});
