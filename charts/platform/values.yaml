@@ -8,7 +8,8 @@ crds:
 # Let those with the built-in admin, edit and view roles use route objects and TrafficSplits.
 aggregatedRoles: true
 
-# Confine the shards that have frontServices.enabled to their own EndpointSlices.
+# Confine the shards that have frontServices.enabled to their own EndpointSlices, and those that have
+# scaling.chooseVictims to the deletion cost of Pods.
 admissionPolicy: true
 
 # A Gateway in shardgate-system, for the shards' gateway.parentRefs.

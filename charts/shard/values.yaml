@@ -97,6 +97,14 @@ scaling:
   # In an Environment: the longest wait for a workload's pods to stop, before those that it needs are put to
   # sleep.
   stopTimeout: "30s"
+  # The longest that lowering a count waits for requests which it could cut. 0s never waits.
+  scaleInTimeout: "5m"
+  # The age from which a request may not finish in a stopping pod. Keep it a second or two below your apps'
+  # grace periods.
+  longRequest: "2s"
+  # Drain a Deployment's least busy pods and have those removed. Grants the scaler patch on Pods, for their
+  # deletion cost.
+  chooseVictims: false
   # Give a sleeping workload one replica when its route object is deleted or no shard selects it.
   wakeOnRelease: true
   # During a migration: the admin Service of the KEDA HTTP add-on's interceptors, in the shard's namespace.

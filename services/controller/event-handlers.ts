@@ -9,6 +9,7 @@ import { readFrontSlice } from "../../shared/kube/front-slices.ts";
 import { findCondition } from "../../shared/kube/conditions.ts";
 import type { Index } from "../../shared/kube/store.ts";
 import { AWAKE } from "../../shared/model/app-state.ts";
+import { SCALING_IN } from "../../shared/model/scale-in.ts";
 import type { ServedRoute } from "../../shared/model/served-route.ts";
 import type { Peer } from "../../shared/model/peer.ts";
 import { selects } from "../../shared/ownership/selector.ts";
@@ -216,13 +217,16 @@ export class EventHandlers {
   }
 }
 
-/** The scaler writes the `Awake` condition at each wake-up and sleep, and no reconcile reads it. */
+/** The scaler writes the `Awake` and `ScalingIn` conditions often, and no reconcile reads them. */
 function onlyStateDiffers(now: ServedRoute | undefined, before: ServedRoute | undefined): boolean {
   if (!now || !before || now.resource === before.resource) return false;
   const withoutState = ({ resource: { metadata, status }, owned }: ServedRoute): object => ({
     owned,
     metadata: { ...metadata, resourceVersion: undefined },
-    status: { ...status, conditions: status?.conditions?.filter(({ type }) => type !== AWAKE) },
+    status: {
+      ...status,
+      conditions: status?.conditions?.filter(({ type }) => type !== AWAKE && type !== SCALING_IN),
+    },
   });
   return isDeepStrictEqual(withoutState(now), withoutState(before));
 }

@@ -12,6 +12,7 @@ import { watchReferences } from "./control/informers.ts";
 import { Limits } from "./control/limits.ts";
 import { relayCluster } from "./control/relay/cluster.ts";
 import { askSiblings } from "./control/relay/siblings.ts";
+import { ScaleInOrders } from "./control/scale-in.ts";
 import { drainingMatches, syncRoutes } from "./control/sync-routes.ts";
 import { Certificates } from "./downstream/certificates.ts";
 import { FrontPorts } from "./front-ports.ts";
@@ -70,6 +71,7 @@ export async function run(context: ServiceContext): Promise<void> {
   });
   void runScavenger(server.memory, log, drained.signal);
   syncRoutes(server.router, shard, new Limits(config.shard.name, (shards) => slots.setNeeded(shards)));
+  new ScaleInOrders(server, loadReporter).follow(shard.view);
   const quarantineMs = config.frontServices.portQuarantine;
   const frontPorts = new FrontPorts({ server, shard, slices: stores.slices, quarantineMs, log });
   interceptorMetrics(context.metrics, server);

@@ -18,6 +18,8 @@ export interface ScalerMetrics {
   readonly desiredReplicas: Gauge<RouteLabel>;
   readonly neverReady: Gauge<RouteLabel>;
   readonly contested: Gauge<RouteLabel>;
+  readonly scaleInWaiting: Gauge<RouteLabel | "reason">;
+  readonly scaleInTimeouts: Counter;
   readonly appState: Gauge<AppLabel | "state">;
   readonly keptAwake: Gauge<AppLabel | "reason">;
   readonly savedReplicas: Gauge<AppLabel | "workload_api_version" | "workload_kind" | "workload_name">;
@@ -66,6 +68,15 @@ export function scalerMetrics(metrics: Metrics): ScalerMetrics {
       help: "1 for an app whose replicas someone else keeps resetting; else absent.",
       labelNames: ROUTE,
     }),
+    scaleInWaiting: metrics.gauge({
+      name: "shardgate_scaler_scale_in_waiting",
+      help: "1 for an app whose scale-in waits, with the reason of its `ScalingIn` condition; else absent.",
+      labelNames: [...ROUTE, "reason"],
+    }),
+    scaleInTimeouts: metrics.counter({
+      name: "shardgate_scaler_scale_in_timeouts_total",
+      help: "Scale-ins that may have cut requests, because `scaling.scaleInTimeout` passed.",
+    }),
     appState: metrics.gauge({
       name: "shardgate_scaler_app_state",
       help: "1 for the present state of each app or Environment. From the leader.",
@@ -88,7 +99,7 @@ export function scalerMetrics(metrics: Metrics): ScalerMetrics {
     }),
     errors: metrics.counter({
       name: "shardgate_scaler_errors_total",
-      help: "Failed attempts to `read` or `write` replicas, or to `report` a condition.",
+      help: "Failed attempts to `read` or `write` replicas, to `report` a condition, or to `mark` a pod.",
       labelNames: ["operation"],
     }),
     wakeDuration: metrics.histogram({
@@ -101,17 +112,24 @@ export function scalerMetrics(metrics: Metrics): ScalerMetrics {
 
 /** Sets the gauges of Apps from scratch, so that no series outlives its route object. */
 export function setAppGauges(gauges: ScalerMetrics, scalers: Iterable<AppScaler>, now: number): void {
-  for (const gauge of [gauges.load, gauges.desiredReplicas, gauges.neverReady, gauges.contested])
+  for (const gauge of [
+    gauges.load,
+    gauges.desiredReplicas,
+    gauges.neverReady,
+    gauges.contested,
+    gauges.scaleInWaiting,
+  ])
     gauge.reset();
   for (const scaler of scalers) {
     const { app } = scaler.tracked;
     const route = app.settings?.from ?? app.routes[0];
     if (!route) continue;
     const labels = { route_namespace: route.namespace, route_name: route.name };
-    const { start, contested } = scaler.health(now);
+    const { start, contested, scaleIn } = scaler.health(now);
     if (scaler.desired !== undefined) gauges.desiredReplicas.set(labels, scaler.desired);
     if (start === "NeverReady") gauges.neverReady.set(labels, 1);
     if (contested) gauges.contested.set(labels, 1);
+    if (scaleIn) gauges.scaleInWaiting.set({ ...labels, reason: scaleIn.type }, 1);
     for (const load of scaler.activity(route.scaling.targets, now).loads) {
       for (const window of ["stable", "panic"] as const) {
         if (load[window] > 0)

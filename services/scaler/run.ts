@@ -74,10 +74,14 @@ export async function run(context: ServiceContext): Promise<void> {
   const activity = new ActivityPoller(scaling.activity, log);
   const caches = { view: watch.view, peers: watch.peers, autoscalers, slices, directRoutes, activity };
   const apps = new AppTracker(caches, scaling);
-  const collector = new MetricCollector((key) => {
-    const routes = apps.byTraffic(key).flatMap(({ app }) => app.routes);
-    return retentionFor(routes, scaling);
-  }, monotonic());
+  const collector = new MetricCollector(
+    (key) => {
+      const routes = apps.byTraffic(key).flatMap(({ app }) => app.routes);
+      return retentionFor(routes, scaling);
+    },
+    monotonic(),
+    scaling.longRequest,
+  );
   const environments = new EnvironmentTracker(caches, apps, collector, scaling.wakeOnRelease);
 
   // Out: writes to the API server, and answers to KEDA.

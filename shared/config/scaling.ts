@@ -36,6 +36,15 @@ export const scalingSettings = strictObject({
   stopTimeout: duration("30s", { min: "1s" }).describe(
     "In an Environment: the longest wait for a workload's pods to stop, before those that it needs are put to sleep.",
   ),
+  scaleInTimeout: duration("5m").describe(
+    "The longest that lowering a count waits for requests which it could cut. 0s never waits.",
+  ),
+  longRequest: duration("2s", { min: "1s" }).describe(
+    "The age from which a request may not finish in a stopping pod. Keep it a second or two below your apps' grace periods.",
+  ),
+  chooseVictims: flag(false).describe(
+    "Drain a Deployment's least busy pods and have those removed. Grants the scaler patch on Pods, for their deletion cost.",
+  ),
   wakeOnRelease: flag(true).describe(
     "Give a sleeping workload one replica when its route object is deleted or no shard selects it.",
   ),

@@ -3,6 +3,8 @@ import type { Condition, Problem } from "../api/meta.ts";
 /** What a condition should say. The transition time is worked out from what it said before. */
 export interface DesiredCondition extends Problem {
   readonly status: Condition["status"];
+  /** Set if programs read the message, so that it must not be shortened. */
+  readonly isVerbatim?: boolean;
 }
 
 const MAX_MESSAGE = 1024;
@@ -33,7 +35,7 @@ export function updateConditions(
     }
     const before = conditions.get(type);
     const { status, reason } = wanted;
-    const message = shorten(wanted.message);
+    const message = wanted.isVerbatim ? wanted.message : shorten(wanted.message);
     const sameText = before?.reason === reason && before.message === message;
     if (sameText && before.status === status && before.observedGeneration === observedGeneration) continue;
 

@@ -12,6 +12,9 @@ export const LOAD_VERSION = 1;
 export const REPORT_INTERVAL_MS = 1000;
 export const MAX_LINE_LENGTH = 4096;
 
+/** This many fit in a line, even with the longest names. */
+export const PODS_PER_LINE = 10;
+
 const key = z.string().min(1);
 const amount = z.number().min(0).max(Number.MAX_SAFE_INTEGER);
 const client = z
@@ -19,9 +22,12 @@ const client = z
   .transform(sanitizeRequest)
   .optional();
 
+/** The requests that have reached one pod, and the age of the oldest. The name is empty if the pod is not known. */
+const podRequests = z.object({ name: z.string(), open: amount, oldestMs: amount });
+
 const schemas = {
-  /** Opens the stream. A sample of every route that has ever had a request follows. */
-  hello: z.object({ type: z.literal("hello"), version: z.number() }),
+  /** Opens the stream. A sample of every route that has ever had a request follows. `scaleIn` promises `pods` messages. */
+  hello: z.object({ type: z.literal("hello"), version: z.number(), scaleIn: z.boolean().optional() }),
   /** Sent at once for the first request after a quiet interval, and for the first held one. `client` sent it. */
   wake: z.object({ type: z.literal("wake"), key, held: amount, client }),
   /** One route's load. A route without a sample had none. */
@@ -41,6 +47,16 @@ const schemas = {
     /** Who sent the latest request. It may be left out if that is the same as in the last message. */
     client,
   }),
+  /** Where one route's requests are. It holds until the route's next one, and is sent at once for a new scale-in order. */
+  pods: z.object({
+    type: z.literal("pods"),
+    key,
+    pods: z.array(podRequests),
+    /** Set if the list goes on in the next message. */
+    more: z.boolean().optional(),
+    /** The id of the scale-in order that the interceptor obeys. */
+    order: amount.optional(),
+  }),
   /** Ends each round of samples, even an empty one, so that a scaler can tell idle routes from a silent interceptor. */
   tick: z.object({ type: z.literal("tick") }),
   /** The interceptor has finished its last request and is exiting. */
@@ -49,6 +65,8 @@ const schemas = {
 
 export type LoadMessage = z.infer<(typeof schemas)[keyof typeof schemas]>;
 export type LoadSample = z.infer<typeof schemas.sample>;
+
+export type PodRequests = z.infer<typeof podRequests>;
 
 export class LoadStreamError extends Error {
   override name = "LoadStreamError";

@@ -1,7 +1,13 @@
 import { GATEWAY_API_PORT, NODE_IP } from "../../tools/sandbox/layout.ts";
 import { controllerOf, type Condition, type KubeObject, type StringMap } from "../../shared/api/meta.ts";
 import { ownerOf } from "../../shared/api/names.ts";
-import { HTTP_ROUTES, routeResourceOf, SERVICES, type Resource } from "../../shared/api/resources.ts";
+import {
+  HTTP_ROUTES,
+  routeResourceOf,
+  SERVICES,
+  STATEFUL_SETS,
+  type Resource,
+} from "../../shared/api/resources.ts";
 import type { RouteResource } from "../../shared/api/route-resource.ts";
 import { merged } from "./merge.ts";
 import { unique } from "./names.ts";
@@ -29,6 +35,10 @@ export interface AppOptions {
   /** Merge patches over the Service's spec and the Deployment's container. */
   service?: object;
   container?: object;
+  /** More fields of the pod's spec. */
+  pod?: object;
+  /** Makes the workload a StatefulSet. */
+  statefulSet?: boolean;
   /** If false, only the route object is created, without a Deployment or a Service. */
   workload?: boolean;
   /** Whether to wait until the app can be reached through the gateway. */
@@ -43,10 +53,12 @@ export class App {
   readonly resource: Resource;
   readonly #sandbox: Sandbox;
   readonly #options: AppOptions;
+  readonly #workload: Resource;
 
   constructor(sandbox: Sandbox, options: AppOptions) {
     this.#sandbox = sandbox;
     this.#options = options;
+    this.#workload = options.statefulSet ? STATEFUL_SETS : DEPLOYMENTS;
     this.name = options.name ?? unique("app");
     this.namespace = options.namespace;
     this.host = options.host ?? `${this.name}.${this.namespace}.example.com`;
@@ -58,7 +70,7 @@ export class App {
     const { labels, annotations, spec = {}, workload = true, wait = true } = this.#options;
     const metadata = { name: this.name, namespace: this.namespace };
     if (workload) {
-      await kube.create(DEPLOYMENTS, { metadata, spec: this.#deploymentSpec() });
+      await kube.create(this.#workload, { metadata, spec: this.#deploymentSpec() });
       await kube.create(SERVICES, {
         metadata,
         spec: merged(this.#serviceSpec(), this.#options.service ?? {}),
@@ -74,7 +86,7 @@ export class App {
   /** Removes all three objects. */
   async remove(): Promise<void> {
     const resources =
-      this.#options.workload === false ? [this.resource] : [this.resource, DEPLOYMENTS, SERVICES];
+      this.#options.workload === false ? [this.resource] : [this.resource, this.#workload, SERVICES];
     for (const resource of resources) await this.#delete(resource);
   }
 
@@ -142,11 +154,11 @@ export class App {
 
   /** The Deployment's `spec.replicas`. */
   async replicas(): Promise<number> {
-    return (await this.#sandbox.kube.get<any>(DEPLOYMENTS, this.namespace, this.name)).spec.replicas;
+    return (await this.#sandbox.kube.get<any>(this.#workload, this.namespace, this.name)).spec.replicas;
   }
 
   async scale(replicas: number): Promise<void> {
-    await this.#sandbox.patch(DEPLOYMENTS, this.namespace, this.name, { spec: { replicas } });
+    await this.#sandbox.patch(this.#workload, this.namespace, this.name, { spec: { replicas } });
   }
 
   pods(): Promise<Pod[]> {
@@ -167,9 +179,10 @@ export class App {
 
   #routeSpec(): object {
     const target = { service: this.name, port: 8080 };
+    const kind = this.#options.statefulSet && { kind: "StatefulSet" };
     return this.resource.kind === "InterceptorRoute"
       ? { target, rules: [{ hosts: [this.host] }], scalingMetric: { concurrency: { targetValue: 100 } } }
-      : { hosts: [this.host], scaleTargetRef: { name: this.name, ...target } };
+      : { hosts: [this.host], scaleTargetRef: { name: this.name, ...kind, ...target } };
   }
 
   #serviceSpec(): object {
@@ -190,6 +203,7 @@ export class App {
     };
     const spec = {
       automountServiceAccountToken: false,
+      ...this.#options.pod,
       containers: [merged(container, this.#options.container ?? {})],
     };
     return { replicas, selector: { matchLabels: labels }, template: { metadata: { labels }, spec } };

@@ -63,4 +63,47 @@ metadata:
 spec:
   policyName: shardgate-front-slices
   validationActions: [Deny]
+---
+{{- /* Whoever can patch a Pod can change its image, and RBAC cannot narrow that to one annotation. */}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: shardgate-deletion-cost
+  labels: {{- include "platform.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [UPDATE]
+  matchConditions:
+    - name: by-scaler
+      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:shardgate-.+-scaler$')
+  variables:
+    - name: now
+      expression: object.metadata.?annotations.orValue({})
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+  validations:
+    - expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?generateName == oldObject.metadata.?generateName &&
+        [variables.now, variables.before].all(annotations, annotations.all(name,
+          name == 'controller.kubernetes.io/pod-deletion-cost' || variables.now[?name] == variables.before[?name]))
+      reason: Forbidden
+      message: a shard may change only the annotation controller.kubernetes.io/pod-deletion-cost of a Pod
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: shardgate-deletion-cost
+  labels: {{- include "platform.labels" . | nindent 4 }}
+spec:
+  policyName: shardgate-deletion-cost
+  validationActions: [Deny]
 {{- end }}

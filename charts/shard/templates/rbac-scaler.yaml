@@ -37,6 +37,12 @@ served:
     resources: [{{ .resource }}/scale]
     verbs: [get, patch]
   {{- end }}
+  {{- if .Values.scaling.chooseVictims }}
+  # The platform chart's admission policy confines this to the deletion cost.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
 system:
   - apiGroups: [shardgate.dev]
     resources: [shards]

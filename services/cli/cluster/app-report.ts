@@ -1,13 +1,12 @@
 import type { Key } from "../../../shared/api/meta.ts";
-import type { Resource } from "../../../shared/api/resources.ts";
 import { pathOf } from "../../../shared/kube/client.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
+import { PODS } from "../../../shared/kube/pods.ts";
 import { APP_REPORT_PATH, type AppReport, SCALER_PROBE_PORT } from "../../../shared/protocol/app-report.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
 import type { Cluster } from "./cluster.ts";
 import { type InstalledShard, readScalerLeader } from "./shards.ts";
 
-const PODS: Resource = { apiVersion: "v1", kind: "Pod", plural: "pods" };
 const SILENCE_MS = 4000;
 const CONSEQUENCE = "the last request and what keeps an app awake are unknown";
 

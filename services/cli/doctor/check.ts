@@ -12,7 +12,8 @@ export interface Check {
     | "Objects"
     | "Environments"
     | "Ingress"
-    | "Fronts";
+    | "Fronts"
+    | "Scale-in";
   readonly shard?: string;
   /** `skipped` means that the user may not read enough to tell. Only `failed` changes the exit code. */
   readonly result: "ok" | "warning" | "failed" | "skipped";

@@ -1,5 +1,4 @@
-import { ADMISSION_POLICY_BINDINGS, DEPLOYMENTS, STATEFUL_SETS } from "../../../shared/api/resources.ts";
-import type { Config } from "../../../shared/config/schema.ts";
+import { DEPLOYMENTS, STATEFUL_SETS } from "../../../shared/api/resources.ts";
 import { frontsOwnService } from "../../../shared/model/front-service.ts";
 import { routeInForce } from "../../../shared/model/last-valid-spec.ts";
 import type { Cluster } from "../cluster/cluster.ts";
@@ -8,17 +7,6 @@ import type { PodWorkload } from "../cluster/pod-workload.ts";
 import { hasPreStop, PRE_STOP } from "../cluster/pre-stop.ts";
 import { some } from "../terminal/text.ts";
 import { ok, type Outcome, warning } from "./check.ts";
-
-const POLICY = "shardgate-front-slices";
-
-export async function checkFrontPolicy({ kube }: Cluster, configs: readonly Config[]): Promise<Outcome[]> {
-  const names = configs.filter(({ frontServices }) => frontServices.enabled).map(({ shard }) => shard.name);
-  if (names.length === 0) return [];
-  if (await kube.get(ADMISSION_POLICY_BINDINGS, "", POLICY))
-    return [ok(`the admission policy ${POLICY} is bound`)];
-  const fault = `no admission policy confines ${some(names)}, which may write any EndpointSlice of their namespaces`;
-  return [warning(fault, "upgrade the platform chart, with admissionPolicy: true")];
-}
 
 export async function checkPreStop(
   { kube }: Cluster,

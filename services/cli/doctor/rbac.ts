@@ -2,6 +2,7 @@ import { Readable } from "node:stream";
 import { componentName, COMPONENTS, SYSTEM_NAMESPACE, type Component } from "../../../shared/api/names.ts";
 import * as kinds from "../../../shared/api/resources.ts";
 import type { Config } from "../../../shared/config/schema.ts";
+import { PODS } from "../../../shared/kube/pods.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { InstalledShard } from "../cluster/shards.ts";
 import { APP_RESOURCES } from "../cluster/target.ts";
@@ -109,6 +110,7 @@ export function neededPermissions(
   }));
   for (const kind of [kinds.DEPLOYMENTS, kinds.STATEFUL_SETS, ...extra])
     need("scaler", ["get", "patch"], kind, served, { subresource: "scale" });
+  if (scaling.chooseVictims) need("scaler", ["patch"], PODS, served);
   return needed;
 }
 

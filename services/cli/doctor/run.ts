@@ -9,10 +9,11 @@ import { pickShard, readConfig, readShards, type InstalledShard } from "../clust
 import { EXIT_PROBLEMS, EXIT_OK, type CommonOptions, type CommandContext } from "../context.ts";
 import { failed, ok, skipped, type Check, type Outcome } from "./check.ts";
 import { checkCrds, checkHttpRouteCrd } from "./crds.ts";
-import { checkFrontPolicy, checkPreStop } from "./front-services.ts";
+import { checkPreStop } from "./front-services.ts";
 import { checkGateways } from "./gateway.ts";
 import { checkObjects } from "./objects.ts";
 import { checkLeaders, checkPods } from "./pods.ts";
+import { checkPolicy, DELETION_COST, FRONT_SLICES } from "./policies.ts";
 import { checkRbac } from "./rbac.ts";
 import { checkEviction, checkRedis } from "./redis.ts";
 import { renderChecks } from "./render.ts";
@@ -46,8 +47,9 @@ export async function doctor(context: CommandContext, options: CommonOptions, na
       environments.length > 0 ? checkObjects(environments, all, "Environment") : [],
     )),
     ...(await run("Ingress", () => checkIngresses(cluster, objects))),
-    ...(await run("Fronts", () => checkFrontPolicy(cluster, readable))),
+    ...(await run("Fronts", () => checkPolicy(cluster, FRONT_SLICES, readable))),
     ...(await run("Fronts", () => checkPreStop(cluster, objects))),
+    ...(await run("Scale-in", () => checkPolicy(cluster, DELETION_COST, readable))),
   ];
   for (const [i, shard] of shards.entries())
     checks.push(...(await checkShard(context, shard, configs[i], objects)));

@@ -3,6 +3,7 @@ import type { ClientRequest } from "../../../shared/model/client-request.ts";
 import { type LoadMessage, REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
 import type { DirectTraffic } from "./activity-source.ts";
 import { LoadHistory, type Metric, type Seconds } from "./history.ts";
+import { type PodLoad, PodReports, sumByPod } from "./pod-loads.ts";
 
 /** An interceptor that misses three reports in a row is silent. */
 export const SILENCE_MS = 3.5 * REPORT_INTERVAL_MS;
@@ -24,6 +25,7 @@ interface RouteActivity extends Pick<Activity, "client" | "firstClient"> {
   readonly history: LoadHistory;
   lastActiveAt: number;
   queriedUntil?: number;
+  lastLongAt?: number;
 }
 
 interface Interceptor {
@@ -34,6 +36,7 @@ interface Interceptor {
   /** The time of its last report or, before the first, when it began to serve. */
   heardAt: number;
   readonly open: Map<Key, { open: number; held: number }>;
+  readonly pods: PodReports;
 }
 
 /** Adds up what a shard's interceptors report, and tracks whether any traffic may have gone unseen. It reads no clock. */
@@ -41,12 +44,14 @@ export class MetricCollector {
   readonly #interceptors = new Map<string, Interceptor>();
   readonly #routes = new Map<Key, RouteActivity>();
   readonly #retentionMs: (key: Key) => number | undefined;
+  readonly #longRequestMs: number;
   /** The last time at which a request may have gone unseen. */
   #lastGapAt: number;
 
   /** `retentionMs` returns how long a route object's load is needed, or undefined if there is no such object. */
-  constructor(retentionMs: (key: Key) => number | undefined, now: number) {
+  constructor(retentionMs: (key: Key) => number | undefined, now: number, longRequestMs = Infinity) {
     this.#retentionMs = retentionMs;
+    this.#longRequestMs = longRequestMs;
     this.#lastGapAt = now;
   }
 
@@ -60,7 +65,14 @@ export class MetricCollector {
     }
     for (const [id, serving] of listed) {
       const known = this.#interceptors.get(id);
-      if (!known) this.#interceptors.set(id, { serving, state: "unheard", heardAt: now, open: new Map() });
+      if (!known)
+        this.#interceptors.set(id, {
+          serving,
+          state: "unheard",
+          heardAt: now,
+          open: new Map(),
+          pods: new PodReports(),
+        });
       else if (serving && !known.serving && known.state !== "reporting") {
         Object.assign(known, { serving, state: "unheard", heardAt: now });
       } else known.serving = serving;
@@ -70,7 +82,17 @@ export class MetricCollector {
   record(id: string, message: LoadMessage, now: number): void {
     const interceptor = this.#interceptors.get(id);
     if (!interceptor) return;
+    interceptor.pods.record(message, now);
+    if (
+      "key" in message &&
+      interceptor.pods.get(message.key)?.pods.some(({ oldestMs }) => oldestMs >= this.#longRequestMs)
+    ) {
+      this.#markActive(message.key, -Infinity);
+      this.#routes.get(message.key)!.lastLongAt = now;
+    }
     switch (message.type) {
+      case "pods":
+        return;
       case "hello":
         return this.#closeRequests(interceptor, now);
       case "wake": {
@@ -160,6 +182,25 @@ export class MetricCollector {
     return total.open > 0 ? { ...total, lastActiveAt: now } : total;
   }
 
+  /** The requests of these route objects that have reached pods. A scale-in order is in the status of those in `ordered`. */
+  podLoad(keys: readonly Key[], ordered: readonly Key[], now: number): PodLoad {
+    const all = [...this.#interceptors.values()];
+    // An interceptor that is no longer ready still gets requests for a while.
+    const sending = all.filter(({ serving, state, heardAt }) =>
+      state === "reporting" ? serving || now - heardAt <= SILENCE_MS : serving && state !== "exited",
+    );
+    const orders = new Set(sending.flatMap(({ pods }) => ordered.map((key) => pods.get(key)?.order)));
+    return {
+      ...sumByPod(
+        all.flatMap(({ pods }) => keys.flatMap((key) => pods.get(key) ?? [])),
+        now,
+      ),
+      lastLongAt: Math.max(...keys.map((key) => this.#routes.get(key)?.lastLongAt ?? -Infinity)),
+      takesOrders: sending.every(({ pods }) => pods.takesOrders !== false),
+      obeyed: orders.size === 1 ? [...orders][0] : undefined,
+    };
+  }
+
   /** When a request was last open for one of these route objects that no longer exists. */
   lastActiveOfDeleted(keys: readonly Key[], now: number): number {
     return this.activity(
@@ -211,9 +252,10 @@ export class MetricCollector {
     });
   }
 
-  #closeRequests({ open }: Interceptor, now: number): void {
+  #closeRequests({ open, pods }: Interceptor, now: number): void {
     for (const key of open.keys()) this.#markActive(key, now);
     open.clear();
+    pods.clear();
   }
 
   #markActive(key: Key, activeAt: number): LoadHistory {

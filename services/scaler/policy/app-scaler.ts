@@ -18,12 +18,14 @@ import type { AppSummary } from "./report.ts";
 import { CONTESTED_AFTER, isContested, NO_RESETS } from "./resets.ts";
 import type { ObservedApp } from "./observed-app.ts";
 import type { TrackedApp } from "./scale-cache.ts";
+import { ScaleInGate } from "./scale-in-gate.ts";
 import { SleepGate } from "./sleep-gate.ts";
 import { StartMonitor } from "./start-monitor.ts";
 
 /** The leader's state for one App. It feeds `decide`, and judges the workload's health. It does no I/O and reads no clock. */
 export class AppScaler {
   readonly tracked: TrackedApp;
+  readonly scaleIn: ScaleInGate;
   readonly #collector: MetricCollector;
   readonly #config: ScalingSettings;
   readonly #starts: StartMonitor;
@@ -39,6 +41,7 @@ export class AppScaler {
     config: ScalingSettings,
     now: number,
     propagationDelayMs = 0,
+    dialsPods = true,
   ) {
     this.tracked = tracked;
     this.#collector = collector;
@@ -48,6 +51,7 @@ export class AppScaler {
     this.#last = { memory: { ...NO_MEMORY, resets } };
     this.#starts = new StartMonitor(tracked.app, config.neverReadyAfter, now);
     this.#gate = new SleepGate(tracked.app, propagationDelayMs, now);
+    this.scaleIn = new ScaleInGate(tracked.app, collector, config, dialsPods);
     tracked.cache.writeProblem ??= problem && { problem, at: now };
     tracked.cache.clear();
   }
@@ -71,6 +75,10 @@ export class AppScaler {
     const externalChange = cache.takeExternalChange();
     this.#last = decide({ app, activity, replicas, externalChange, now }, this.#last.memory, this.#config);
     if (app.role !== "scale") cache.disown();
+    // The sleep gate keeps requests from a fronted App's last pods.
+    const skipsScaleIn = isGated(app) && this.#last.write?.replicas === 0;
+    const passed = this.scaleIn.pass(app, skipsScaleIn ? undefined : this.#last.write, replicas, now);
+    if (!skipsScaleIn) this.#last = { ...this.#last, write: passed };
     if (!isGated(app)) this.#gate.reset();
     else if (replicas !== undefined || !app.workload)
       this.#gateSleep(activity, replicas ?? Number(hasPods(app.pods)), now);
@@ -95,6 +103,7 @@ export class AppScaler {
       contested: isContested(this.#last.memory.resets, now, this.#config.contestBackoff),
       start: this.#starts.problem(now),
       idle: isGated(this.tracked.app) && this.#gate.wantsCondition,
+      scaleIn: this.scaleIn.wait,
       awake: stateOf(
         this.tracked,
         this.#collector.activity(this.tracked.app.trafficKeys, now),
@@ -122,7 +131,7 @@ export class AppScaler {
   /** Whether only a request or a change in the cluster can lead to another decision, and time alone cannot. */
   isSettled(now: number): boolean {
     const { app, cache } = this.tracked;
-    if (cache.stale || cache.writeProblem || this.#starts.isWaiting) return false;
+    if (cache.stale || cache.writeProblem || this.#starts.isWaiting || this.scaleIn.isUnderWay) return false;
     if (this.health(now).contested) return false;
     if (isGated(app) && (this.#gate.isWaiting || (isScaledByKeda(app) && hasPods(app.pods)))) return false;
     if (app.role !== "scale" || !app.settings) return true;

@@ -12,6 +12,7 @@ import { AWAKE } from "../../../shared/model/app-state.ts";
 import type { App, AppProblem } from "../../../shared/model/app.ts";
 import { BACKEND_READY, BACKEND_REASONS } from "../../../shared/model/backend-ready.ts";
 import { IDLE } from "../../../shared/model/front-service.ts";
+import { SCALING_IN, type ScaleInWait, scalingInCondition } from "../../../shared/model/scale-in.ts";
 import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import { describeUnseenTraffic } from "../../../shared/model/unseen-traffic.ts";
 import type { StateAndReason } from "./app-summary.ts";
@@ -35,6 +36,7 @@ export interface WorkloadHealth extends BackendHealth {
   readonly contested: boolean;
   /** Whether the App's fronted route objects should have the `Idle` condition. */
   readonly idle?: boolean;
+  readonly scaleIn?: ScaleInWait | undefined;
   readonly awake?: StateAndReason | undefined;
 }
 
@@ -70,6 +72,7 @@ export function planConditions(app: ObservedApp, health: WorkloadHealth, date: D
         [SCALING]: desired,
         [BACKEND_READY]: backend,
         [IDLE]: health.idle && route.front.service ? IS_IDLE : undefined,
+        [SCALING_IN]: health.scaleIn && scalingInCondition(health.scaleIn),
         [AWAKE]: describeState(served, health),
       },
       resource.metadata.generation,

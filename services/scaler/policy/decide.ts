@@ -63,6 +63,12 @@ export const NO_MEMORY: Memory = {
 export interface Write {
   readonly replicas: number;
   readonly reason: ScaleReason;
+  /** Set if a lower count has waited for requests. `atRisk` counts those that it may cut, because the wait timed out. */
+  readonly scaleIn?: {
+    readonly waitedMs: number;
+    readonly victims: readonly string[];
+    readonly atRisk: number;
+  };
 }
 
 export interface Decision {

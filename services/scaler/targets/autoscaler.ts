@@ -8,6 +8,7 @@ import { AppScaler } from "../policy/app-scaler.ts";
 import { planConditions, type WorkloadHealth } from "../policy/condition.ts";
 import { Pacer } from "../policy/pacer.ts";
 import type { TrackedApp } from "../policy/scale-cache.ts";
+import type { MarkChange } from "../policy/scale-in-gate.ts";
 import { Schedule } from "../policy/schedule.ts";
 import type { TargetClient } from "./client.ts";
 import type { FairLimiter } from "../../../shared/runtime/fair-limiter.ts";
@@ -31,6 +32,8 @@ interface ScaledApp {
   readonly schedule: Schedule;
   /** When its first `Awake` condition may be written. */
   firstStateAt?: number;
+  /** Set if an interceptor may have confirmed a hold since the last reconcile began. */
+  isUrgent?: boolean;
 }
 
 /** The leader's loop, for one term. It reconciles an App every second until the App has settled. */
@@ -72,8 +75,10 @@ export class Autoscaler {
   loadReported(tracked: TrackedApp): void {
     const app = this.#apps.get(tracked);
     app?.schedule.loadReported();
-    // The interceptors may be holding this request until the `Idle` condition goes.
-    if (app && tracked.app.idleNoticedAt !== Infinity) this.#reconcileIfDue(app);
+    if (!app) return;
+    app.isUrgent = app.scaler.scaleIn.wait?.type === "Holding";
+    // The interceptors may be holding requests until the count is lowered, or until the `Idle` condition goes.
+    if (app.isUrgent || tracked.app.idleNoticedAt !== Infinity) this.#reconcileIfDue(app);
   }
 
   #appChanged(tracked: TrackedApp): void {
@@ -86,6 +91,7 @@ export class Autoscaler {
         config.scaling,
         monotonic(),
         config.frontServices.propagationDelay,
+        config.interceptor.upstream.address === "pod",
       ),
       schedule: new Schedule(config.controller.resyncPeriod),
     };
@@ -99,11 +105,21 @@ export class Autoscaler {
   }
 
   async #reconcile(app: ScaledApp): Promise<void> {
+    app.isUrgent = false;
     const scaled = await this.#scale(app);
     const reported = await this.#report(app);
+    for (const change of app.scaler.scaleIn.markChanges(app.tracked.app)) await this.#mark(app, change);
     const now = monotonic();
     const outcome = app.scaler.isSettled(now) ? "settled" : "unsettled";
     app.schedule.finish(scaled && reported ? outcome : "failed", now, Math.random());
+    if (app.isUrgent) this.#reconcileIfDue(app);
+  }
+
+  async #mark({ tracked, scaler }: ScaledApp, change: MarkChange): Promise<void> {
+    await this.#asLeader(tracked, async () => {
+      scaler.scaleIn.markChanged(change, await this.#parts.client.writeMark(tracked, change), monotonic());
+      return true;
+    });
   }
 
   async #scale({ tracked, scaler, schedule }: ScaledApp): Promise<boolean> {

@@ -5,6 +5,7 @@ import type { KubeClient } from "../../../shared/kube/client.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
 import type { RecordEvent } from "../../../shared/kube/events.ts";
+import { setDeletionCost } from "../../../shared/kube/pods.ts";
 import { type Scale, ScaleClient, type Workload, WorkloadError } from "../../../shared/kube/scale.ts";
 import { describeReason } from "../../../shared/model/app-state.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
@@ -14,6 +15,17 @@ import type { ScalerMetrics } from "../metrics.ts";
 import type { ConditionUpdate } from "../policy/condition.ts";
 import type { Write } from "../policy/decide.ts";
 import type { ScaleCache, TrackedApp } from "../policy/scale-cache.ts";
+import type { MarkChange } from "../policy/scale-in-gate.ts";
+import { deletionCostAt } from "../policy/victims.ts";
+
+const NAMED_VICTIMS = 5;
+const NOTABLE_WAIT_MS = 2000;
+const OPERATIONS = {
+  read: "read replicas",
+  write: "write replicas",
+  report: "write the status",
+  mark: "change a pod's deletion cost",
+};
 
 export interface ScaleTarget {
   readonly workload: Workload;
@@ -97,9 +109,32 @@ export class TargetClient {
     this.#counted.emit(keyOf(subject));
     this.#metrics.changes.inc({ reason });
     if (write.reason.type === "Request") this.#metrics.wakeDuration.observe((monotonic() - began) / 1000);
-    const message = `scaled ${workload.kind} ${workload.name} from ${before} to ${write.replicas}: ${why}`;
+    const message = `scaled ${workload.kind} ${workload.name} from ${before} to ${write.replicas}: ${why}${describeScaleIn(write)}`;
     void this.#recordEvent(subject, "Normal", { reason, message });
+    if (write.scaleIn?.atRisk) {
+      this.#metrics.scaleInTimeouts.inc();
+      void this.#recordEvent(subject, "Warning", {
+        reason: "ScaleInTimeout",
+        message: `the scale-in of ${workload.kind} ${workload.name} can wait no longer, and may cut open requests (${write.scaleIn.atRisk}); lengthen its terminationGracePeriodSeconds, or the shard's scaling.scaleInTimeout`,
+      });
+    }
     return true;
+  }
+
+  /** Sets or removes a pod's deletion cost. A pod that has gone needs neither. */
+  async writeMark(tracked: TrackedApp, { pod, marked }: MarkChange): Promise<boolean> {
+    const target = targetOf(tracked);
+    if (!target) return true;
+    try {
+      const cost = marked ? deletionCostAt(Date.now()) : undefined;
+      await setDeletionCost(this.#kube, target.workload.namespace, pod, cost);
+      return true;
+    } catch (error) {
+      if (hasStatus(error, 404)) return true;
+      const message = `cannot set the deletion cost of pod ${pod}, so any pod may be removed: ${messageOf(error)}`;
+      if (marked) void this.#recordEvent(target.subject, "Warning", { reason: "MarkFailed", message });
+      return this.#failed("mark", keyOf(target.subject), error);
+    }
   }
 
   /** An object that has changed or gone since it was cached is no failure, because the watch will bring that change. */
@@ -139,12 +174,22 @@ export class TargetClient {
     }
   }
 
-  #failed(operation: "read" | "write" | "report", key: string | undefined, error: unknown): false {
-    const what = operation === "report" ? "write the status" : `${operation} replicas`;
+  #failed(operation: keyof typeof OPERATIONS, key: string | undefined, error: unknown): false {
     this.#metrics.errors.inc({ operation });
-    this.#log.warn({ key }, `cannot ${what}: ${messageOf(error)}`);
+    this.#log.warn({ key }, `cannot ${OPERATIONS[operation]}: ${messageOf(error)}`);
     return false;
   }
+}
+
+function describeScaleIn({ scaleIn }: Write): string {
+  if (!scaleIn || (scaleIn.victims.length === 0 && scaleIn.waitedMs < NOTABLE_WAIT_MS)) return "";
+  const { victims, waitedMs } = scaleIn;
+  const more = victims.length > NAMED_VICTIMS ? ` and ${victims.length - NAMED_VICTIMS} more` : "";
+  const what =
+    victims.length > 0
+      ? `draining ${victims.slice(0, NAMED_VICTIMS).join(", ")}${more}`
+      : "waiting for requests";
+  return `, after ${what} for ${Math.round(waitedMs / 1000)} s`;
 }
 
 function targetOf({ app: { workload, served, settings }, cache }: TrackedApp): ScaleTarget | undefined {

@@ -9,7 +9,11 @@ test.each([
     selector: { namespaces: ["x", "y"], namespaceSelector: "a=b" },
     frontServices: { enabled: true },
     gateway: { parentRefs: [{ name: "g" }] },
-    scaling: { mode: "keda", extraWorkloads: [{ apiGroup: "argoproj.io", resource: "rollouts" }] },
+    scaling: {
+      mode: "keda",
+      chooseVictims: true,
+      extraWorkloads: [{ apiGroup: "argoproj.io", resource: "rollouts" }],
+    },
   },
 ])("doctor asks for no permission that the chart does not grant: %#", async (values) => {
   const grants = grantsOf(await render(values));

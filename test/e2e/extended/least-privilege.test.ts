@@ -101,7 +101,7 @@ test("every verb that any configuration grants was used", async () => {
     {
       selector: { namespaceSelector: "a=b" },
       gateway,
-      scaling: { mode: "keda" },
+      scaling: { mode: "keda", chooseVictims: true },
       frontServices: { enabled: true },
     },
     { selector: { namespaceSelector: "a=b" } },

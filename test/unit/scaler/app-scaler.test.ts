@@ -65,7 +65,7 @@ describe("the leader", () => {
     const leader = lead(5, { synced: false }).runUntil(100, 1);
     expect(leader.scaler.desired).toBeUndefined();
     leader.change({ synced: true });
-    expect(leader.runUntil(200, 1).writes).toEqual(["161: 1 LowLoad"]);
+    expect(leader.runUntil(200, 1).writes).toEqual(["163: 1 LowLoad"]);
     expect(leader.scaler.desired).toBe(1);
   });
 
@@ -92,7 +92,7 @@ describe("someone else's change of the count", () => {
   test("is undone after a stable window if the app is in use", () => {
     const leader = lead(1).runUntil(99, 1);
     leader.replicas = 3;
-    expect(leader.runUntil(200, 1).writes).toEqual(["160: 1 LowLoad"]);
+    expect(leader.runUntil(200, 1).writes).toEqual(["162: 1 LowLoad"]);
   });
 
   /** Sets the count to `replicas` at 100 s, 200 s and 300 s, each time just after the leader has put the app to sleep. */

@@ -53,7 +53,10 @@ const ENDPOINTS: any = {
 export const slice = (pods: string, service = "shop"): any => ({
   kind: "EndpointSlice",
   metadata: { namespace: "store", name: service, labels: { "kubernetes.io/service-name": service } },
-  endpoints: ENDPOINTS[pods],
+  endpoints: ENDPOINTS[pods]?.map((endpoint: object, index: number) => ({
+    addresses: [`10.0.0.${index + 1}`],
+    ...endpoint,
+  })),
 });
 
 /** A slice of named pods, each with whether it is ready. */

@@ -7,6 +7,7 @@ scaling:
   stableWindow: 10s
   panicWindow: 2s
   stopTimeout: 2s
+  scaleInTimeout: 3s
 controller:
   replicas: 1
 interceptor:

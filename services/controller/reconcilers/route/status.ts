@@ -12,6 +12,7 @@ import { AWAKE } from "../../../../shared/model/app-state.ts";
 import { BACKEND_READY } from "../../../../shared/model/backend-ready.ts";
 import { FRONTED, frontProblemOf, IDLE } from "../../../../shared/model/front-service.ts";
 import { ROUTE_CONFLICT } from "../../../../shared/model/match-index.ts";
+import { SCALING_IN } from "../../../../shared/model/scale-in.ts";
 import { HANDOVER_STUCK, type Handover } from "../../../../shared/ownership/handover.ts";
 import { describeMissingGateways, GATEWAY_MISSING } from "../../cache/gateway-silence.ts";
 import { findAssignmentProblem, NOT_SELECTED, writeStatus } from "../ownership-status.ts";
@@ -82,6 +83,7 @@ export function releasedStatus(resource: RouteResource): Action[] {
       [BACKEND_READY]: undefined,
       [FRONTED]: undefined,
       [IDLE]: undefined,
+      [SCALING_IN]: undefined,
     },
   });
 }
