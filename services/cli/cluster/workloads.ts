@@ -3,9 +3,9 @@ import { ENDPOINT_SLICES, SERVICES } from "../../../shared/api/resources.ts";
 import {
   type EndpointSlice,
   isFrontSlice,
-  isReady,
   type Service,
   SERVICE_NAME_LABEL,
+  servingAddresses,
 } from "../../../shared/kube/backends.ts";
 import type { ScaleClient } from "../../../shared/kube/scale.ts";
 import type { Step } from "../../../shared/model/environment.ts";
@@ -31,15 +31,16 @@ export async function readWorkloads(
       steps.map(async ({ key, workload }) => [key, await scales.replicasIfScalable(workload)] as const),
     ),
   ]);
-  const withPods = slices.filter((slice) => !isFrontSlice(slice) && slice.endpoints?.some(isReady));
+  return { readyServices: readyServicesOf(services, slices), replicas: new Map(replicas) };
+}
+
+export function readyServicesOf(services: readonly Service[], slices: readonly EndpointSlice[]): Set<string> {
+  const withPods = slices.filter((slice) => !isFrontSlice(slice) && servingAddresses(slice).length > 0);
   const external = services.filter(({ spec }) => spec.type === "ExternalName");
-  return {
-    readyServices: new Set([
-      ...withPods.flatMap(({ metadata }) => metadata.labels?.[SERVICE_NAME_LABEL] ?? []),
-      ...external.map(({ metadata }) => metadata.name),
-    ]),
-    replicas: new Map(replicas),
-  };
+  return new Set([
+    ...withPods.flatMap(({ metadata }) => metadata.labels?.[SERVICE_NAME_LABEL] ?? []),
+    ...external.map(({ metadata }) => metadata.name),
+  ]);
 }
 
 /** Tells whether a Service can serve. The pods of a workload that has just been set to zero look ready for a moment more. */

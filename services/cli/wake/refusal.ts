@@ -17,6 +17,7 @@ import { findCondition } from "../../../shared/kube/conditions.ts";
 import type { App } from "../../../shared/model/app.ts";
 import { reportedState } from "../../../shared/model/app-state.ts";
 import type { Environment } from "../../../shared/model/environment.ts";
+import { ONLY_WOKEN, UNREADABLE } from "../../../shared/model/environment-faults.ts";
 import { overrideAt } from "../../../shared/model/override.ts";
 import type { Peer } from "../../../shared/model/peer.ts";
 import { isReportedUnclaimed } from "../../../shared/ownership/handover.ts";
@@ -29,17 +30,6 @@ export interface Refusal {
   readonly mayPass?: boolean;
 }
 
-/** Reasons of the Ready condition with which no command can scale an App that stands alone. */
-const UNSCALABLE = ["WorkloadNotFound", "WorkloadNotScalable", "WorkloadForbidden", "UnknownWorkloadKind"];
-/** Those with which an Environment is still woken, but no longer put to sleep. */
-const ONLY_WOKEN = [
-  ...UNSCALABLE,
-  "ScaleRefused",
-  "ServiceNotFound",
-  "Conflict",
-  "RouteNotServed",
-  "SplitAcrossShards",
-];
 /** Reasons of the Scaling condition for traffic that could not wake the App, which therefore stays up. */
 const BYPASSED = ["DirectRoute", "FrontServiceRemoved"];
 
@@ -98,7 +88,11 @@ function paused(key: Key, annotation: string): string {
 }
 
 function reportedFault({ object, environment }: CommandedApp, goal: Goal): Refusal | undefined {
-  const reasons = environment ? (goal === "asleep" ? ONLY_WOKEN : []) : UNSCALABLE;
+  const reasons: readonly string[] = environment
+    ? goal === "asleep"
+      ? [...ONLY_WOKEN, "Conflict"]
+      : []
+    : UNREADABLE;
   const ready = findCondition(object.status?.conditions, "Ready");
   return ready && reasons.includes(ready.reason)
     ? { message: `${ready.reason}: ${ready.message}`, mayPass: true }

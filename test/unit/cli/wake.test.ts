@@ -1,5 +1,6 @@
 import { describe, expect, test } from "@jest/globals";
 import { APP_RESOURCES, parseTarget } from "../../../services/cli/cluster/target.ts";
+import { readyServicesOf } from "../../../services/cli/cluster/workloads.ts";
 import { parseDurationOption } from "../../../services/cli/options.ts";
 import { sleepProgress, wakeProgress } from "../../../services/cli/wake/progress.ts";
 import { findRefusal, findRewake } from "../../../services/cli/wake/refusal.ts";
@@ -31,6 +32,23 @@ test.each([
 
 test.each(["2", "d", "-1d", "25d", "2days", ""])("%j is no duration", (text) => {
   expect(() => parseDurationOption(text)).toThrow("such as 30s, 1h30m or 2d");
+});
+
+test("a Service that publishes unready addresses is ready only once its pod passes its probe", () => {
+  const metadata = { name: "db-1", labels: { "kubernetes.io/service-name": "db" } };
+  const readyWith = (serving: boolean) => [
+    ...readyServicesOf(
+      [],
+      [
+        {
+          metadata,
+          addressType: "IPv4",
+          endpoints: [{ addresses: ["10.0.0.1"], conditions: { ready: true, serving } }],
+        },
+      ],
+    ),
+  ];
+  expect([readyWith(false), readyWith(true)]).toEqual([[], ["db"]]);
 });
 
 describe("a command", () => {
@@ -127,6 +145,15 @@ describe("a command that would do nothing is refused", () => {
       "WorkloadNotFound: create it",
       undefined,
     ]);
+  });
+
+  test.each([
+    ["ScaledByScaledObject", true],
+    ["ScaleRefused", false],
+  ])("to sleep, for an Environment that reports %s: %s", (reason, isRefused) => {
+    const objects = [environment("x"), route("web")];
+    objects[0].status.conditions = [{ type: "Ready", status: "False", reason, message: "why" }];
+    expect(findRefusal(resolve("x", objects), "asleep", [shard("a")]) !== undefined).toBe(isRefused);
   });
 
   test("if the user's ScaledObject scales the workload", () => {

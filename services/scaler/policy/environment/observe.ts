@@ -9,6 +9,7 @@ import type { DirectRoute } from "../../../../shared/kube/direct-routes.ts";
 import type { StayAwake } from "../../../../shared/model/app-state.ts";
 import type { Environment, Step } from "../../../../shared/model/environment.ts";
 import { describeUnseenTraffic } from "../../../../shared/model/unseen-traffic.ts";
+import { type EnvironmentFault, UNREADABLE } from "../../../../shared/model/environment-faults.ts";
 import { leastReplicas } from "../../../../shared/model/app.ts";
 import { wakeWrite } from "../decide.ts";
 import { type ObservedApp, podsIn } from "../observed-app.ts";
@@ -143,9 +144,15 @@ function rivalOf({ app, scaledObjects }: StepFacts): ScaledObject | undefined {
   return app.writer.kind === "foreign" ? app.writer.scaledObject : undefined;
 }
 
-function findStepFault(facts: StepFacts, synced: boolean): Problem | undefined {
+function findStepFault(facts: StepFacts, synced: boolean): EnvironmentFault | undefined {
   const { step, cache, serviceExists } = facts;
-  if (cache.readProblem) return inField(step, cache.readProblem);
+  const unread = inField(step, cache.readProblem);
+  // `ScaleRefused` is kept for refused writes, with which the Environment still tries to sleep.
+  if (unread)
+    return {
+      ...unread,
+      reason: UNREADABLE.find((reason) => reason === unread.reason) ?? "WorkloadForbidden",
+    };
   if (step.service !== undefined && !serviceExists && synced) {
     const message = `${step.field}.service: there is no Service ${step.service} in this namespace; create it, or correct the name`;
     return { reason: "ServiceNotFound", message };
@@ -161,7 +168,7 @@ function inField({ field }: Step, problem: Problem | undefined): Problem | undef
 }
 
 /** The requests of a member that this shard does not serve could not wake the Environment. */
-function findMemberFault({ shard, members }: EnvironmentFacts): Problem | undefined {
+function findMemberFault({ shard, members }: EnvironmentFacts): EnvironmentFault | undefined {
   const member = members.find(({ app, owner }) => !app && owner !== undefined);
   if (!member) return undefined;
   const { kind, name } = splitKey(member.key);

@@ -3,6 +3,7 @@ import type { EnvironmentStatus } from "../../../../shared/api/environment.ts";
 import type { Problem } from "../../../../shared/api/meta.ts";
 import type { Pods, StayAwake } from "../../../../shared/model/app-state.ts";
 import type { Environment, Step } from "../../../../shared/model/environment.ts";
+import type { EnvironmentFault } from "../../../../shared/model/environment-faults.ts";
 import type { Activity } from "../../collector/metric-collector.ts";
 
 export interface ObservedStep extends Step {
@@ -55,7 +56,7 @@ export interface ObservedEnvironment {
   readonly keepAwakeUntil: number;
   readonly stayAwake: StayAwake | undefined;
   /** What someone has to mend before it can sleep. The message begins with the field. */
-  readonly fault: Problem | undefined;
+  readonly fault: EnvironmentFault | undefined;
   /** When its deletion was asked for, as a Unix time. */
   readonly deletedAt?: number | undefined;
   /** A way to a workload whose requests are not seen. */
