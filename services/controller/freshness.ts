@@ -70,12 +70,12 @@ export class Freshness {
     const began = monotonic();
     let late = behind();
     const starts = new Map(late.map((watch) => [watch.id, watch.position]));
+    for (const watch of late) if (watch.polled) watch.refresh();
     for (; late.length > 0; late = behind()) {
       if (monotonic() - began > PATIENCE_MS || signal.aborted) {
         for (const watch of late) if (watch.position === starts.get(watch.id)) watch.refresh();
         return false;
       }
-      for (const watch of late) if (watch.polled && monotonic() - began < POLL_MS) watch.refresh();
       await pause(POLL_MS, signal);
     }
     return true;
