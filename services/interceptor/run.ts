@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { networkInterfaces } from "node:os";
 import { ADMIN_PORT, MIRROR_PORT, PROXY_PORT, SLOTS_PORT, TLS_PORT } from "../../shared/api/names.ts";
 import type { InterceptorSettings } from "../../shared/config/interceptor.ts";
@@ -21,7 +22,8 @@ import { runScavenger } from "./memory/scavenger.ts";
 import { DEFAULT_CONTAINER_LIMIT } from "./memory/sizes.ts";
 import { interceptorMetrics } from "./metrics.ts";
 import { ProxyServer } from "./server.ts";
-import { slotRoutes, slotsCluster } from "./slots/cluster.ts";
+import { slotsCluster } from "./slots/cluster.ts";
+import { slotsServer } from "./slots/slots-port.ts";
 import { Slots } from "./slots/slots.ts";
 import { LoadReporter } from "./stats/load-reporter.ts";
 import { startOpenTelemetry } from "./telemetry/start-opentelemetry.ts";
@@ -101,7 +103,10 @@ export async function run(context: ServiceContext): Promise<void> {
       server.router.addDeparture(departed);
   }
   if (!stopping.aborted) {
-    await serveAdmin(SLOTS_PORT, slotRoutes(slots, slotHolders), log, closed.signal);
+    await once(
+      slotsServer(slots, slotHolders).listen({ port: SLOTS_PORT, signal: closed.signal }),
+      "listening",
+    );
     await server.listeners.http.listen(PROXY_PORT);
     await server.listeners.mirror.listen(MIRROR_PORT);
     await server.listeners.tls?.listen(TLS_PORT);

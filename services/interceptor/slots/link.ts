@@ -1,7 +1,6 @@
-import { type ClientRequest, get } from "node:http";
-import { createInterface } from "node:readline";
+import { connect, type Socket } from "node:net";
 import type { Voter } from "./quorum.ts";
-import { decode, keyOf, type Roster, type SlotMessage, SLOTS_PATH } from "./slot-stream.ts";
+import { encode, keyOf, readMessages, type Roster, type SlotMessage } from "./slot-stream.ts";
 import type { SlotTable } from "./slot-table.ts";
 
 /** After this many heartbeats without an answer, a link is dialled anew. They are counted, so a pause of this process is no silence. */
@@ -39,7 +38,7 @@ export class Link implements Voter {
   readonly owes = { ask: false, ack: false };
   readonly #port: number;
   readonly #owner: LinkOwner;
-  #request: ClientRequest | undefined;
+  #socket: Socket | undefined;
   #greeted = false;
   #missedHeartbeats = 0;
 
@@ -72,20 +71,20 @@ export class Link implements Voter {
 
   /** Does nothing while a connection is open or being made. */
   dial(): void {
-    if (this.#request !== undefined || this.isSelf || this.ended) return;
+    if (this.#socket !== undefined || this.isSelf || this.ended) return;
     const { shard, id } = this.#owner;
-    const path = `${SLOTS_PATH}?${new URLSearchParams({ shard, id }).toString()}`;
-    const request = get({ host: this.address, port: this.#port, path, agent: false }, (response) => {
-      createInterface({ input: response })
-        .on("line", (line) => this.#request === request && this.#onLine(line))
-        .on("error", () => {});
+    const socket = (this.#socket = connect({ host: this.address, port: this.#port }));
+    socket.write(encode([{ type: "read", shard, id }]));
+    readMessages(socket, (message) => {
+      if (message.type === "hello") this.#onHello(message.id);
+      else if (this.#greeted) this.#onMessage(message);
+      this.#owner.onLinkChange();
     });
-    this.#request = request;
-    request.on("error", ({ code }: NodeJS.ErrnoException) => {
+    socket.on("error", ({ code }: NodeJS.ErrnoException) => {
       // Nothing listens there, so the process has ended, or is of a release that keeps no limits.
-      if (code === "ECONNREFUSED" && this.#request === request) this.#forget();
+      if (code === "ECONNREFUSED" && this.#socket === socket) this.#forget();
     });
-    request.on("close", () => this.#request === request && this.#onClose());
+    socket.on("close", () => this.#socket === socket && this.#onClose());
   }
 
   /**
@@ -110,18 +109,6 @@ export class Link implements Voter {
     this.#forget();
   }
 
-  #onLine(line: string): void {
-    let message: SlotMessage | undefined;
-    try {
-      message = decode(line);
-    } catch {
-      return this.#hangUp();
-    }
-    if (message?.type === "hello") this.#onHello(message.id);
-    else if (message !== undefined && this.#greeted) this.#onMessage(message);
-    this.#owner.onLinkChange();
-  }
-
   #onHello(id: string): void {
     if (this.id !== undefined) this.#owner.table.forget(this.id);
     this.id = id;
@@ -133,7 +120,7 @@ export class Link implements Voter {
     this.#greeted = this.owes.ask = true;
   }
 
-  #onMessage(message: Exclude<SlotMessage, { type: "hello" }>): void {
+  #onMessage(message: SlotMessage): void {
     switch (message.type) {
       case "ask":
         this.askedAt = message.at;
@@ -148,8 +135,12 @@ export class Link implements Voter {
         return;
       case "bye":
         return this.close();
+      case "ticket":
+      case "handover":
+      case "done":
+        return this.#owner.table.apply(this.id!, message);
       default:
-        this.#owner.table.apply(this.id!, message);
+        return;
     }
   }
 
@@ -161,8 +152,8 @@ export class Link implements Voter {
   }
 
   #hangUp(): void {
-    this.#request?.destroy();
-    this.#request = this.confirmedUpTo = this.askedAt = undefined;
+    this.#socket?.destroy();
+    this.#socket = this.confirmedUpTo = this.askedAt = undefined;
     this.#greeted = false;
     this.findsSilent = [];
     this.#owner.onLinkChange();

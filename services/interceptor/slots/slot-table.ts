@@ -4,6 +4,9 @@
  * A request first claims a slot in a pod, and its interceptor publishes the claim. It is sent only if the pod still has
  * room once every other interceptor has confirmed reading that claim. Of any requests in one pod, the last to be published
  * has therefore counted all the others, so the limit holds whatever the clocks say. Clocks only decide whose turn it is.
+ *
+ * While there is a queue, a request that ends hands its slot to the next, which saves that round trip. Its own claim stays
+ * until the next one's has been published, so that the slot never looks free.
  */
 import { MultiMap } from "../../../shared/runtime/multimap.ts";
 import type { TicketMessage } from "./slot-stream.ts";
@@ -39,6 +42,15 @@ export interface Ticket {
   turnSince?: number | undefined;
   /** Set once it has let its turn pass. */
   passed?: boolean;
+  /** Set once a slot has been handed to it. */
+  offered?: boolean;
+}
+
+interface Claim {
+  /** The time of its round. */
+  readonly at: number;
+  /** How many of the pod's other claims have ended since. Each may have been handed to a request that is not known yet. */
+  ended: number;
 }
 
 export interface Round {
@@ -54,8 +66,14 @@ export class SlotTable {
   /** The tickets without a pod, in order of arrival. */
   readonly #queues = new Map<string, Ticket[]>();
   readonly #claims = new MultiMap<string, Ticket>();
-  /** This interceptor's claims that await confirmation, with the time of their round. */
-  readonly #unconfirmed = new Map<Ticket, number>();
+  /** This interceptor's claims that await confirmation. */
+  readonly #unconfirmed = new Map<Ticket, Claim>();
+  /** Its tickets whose requests have ended since the last round. */
+  #finished: Ticket[] = [];
+  /** Those whose slot it has handed to another interceptor, with the time of that round. */
+  readonly #handedOver = new Map<Ticket, number>();
+  /** The slots that it has been handed since the last round. */
+  #offers: { ticket: Ticket; from: Ticket }[] = [];
   readonly #changedQueues = new Set<string>();
   readonly #unpublished = new Set<Ticket>();
   #lastId = 0;
@@ -82,11 +100,11 @@ export class SlotTable {
 
   /** Gives up a slot, or the place in the queue. */
   release(ticket: Ticket): void {
-    if (ticket.applicant !== undefined) this.#applicants--;
+    if (ticket.applicant === undefined) return void this.#finished.push(ticket);
+    this.#applicants--;
     ticket.applicant = undefined;
-    this.#delete(ticket);
     this.#unconfirmed.delete(ticket);
-    this.#unpublished.add(ticket);
+    this.#end(ticket);
   }
 
   /** Whether a further request would find a free slot, and so would not wait behind others. */
@@ -97,15 +115,21 @@ export class SlotTable {
   /** Takes a change that another interceptor has published. */
   apply(holder: string, message: TicketMessage): void {
     const known = this.#tickets.get(holder)?.get(message.id);
+    if (message.type === "done") return known && this.#end(known);
+    if (message.type === "handover") {
+      const ticket = this.#tickets.get(message.to)?.get(message.ticket);
+      if (ticket !== undefined) ticket.offered = true;
+      if (ticket?.applicant && known?.pod !== undefined) this.#offers.push({ ticket, from: known });
+      return;
+    }
     if (known !== undefined) this.#delete(known);
-    if (message.type === "done") return;
     const { id, queue, arrivedAt, pod } = message;
     this.#add({ id, holder, queue, arrivedAt, pod });
   }
 
   /** Frees all that another interceptor had. */
   forget(holder: string): void {
-    for (const ticket of this.#tickets.get(holder)?.values() ?? []) this.#delete(ticket);
+    for (const ticket of this.#tickets.get(holder)?.values() ?? []) this.#end(ticket);
     this.#tickets.delete(holder);
   }
 
@@ -120,22 +144,70 @@ export class SlotTable {
   }
 
   /**
-   * Claims the slots that are this interceptor's turn, and hands out the confirmed ones. The changes must be published
-   * before anything that was read is confirmed. If `claimed` is set, the others must be asked to confirm `now`.
+   * Hands out the slots that are confirmed, and claims those that are this interceptor's turn. The changes must be published
+   * before anything that was read is confirmed. If `ask` is set, the others must be asked to confirm `now`.
    */
-  advance(round: Round): { changes: TicketMessage[]; claimed: boolean } {
+  advance(round: Round): { changes: TicketMessage[]; ask: boolean } {
+    const { now, confirmedUpTo } = round;
+    const handovers = this.#passSlotsOn(round);
     this.#settleClaims(round);
     const before = this.#unconfirmed.size;
-    if (round.confirmedUpTo !== undefined) {
-      for (const queue of Array.from(this.#changedQueues)) this.#claimSlots(queue, round.now);
+    if (confirmedUpTo !== undefined) {
+      for (const queue of Array.from(this.#changedQueues)) this.#claimSlots(queue, now);
       this.#changedQueues.clear();
     }
     const claimed = this.#unconfirmed.size > before;
     // An interceptor that is alone has nobody to wait for.
-    if (claimed && round.confirmedUpTo === Infinity) this.#settleClaims(round);
-    const changes = Array.from(this.#unpublished, (ticket) => this.#describe(ticket));
+    if (claimed && confirmedUpTo === Infinity) this.#settleClaims(round);
+    // Claims go first, so that a slot which has changed hands never looks free.
+    const changes = Array.from(this.#unpublished, (ticket) => this.#describe(ticket)).sort(
+      (a, b) => Number(a.type === "done") - Number(b.type === "done"),
+    );
     this.#unpublished.clear();
-    return { changes, claimed };
+    return { changes: [...changes, ...handovers], ask: claimed || handovers.length > 0 };
+  }
+
+  #passSlotsOn({ now, confirmedUpTo }: Round): TicketMessage[] {
+    const [offers, finished] = [this.#offers, this.#finished];
+    [this.#offers, this.#finished] = [[], []];
+    for (const [ticket, at] of this.#handedOver) {
+      if (at > (confirmedUpTo ?? -Infinity)) break;
+      this.#handedOver.delete(ticket);
+      this.#end(ticket);
+    }
+    for (const { ticket, from } of offers) if (confirmedUpTo !== undefined) this.#takeOver(ticket, from);
+
+    const handovers: TicketMessage[] = [];
+    for (const ticket of finished) {
+      const next = confirmedUpTo === undefined ? undefined : this.#nextInLine(ticket.queue);
+      if (next === undefined || next.holder === this.#self) {
+        if (next !== undefined) this.#takeOver(next, ticket);
+        this.#end(ticket);
+        continue;
+      }
+      next.offered = true;
+      this.#handedOver.set(ticket, now);
+      handovers.push({ type: "handover", id: ticket.id, to: next.holder, ticket: next.id });
+    }
+    return handovers;
+  }
+
+  #nextInLine(queue: string): Ticket | undefined {
+    const passed = new Set<string>();
+    return this.#queues.get(queue)?.find((ticket) => {
+      if (ticket.passed) passed.add(ticket.holder);
+      return !passed.has(ticket.holder) && (!ticket.offered || ticket.holder === this.#self);
+    });
+  }
+
+  /** Does nothing if the old claim has ended, or if the pod has too many, as after the limit was lowered. */
+  #takeOver(ticket: Ticket, from: Ticket): void {
+    const [{ applicant }, pod] = [ticket, from.pod!];
+    const claims = this.#claims.get(pod);
+    if (applicant === undefined || ticket.pod !== undefined || !claims.has(from)) return;
+    if (claims.size > applicant.limit() || !applicant.pods().includes(pod)) return;
+    this.#move(ticket, pod);
+    this.#grant(ticket);
   }
 
   /**
@@ -144,18 +216,21 @@ export class SlotTable {
    */
   #settleClaims({ confirmedUpTo = -Infinity }: Round): void {
     for (const ticket of this.#unconfirmed.keys()) if (this.#comesTooLate(ticket)) this.#withdraw(ticket);
-    for (const [ticket, claimedAt] of this.#unconfirmed) {
-      if (claimedAt > confirmedUpTo) return;
+    for (const [ticket, { at, ended }] of this.#unconfirmed) {
+      if (at > confirmedUpTo) return;
       const [applicant, pod] = [ticket.applicant!, ticket.pod!];
-      if (this.#claims.get(pod).size > applicant.limit() || !applicant.pods().includes(pod)) {
-        this.#withdraw(ticket);
-        continue;
-      }
-      this.#unconfirmed.delete(ticket);
-      this.#applicants--;
-      ticket.applicant = undefined;
-      applicant.onSlot(pod);
+      const fits = this.#claims.get(pod).size + ended <= applicant.limit() && applicant.pods().includes(pod);
+      if (fits) this.#grant(ticket);
+      else this.#withdraw(ticket);
     }
+  }
+
+  #grant(ticket: Ticket): void {
+    const applicant = ticket.applicant!;
+    this.#unconfirmed.delete(ticket);
+    this.#applicants--;
+    ticket.applicant = undefined;
+    applicant.onSlot(ticket.pod!);
   }
 
   #comesTooLate(ticket: Ticket): boolean {
@@ -185,7 +260,7 @@ export class SlotTable {
       if (!usable) continue;
       const place = placeBehind(ahead, slots, now);
       if (place >= slots) return;
-      this.#unconfirmed.set(ticket, now);
+      this.#unconfirmed.set(ticket, { at: now, ended: 0 });
       this.#move(ticket, this.#choose(pods, ahead.length > 0 || i + 1 < waiting.length ? place : undefined));
       i--;
     }
@@ -214,6 +289,13 @@ export class SlotTable {
     ticket.pod = pod;
     this.#add(ticket);
     this.#unpublished.add(ticket);
+  }
+
+  #end(ticket: Ticket): void {
+    this.#delete(ticket);
+    if (ticket.holder === this.#self) this.#unpublished.add(ticket);
+    if (ticket.pod === undefined) return;
+    for (const [other, claim] of this.#unconfirmed) if (other.pod === ticket.pod) claim.ended++;
   }
 
   #add(ticket: Ticket): void {

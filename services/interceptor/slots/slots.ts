@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import type { Logger } from "../../../shared/runtime/log.ts";
 import { MultiMap } from "../../../shared/runtime/multimap.ts";
 import type { Link, LinkOwner } from "./link.ts";
@@ -32,7 +32,7 @@ export class Slots implements LinkOwner {
   readonly #log: Logger;
   readonly #shards = new Map<string, ShardLinks>();
   /** The streams that others read, by the id that each gave. */
-  readonly #readers = new MultiMap<string, ServerResponse>();
+  readonly #readers = new MultiMap<string, Socket>();
   /** The shards that serve a limited app together with this one, and since when. */
   #needed = new Map<string, number>();
   #round: NodeJS.Immediate | undefined;
@@ -99,13 +99,12 @@ export class Slots implements LinkOwner {
     );
   }
 
-  /** Answers `GET /slots`. The reader's words only make this interceptor read the shard that it names. */
-  serve(shard: string, id: string, response: ServerResponse): void {
-    response.writeHead(200, { "content-type": "application/x-ndjson", "cache-control": "no-store" });
-    response.write(encode([{ type: "hello", id: this.id }, ...this.table.snapshot()]));
-    if (this.#closed) return void response.end(encode([{ type: "bye" }]));
-    this.#readers.add(id, response);
-    response.once("close", () => this.#readers.delete(id, response));
+  /** Streams to a reader. What it has said of itself only makes this interceptor read that shard. */
+  serve(shard: string, id: string, reader: Socket): void {
+    reader.write(encode([{ type: "hello", id: this.id }, ...this.table.snapshot()]));
+    if (this.#closed) return sayBye(reader);
+    this.#readers.add(id, reader);
+    reader.once("close", () => this.#readers.delete(id, reader));
     const links = this.#connect(shard);
     const link = links?.links().find((candidate) => candidate.id === id);
     if (link === undefined) return links?.refresh();
@@ -122,7 +121,7 @@ export class Slots implements LinkOwner {
     clearInterval(this.#heartbeat);
     for (const links of this.#shards.values()) links.close();
     for (const id of Array.from(this.#readers.keys()))
-      for (const reader of this.#readers.get(id)) reader.end(encode([{ type: "bye" }]));
+      for (const reader of this.#readers.get(id)) sayBye(reader);
   }
 
   #connect(shard: string): ShardLinks | undefined {
@@ -167,11 +166,11 @@ export class Slots implements LinkOwner {
     // Confirmations name a round by its time, so no two rounds may have the same.
     const now = (this.#roundAt = Math.max(performance.now(), this.#roundAt + 0.001));
     const members = this.#members();
-    const { changes, claimed } = this.table.advance({
+    const { changes, ask } = this.table.advance({
       now,
       confirmedUpTo: this.#confirmedUpTo(members, now),
     });
-    if (claimed) for (const link of members) link.owes.ask = true;
+    if (ask) for (const link of members) link.owes.ask = true;
 
     const published = encode(changes);
     const personal = new Map<string | undefined, string>();
@@ -210,4 +209,9 @@ export class Slots implements LinkOwner {
     owes.ask = owes.ack = false;
     return encode(messages);
   }
+}
+
+function sayBye(reader: Socket): void {
+  reader.write(encode([{ type: "bye" }]));
+  reader.destroySoon();
 }

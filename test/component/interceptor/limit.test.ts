@@ -248,7 +248,7 @@ describe("when another interceptor", () => {
     await queue(b, "/?wait");
     await until(() => pod.open === 1);
     await get(a);
-    b.door.server.removeAllListeners("request");
+    b.door.server.prependListener("connection", (socket) => (socket.write = () => true));
     for (const socket of b.door.sockets) socket.write = () => true;
     const { answer } = await queue(a, "/next");
     return { a, b, pod, answer };
@@ -341,9 +341,11 @@ test("whoever else reaches the slots port cannot hold up a request, even in an i
     pod: "shop/pod-0",
   });
   for (const id of ["stranger", b.server.slots.id]) {
-    const head = `GET /slots?shard=here&id=${id} HTTP/1.1\r\nHost: a\r\nContent-Length: ${ticket.length + 1}\r\n\r\n`;
-    await raw(a.door.port, `${head}${ticket}\n`).sees("hello");
+    const read = JSON.stringify({ type: "read", shard: "here", id });
+    await raw(a.door.port, `${read}\n${ticket}\n`).sees("hello");
   }
+  for (const junk of ["GET / HTTP/1.1\r\n", "null\n", "x".repeat(300_000)])
+    expect(await raw(a.door.port, junk).closed).toBe("");
   expect(await hammer(all)).toEqual([200]);
   expect(pod.peak).toBe(1);
 });

@@ -44,11 +44,11 @@ function network(count: number, limit: number, pods: string[], { confirms = true
       const node = nodes[index]!;
       now += 0.001;
       const confirmedUpTo = confirms ? Math.min(...node.confirmed) : Infinity;
-      const { changes, claimed } = node.table.advance({ now, confirmedUpTo });
+      const { changes, ask } = node.table.advance({ now, confirmedUpTo });
       for (const [to, wire] of node.wires.entries()) {
         if (to === index) continue;
         wire.push(...changes);
-        if (claimed) wire.push({ type: "ask", at: now });
+        if (ask) wire.push({ type: "ask", at: now });
         if (node.acks.has(to)) wire.push({ type: "ack", at: node.acks.get(to) });
       }
       node.acks.clear();
@@ -180,4 +180,18 @@ test("an interceptor that cannot reach the pod loses its turn", () => {
   net.finish();
   net.settle();
   expect(net.started).toEqual([3, 4]);
+});
+
+test("a slot reaches the next request in one message, or in none on the same interceptor", () => {
+  const net = network(2, 1, ["a"]);
+  for (const node of [0, 0, 1]) net.request(node, net.requests);
+  net.settle();
+  net.finish();
+  net.round(0);
+  expect(net.started).toEqual([0, 1]);
+  net.finish();
+  net.round(0);
+  net.deliver(0, 1);
+  net.round(1);
+  expect(net.started).toEqual([0, 1, 2]);
 });

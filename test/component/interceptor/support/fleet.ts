@@ -1,8 +1,8 @@
 /** Several interceptors, of one shard or more, that share slots over loopback and serve the same objects and pods. */
 import { setTimeout } from "node:timers";
-import { slotRoutes } from "../../../../services/interceptor/slots/cluster.ts";
+import { fetchRoster, slotsServer } from "../../../../services/interceptor/slots/slots-port.ts";
 import { Store } from "../../../../shared/kube/store.ts";
-import { httpApp } from "./apps.ts";
+import { httpApp, listen } from "./apps.ts";
 import type { Pod } from "./rig.ts";
 import { startShard } from "./shard.ts";
 
@@ -25,32 +25,22 @@ export function fleet(values = {}) {
     rosters,
 
     async start(shard = "here") {
+      // It is listed only once it listens.
+      const waiting = Promise.withResolvers<void>();
       const slotHolders = {
         shard,
         keepsLimits: (name: string) => rosters.has(name),
         async rosterOf(name: string) {
+          await waiting.promise;
           const roster = rosters.get(name)!;
           if (roster === "unreachable") throw new Error("no route to the shard");
-          return roster;
+          return name === shard ? roster : fetchRoster(roster[0]!.address, roster[0]!.port);
         },
       };
-      let routes: any;
-      const door = await httpApp((request, response) =>
-        routes[request.url!.split("?")[0]!](request, response),
-      );
+      const rig = await startShard({ name: shard, objects, values, slotHolders });
+      const door = await listen(slotsServer(rig.server.slots, slotHolders));
       const entry = { address: door.host, port: door.port, ready: true };
-      const others = (rosters.get(shard) as (typeof entry)[] | undefined) ?? [];
-      // It answers nobody until it runs, so it is listed only then.
-      const waiting = Promise.withResolvers<void>();
-      const rosterOf = async (name: string) => waiting.promise.then(() => slotHolders.rosterOf(name));
-      const rig = await startShard({
-        name: shard,
-        objects,
-        values,
-        slotHolders: { ...slotHolders, rosterOf },
-      });
-      routes = slotRoutes(rig.server.slots, slotHolders);
-      rosters.set(shard, [...others, entry]);
+      rosters.set(shard, [...((rosters.get(shard) as (typeof entry)[] | undefined) ?? []), entry]);
       waiting.resolve();
       for (const service of services.keys()) list(rig, service);
       interceptors.push(rig);
