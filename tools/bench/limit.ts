@@ -36,13 +36,13 @@ export default async function (bench: Bench): Promise<void> {
     const whole: LimitPlan = { ips: interceptors.map(({ ip }) => ip), host, ...plan };
     return JSON.parse(await sb.exec(process.execPath, [CLIENTS, JSON.stringify(whole)]));
   };
-  const [free, one, two, eight] = [
+  const [free, one, two, eight, roomy] = [
     await start(0, 2),
     await start(1, 1),
     await start(1, 2),
     await start(1, 8),
   ];
-  for (const app of [free, one, two, eight]) await run(app, { clients: 24, seconds: 4, workMs: 0 });
+  for (const app of [free, one, two, eight, roomy]) await run(app, { clients: 24, seconds: 4, workMs: 0 });
 
   const queued = (app: App, pods: number) => async (): Promise<Values> => {
     const { busy, peak } = await run(app, { clients: 6 * pods, seconds: 4, workMs: WORK_MS });
@@ -74,7 +74,7 @@ export default async function (bench: Bench): Promise<void> {
   });
   await bench.alternate(ROUNDS, {
     "no limit": flat(free),
-    "limit of 1, 1 pod": flat(one),
+    "limit of 100, 2 pods": flat(roomy),
     "limit of 1, 8 pods": flat(eight),
   });
 }

@@ -195,3 +195,21 @@ test("a slot reaches the next request in one message, or in none on the same int
   net.round(1);
   expect(net.started).toEqual([0, 1, 2]);
 });
+
+test("a claim is made anew if another for the pod came and went, since that slot may have changed hands", () => {
+  const table = new SlotTable("self");
+  const slots: string[] = [];
+  table.request({
+    queue: "app",
+    arrivedAt: 1,
+    limit: () => 1,
+    pods: () => ["a"],
+    onSlot: (pod) => slots.push(pod),
+  });
+  table.advance({ now: 1, confirmedUpTo: 0 });
+  table.apply("other", { type: "ticket", id: 1, queue: "app", arrivedAt: 2, pod: "a" });
+  table.apply("other", { type: "done", id: 1 });
+  expect([table.advance({ now: 2, confirmedUpTo: 1 }).ask, slots]).toEqual([true, []]);
+  table.advance({ now: 3, confirmedUpTo: 2 });
+  expect(slots).toEqual(["a"]);
+});
