@@ -1,11 +1,20 @@
-/** The request path: its cost, the end of a hold, a neighbour's flood, and large bodies. */
+/** The request path: its cost, the end of a hold, and large bodies. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { ENDPOINT_SLICES } from "../../shared/api/resources.ts";
 import type { Pod } from "../../test/support/pod.ts";
 import { waitFor } from "../../test/support/wait.ts";
 import type { Bench } from "./support/bench.ts";
+import type { LoadPlan } from "./support/proxy/clients.ts";
 import { Stage } from "./support/proxy/stage.ts";
-import { cpuMs, memoryMiB, peakMemoryMiB } from "./support/usage.ts";
+import { memoryMiB, peakMemoryMiB } from "./support/usage.ts";
+
+/** Each keeps 64 requests open. */
+const LOADS: Record<string, Partial<LoadPlan>> = {
+  "1 KiB": {},
+  "100 KiB": { path: "/large" },
+  "HTTP/2": { connections: 4, streams: 16 },
+  "new connections": { reconnect: true },
+};
 
 export default async function (bench: Bench): Promise<void> {
   const stage = await Stage.open(bench);
@@ -17,7 +26,6 @@ export default async function (bench: Bench): Promise<void> {
   if (bench.options.haproxy) await stage.startHaproxy(bench.options.haproxy, app);
   await throughput(bench, stage);
   await largeBodies(bench, stage);
-  await flood(bench, stage);
 }
 
 /** The clock starts just before the write that makes the endpoint ready, so it includes the API server's share. */
@@ -62,24 +70,24 @@ async function release(bench: Bench, stage: Stage, app: Pod): Promise<void> {
 }
 
 async function throughput(bench: Bench, stage: Stage): Promise<void> {
-  const plan = { host: "app.test", connections: 64, seconds: 2 };
-  await stage.serving(plan.host);
-  for (const proxy of Object.values(stage.proxies)) {
-    // The warm-up is a number of requests, because on a busy machine V8 is still compiling after two seconds.
-    for (let answered = 0; answered < 20_000;) answered += (await stage.load(proxy, plan)).answers;
+  await stage.serving("app.test");
+  for (const [name, load] of Object.entries(LOADS)) {
+    const plan = { host: "app.test", connections: 64, seconds: 2, ...load };
+    const isFirst = load === LOADS["1 KiB"];
+    for (const proxy of Object.values(stage.proxies))
+      await stage.warmUp(proxy, plan, isFirst ? 40_000 : 10_000);
+    await bench.alternate(
+      isFirst ? 12 : 6,
+      stage.each(async (proxy) => {
+        const { perCpuSecond, p99 } = await stage.cost(proxy, plan);
+        return {
+          [`Requests per CPU-second, ${name}`]: perCpuSecond,
+          [`Their p99, ${name} (ms)`]: p99,
+          [`Resident memory under that load, ${name} (MiB)`]: memoryMiB(proxy.pid()),
+        };
+      }),
+    );
   }
-  await bench.alternate(
-    6,
-    stage.each(async (proxy) => {
-      const before = cpuMs(proxy.pid());
-      const { answers, p99 } = await stage.load(proxy, plan);
-      return {
-        "Requests per CPU-second, 1 KiB, 64 connections": (answers * 1000) / (cpuMs(proxy.pid()) - before),
-        "Their p99 (ms)": p99,
-        "Resident memory under that load (MiB)": memoryMiB(proxy.pid()),
-      };
-    }),
-  );
 }
 
 async function largeBodies(bench: Bench, stage: Stage): Promise<void> {
@@ -95,44 +103,4 @@ async function largeBodies(bench: Bench, stage: Stage): Promise<void> {
       bench.record(`${mebibytes} MiB`, { [`Peak resident memory, ${direction} to a slow peer (MiB)`]: peak });
     }
   }
-}
-
-/** The first 1,000 connections fill the route's cap, and the other 100 send requests that are refused. */
-async function flood(bench: Bench, stage: Stage): Promise<void> {
-  const { interceptor } = stage;
-  const held = () => interceptor.metric("shardgate_held_requests");
-  await stage.service("dead");
-  await stage.route("dead");
-  await waitFor(async () => (await interceptor.metric("shardgate_served_routes")) === 4);
-
-  const neighbour = async () => {
-    const { p50, p99 } = await stage.load(interceptor, {
-      host: "app.test",
-      connections: 8,
-      seconds: 5,
-      perSecond: 1000,
-    });
-    return { "A neighbour's p99, at 1,000 requests a second (ms)": p99, "Its median (ms)": p50 };
-  };
-  const flooded = (perSecond?: number) => async () => {
-    // The flood runs at a low priority, because it shares a core with the neighbour's client and app, and a real flood would not.
-    const refused = stage.load(
-      interceptor,
-      { host: "dead.test", connections: 1100, seconds: 7, perSecond },
-      { status: 503, nice: 19 },
-    );
-    await waitFor(async () => (await held()) === 1000);
-    const values = await neighbour();
-    const { answers } = await refused;
-    await waitFor(async () => (await held()) === 0);
-    return { ...values, "The flood's 503s": answers };
-  };
-  // This part is not measured. It lets V8 compile the path of a refusal.
-  await flooded()();
-  // The rate is spread over 1,100 connections, but 1,000 of them are held, so only 100 go on sending.
-  await bench.alternate(5, {
-    quiet: neighbour,
-    "flood of 5,000 a second": flooded(5000 * 11),
-    "unthrottled flood": flooded(),
-  });
 }

@@ -1,4 +1,4 @@
-/** How the interceptor grows with its routes: a lookup, a change, and memory. */
+/** How the interceptor grows with its routes: a lookup, a request, a change, and memory. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { INTERCEPTOR_ROUTES } from "../../shared/api/resources.ts";
 import { locate } from "../../shared/model/location.ts";
@@ -51,7 +51,27 @@ export default async function (bench: Bench): Promise<void> {
   }
 
   await growTo(10_000, toApp);
+  await spread(bench, stage, routes);
   await changes(bench, stage, routes);
+}
+
+/** The same traffic goes to one route, and then to all in turn. The first route's host has been edited. */
+async function spread(bench: Bench, stage: Stage, routes: number): Promise<void> {
+  await stage.sandbox.patch(INTERCEPTOR_ROUTES, stage.namespace, "r0", {
+    spec: { rules: [{ hosts: ["r0.test"] }] },
+  });
+  await stage.serving("r0.test");
+  const plan = (hosts: number) => ({ host: "r#.test", hosts, connections: 64, seconds: 3 });
+  const cost = (hosts: number) => async () => {
+    const before = cpuMs(stage.interceptor.pid());
+    const { answers } = await stage.load(stage.interceptor, plan(hosts));
+    // The last reports of the routes' load follow within two seconds, and are part of the cost.
+    await sleep(2000);
+    const microseconds = 1000 * (cpuMs(stage.interceptor.pid()) - before);
+    return { "One request, by the routes that have traffic (µs of CPU)": microseconds / answers };
+  };
+  await stage.warmUp(stage.interceptor, plan(routes), 60_000);
+  await bench.alternate(7, { "one route": cost(1), [counted(routes)]: cost(routes) });
 }
 
 /** A third each: a host of its own, a wildcard, and a path of one shared host. */

@@ -12,6 +12,7 @@ import type { Sandbox } from "../../../../test/support/sandbox.ts";
 import type { ShardRelease } from "../../../../test/support/shard.ts";
 import { waitFor } from "../../../../test/support/wait.ts";
 import type { Bench, Values } from "../bench.ts";
+import { cpuMs } from "../usage.ts";
 import type { LoadPlan, LoadReport } from "./clients.ts";
 
 /** The proxy under test has one core. Its clients and its app share another. */
@@ -40,13 +41,20 @@ export class Stage {
 
   /**
    * Starts a shard and, given its binary, the add-on's interceptor. Without `control`, the shard's controller and
-   * scaler are stopped, and its interceptor serves objects unclaimed.
+   * scaler are stopped, and its interceptor serves objects unclaimed. The shard also serves the `neighbours`.
    */
-  async start({ control = true, interceptor = {} } = {}): Promise<void> {
+  async start({
+    control = true,
+    interceptor = {},
+    peers = true,
+    neighbours = [] as Stage[],
+  } = {}): Promise<void> {
     const { sandbox, namespace } = this;
+    const namespaces = [this, ...neighbours].map((stage) => stage.namespace);
     const [shard, addOn] = await Promise.all([
-      sandbox.installShard("bench", { selector: { namespaces: [namespace] }, interceptor }),
-      hasPeers() &&
+      sandbox.installShard("bench", { selector: { namespaces }, interceptor }),
+      peers &&
+        hasPeers() &&
         startAddOn(sandbox, {
           watchNamespace: namespace,
           components: ["interceptor"],
@@ -141,10 +149,10 @@ export class Stage {
   async load(
     proxy: Pod,
     plan: Omit<LoadPlan, "ip">,
-    { status = 200, nice = 0 } = {},
+    { status = 200, yielding = false } = {},
   ): Promise<LoadReport & { answers: number }> {
     const report: LoadReport = JSON.parse(
-      await this.client("clients.ts", [JSON.stringify({ ...plan, ip: proxy.ip })], nice),
+      await this.client("clients.ts", [JSON.stringify({ ...plan, ip: proxy.ip })], yielding),
     );
     const { [status]: answers = 0, ...others } = report.byStatus;
     if (answers === 0 || Object.keys(others).length > 0)
@@ -152,9 +160,22 @@ export class Stage {
     return { ...report, answers };
   }
 
-  /** Runs a program of this folder inside the sandbox. */
-  client(file: string, args: string[], nice = 0): Promise<string> {
-    const command = ["nice", `-n${nice}`, process.execPath, join(import.meta.dirname, file), ...args];
+  /** Sends a load, and gives its answers for each second of the proxy's CPU time. */
+  async cost(proxy: Pod, plan: Omit<LoadPlan, "ip">): Promise<{ perCpuSecond: number; p99: number }> {
+    const before = cpuMs(proxy.pid());
+    const { answers, p99 } = await this.load(proxy, plan);
+    return { perCpuSecond: (answers * 1000) / (cpuMs(proxy.pid()) - before), p99 };
+  }
+
+  /** The warm-up is a number of requests, because on a busy machine V8 is still compiling after two seconds. */
+  async warmUp(proxy: Pod, plan: Omit<LoadPlan, "ip">, requests: number): Promise<void> {
+    for (let answered = 0; answered < requests;) answered += (await this.load(proxy, plan)).answers;
+  }
+
+  /** Runs a program of this folder inside the sandbox. A `yielding` one runs only while its core has nothing else to do. */
+  client(file: string, args: string[], yielding = false): Promise<string> {
+    const policy = yielding ? ["chrt", "--idle", "0"] : [];
+    const command = [...policy, process.execPath, join(import.meta.dirname, file), ...args];
     return this.sandbox.exec("taskset", ["--cpu-list", OTHER_CORE, ...command]);
   }
 
