@@ -10,6 +10,8 @@ import { type RouteFinder, Router } from "./control/router.ts";
 import type { Certificates } from "./downstream/certificates.ts";
 import { Listener } from "./downstream/listener.ts";
 import { MemoryBudget } from "./memory/budget.ts";
+import { socketLimit } from "./memory/open-files.ts";
+import { FairQueue } from "./proxy/fair-queue.ts";
 import { proxyHandler } from "./proxy/handler.ts";
 import { HoldLimits } from "./proxy/hold-limits.ts";
 import { LocalReplyQueue } from "./proxy/local-reply-queue.ts";
@@ -60,7 +62,7 @@ export class ProxyServer {
 
   constructor(options: ServerOptions) {
     const { settings, stores, telemetry, certificates, cluster } = options;
-    this.memory = new MemoryBudget(options.memoryLimit);
+    this.memory = new MemoryBudget(options.memoryLimit, socketLimit());
     this.telemetry = telemetry;
     this.slots = options.slots;
     this.dialer = new Dialer(settings, this.memory);
@@ -77,6 +79,7 @@ export class ProxyServer {
       bursts: { periodMs: settings.holding.releasePeriod, interceptors: options.interceptors },
       memory: this.memory,
       holdLimits: new HoldLimits(settings.holding),
+      fairQueue: new FairQueue(),
       localReplies: new LocalReplyQueue(),
       configMaps: stores.configMaps,
     };

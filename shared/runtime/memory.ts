@@ -8,8 +8,12 @@ import { runInNewContext } from "node:vm";
 export function favourSmallMemory(component: string): void {
   // By default the heap may grow to four times what is live before it is collected, and an idle process keeps all that.
   setFlagsFromString("--heap-growing-percent=20");
-  // After many requests were held, V8 would take every request to be long-lived, and allocate it where only a full collection frees it.
-  if (component === "interceptor") return setFlagsFromString("--no-allocation-site-pretenuring");
+  if (component === "interceptor") {
+    // After many requests were held, V8 would take every request to be long-lived, and allocate it where only a full collection frees it.
+    setFlagsFromString("--no-allocation-site-pretenuring");
+    // The young generation is so small that waiting for helper threads takes longer than collecting it.
+    return setFlagsFromString("--no-parallel-scavenge");
+  }
   // The controller and the scaler mostly wait for the API server, so the optimizing compiler costs more than it saves.
   setFlagsFromString("--optimize-for-size");
   setFlagsFromString("--no-opt");

@@ -3,22 +3,28 @@ import { endToEndTrailers, toHttp1 } from "../http/fields.ts";
 import { type Framing, Http1Writer } from "../http/http1-writer.ts";
 import { type ParsedHead, type ParseError, Parser, type ParserHandler } from "../http/llhttp.ts";
 import { type Fields, NO_FIELDS, type Remote } from "../http/message.ts";
+import { plainRequest } from "../http/plain-head.ts";
+import { READ_BYTES, REQUEST_BUFFER, retain } from "../http/read-buffers.ts";
 import { fromHttp1, Malformed } from "../http/request-head.ts";
 import { textResponse } from "../http/responses.ts";
-import { type MemoryAccount, type MemoryUser, NO_NAMESPACE } from "../memory/budget.ts";
+import { readInto } from "../memory/socket-handle.ts";
+import type { MemoryAccount, MemoryUser } from "../memory/account.ts";
+import { NO_NAMESPACE } from "../memory/budget.ts";
 import { socketBytes } from "../memory/sizes.ts";
+import { SocketBuffers, type SocketOwner } from "../memory/socket-buffers.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
 import { DisconnectProbe } from "./disconnect-probe.ts";
-import { Http1Downstream, READ_BYTES } from "./http1-downstream.ts";
+import { Http1Downstream } from "./http1-downstream.ts";
 
 /** A closing connection is read for this long. Closing with unread input sends a reset, which can lose the response. */
 const LINGER_MS = 2000;
 const TOO_SLOW = new Malformed(408, "The request's header section took too long to arrive.");
 
 /** A client's HTTP/1.x connection. Each read is parsed whole before anything acts on it. */
-export class Http1Connection implements Connection, MemoryUser, ParserHandler {
+export class Http1Connection implements Connection, MemoryUser, ParserHandler, SocketOwner {
   readonly writer: Http1Writer;
   readonly account: MemoryAccount;
+  readonly buffers: SocketBuffers;
   readonly #socket: Socket;
   readonly #remote: Remote;
   readonly #context: ConnectionContext;
@@ -44,10 +50,16 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
     this.#socket = socket;
     this.#remote = remote;
     this.#context = context;
-    this.writer = new Http1Writer(socket);
+    this.buffers = new SocketBuffers(socket, this);
+    this.writer = new Http1Writer(socket, this.buffers);
     this.#parser = new Parser("REQUEST", context.settings.clients.maxHeaderBytes, this);
     this.account = context.memory.open(this);
     socket.on("data", (chunk: Buffer) => this.#read(chunk));
+    if (!remote.secure)
+      readInto(socket, REQUEST_BUFFER, (length) => {
+        this.#read(REQUEST_BUFFER.subarray(0, length));
+        return !this.#paused;
+      });
     socket.on("drain", () => {
       this.#queue[0]?.observer?.onClientDrain?.();
       this.advance();
@@ -72,6 +84,14 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
     return (
       socketBytes(this.#remote.secure) + input + request + this.#pipelinedBytes + this.writer.memoryBytes
     );
+  }
+
+  get mayFill(): boolean {
+    return this.#paused;
+  }
+
+  onMeasured(): void {
+    this.account.update();
   }
 
   evict(): void {
@@ -127,7 +147,8 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
   sweep(now: number, idleTimeout: number): void {
     const { headerTimeout } = this.#context.settings.clients;
     const current = this.#queue[0];
-    const sent = this.#socket.writableLength === 0;
+    this.writer.flush();
+    const sent = this.#socket.writableLength === 0 && this.buffers.bytes === 0;
     if (this.#closing) {
       if (this.#waiting.elapsed(now) >= (sent ? LINGER_MS : headerTimeout)) this.destroy();
     } else if (current?.state === "serving" || current?.state === "responding") {
@@ -144,9 +165,23 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
   #read(chunk: Buffer): void {
     if (this.#closing) return;
     const wasIdle = this.#queue.length === 0 && !this.#parser.inMessage;
+    this.#parse(chunk);
+    if (wasIdle && (this.#queue.length > 0 || this.#parser.inMessage)) this.#waiting.reset();
+    this.#pipelinedBytes = 0;
+    for (let i = 1; i < this.#queue.length; i++) this.#pipelinedBytes += this.#queue[i]!.memoryBytes;
+    this.advance();
+  }
+
+  #parse(chunk: Buffer): void {
+    const isBetweenRequests = this.#receiving === undefined && this.#parser.awaitsMessage;
+    const plain = isBetweenRequests && plainRequest(chunk, this.#context.settings.clients.maxHeaderBytes);
+    if (plain) {
+      this.onHead(plain);
+      return this.onEnd(NO_FIELDS);
+    }
     for (let rest = chunk; this.#refusal === undefined;) {
       if (this.#receiving?.request.upgrade !== undefined) {
-        this.#receiving.receive(rest);
+        this.#receiving.receive(retain(rest));
         break;
       }
       const taken = this.#parser.feed(rest);
@@ -154,10 +189,6 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
       else if (taken < rest.length) rest = rest.subarray(taken);
       else break;
     }
-    if (wasIdle && (this.#queue.length > 0 || this.#parser.inMessage)) this.#waiting.reset();
-    this.#pipelinedBytes = 0;
-    for (let i = 1; i < this.#queue.length; i++) this.#pipelinedBytes += this.#queue[i]!.memoryBytes;
-    this.advance();
   }
 
   #onParseError({ code, reason }: ParseError): void {
@@ -205,8 +236,9 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
     if (paused === this.#paused) return;
     this.#paused = paused;
     this.#probe.onReading();
-    if (paused) this.#socket.pause();
-    else this.#socket.resume();
+    if (!paused) return void this.#socket.resume();
+    this.#socket.pause();
+    this.buffers.watch();
   }
 
   /** Treats a client's FIN as a disconnect, as most servers do. Only a tunnel passes a half-close on. */
@@ -234,6 +266,7 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler {
 
   #stopServing(): void {
     this.#closing = true;
+    this.writer.flush();
     this.#waiting.reset();
     this.#parser.close();
     this.#receiving = undefined;

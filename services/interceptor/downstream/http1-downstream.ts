@@ -10,13 +10,12 @@ import {
   type ResponseHead,
   statusForbidsBody,
 } from "../http/message.ts";
+import { READ_BYTES } from "../http/read-buffers.ts";
 import { requestBytes } from "../memory/sizes.ts";
 import type { Http1Connection } from "./http1-connection.ts";
 
 /** The socket is paused once this much of a body is unread. */
 const MAX_UNREAD_BYTES = 16 * 1024;
-/** The most that one read of a socket brings. */
-export const READ_BYTES = 64 * 1024;
 /** One read can exceed MAX_UNREAD_BYTES, and a paused socket still completes one more. */
 const MAX_READ_AHEAD = MAX_UNREAD_BYTES + 2 * READ_BYTES;
 

@@ -21,6 +21,7 @@ export class Http2Connection implements Connection {
   readonly #session: ServerHttp2Session;
   readonly #account: SessionAccount;
   readonly #quiet = new Stopwatch();
+  #bytesWritten = 0;
 
   constructor(socket: Socket, remote: Remote, context: ConnectionContext) {
     const { maxHeaderBytes, maxStreams } = context.settings.clients;
@@ -47,6 +48,9 @@ export class Http2Connection implements Connection {
 
   sweep(now: number, idleTimeout: number): void {
     if (this.#account.streams > 0) return;
+    // Without a stream, a client can still have its PINGs answered and not read the answers.
+    this.#account.buffers.onWritten(this.#socket.bytesWritten - this.#bytesWritten);
+    this.#bytesWritten = this.#socket.bytesWritten;
     const quiet = this.#quiet.elapsed(now);
     if (quiet >= idleTimeout + GOAWAY_WAIT_MS) this.#socket.destroy();
     else if (quiet >= idleTimeout) this.drain();
@@ -63,7 +67,7 @@ export class Http2Connection implements Connection {
     if (stream.destroyed || stream.closed) return;
     // Eviction frees memory too late for a flood: one iteration of the event loop can open a million streams.
     if (context.memory.overrun) return this.#session.destroy();
-    this.#account.streams++;
+    this.#account.onStream();
     this.#quiet.reset();
     stream.on("close", () => this.#account.streams--);
     const request = fromHttp2(raw, stream.endAfterHeaders, this.#remote);

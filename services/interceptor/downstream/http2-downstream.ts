@@ -1,4 +1,9 @@
-import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from "node:http2";
+import {
+  constants,
+  type OutgoingHttpHeaders,
+  type ServerHttp2Stream,
+  type ServerStreamResponseOptions,
+} from "node:http2";
 import { toHttp2 } from "../http/fields.ts";
 import { Http2Writer, sendOrReset, STREAM_WINDOW } from "../http/http2.ts";
 import { Http2Reader } from "../http/http2-reader.ts";
@@ -12,7 +17,7 @@ import {
   type RequestHead,
   type ResponseHead,
 } from "../http/message.ts";
-import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
+import type { MemoryAccount, MemoryUser } from "../memory/account.ts";
 import type { SessionAccount } from "../memory/session-account.ts";
 import { fieldsBytes, HTTP2_STREAM_BYTES, requestBytes } from "../memory/sizes.ts";
 
@@ -25,6 +30,8 @@ export class Http2Downstream implements Downstream, MemoryUser {
   readonly #session: SessionAccount;
   readonly #reader: Http2Reader | undefined;
   #writer: Http2Writer | undefined;
+  /** A response waits here for `flush` or `end`. If it is whole by then, no further frame is needed to end it. */
+  #unsent: { readonly head: ResponseHead; readonly chunks: Buffer[] } | undefined;
   #requestBytes: number;
   /** The memory of the response heads, which the stream keeps after sending them. */
   #responseBytes = 0;
@@ -87,29 +94,26 @@ export class Http2Downstream implements Downstream, MemoryUser {
     this.#onHeadSent(fields);
   }
 
-  respond({ status, fields, bodyless }: ResponseHead): void {
+  respond(head: ResponseHead): void {
     // gRPC reads its status from the head only if that same frame ends the stream.
-    const endStream = bodyless || status === 205 || this.request.method === "HEAD";
-    sendOrReset(this.#stream, () => {
-      this.#stream.respond(withAnyStatus(headersOf(status, fields)), {
-        endStream,
-        waitForTrailers: !endStream,
-      });
-      if (!endStream) this.#writer = new Http2Writer(this.#stream);
-    });
-    this.#onHeadSent(fields);
+    const endStream = head.bodyless || head.status === 205 || this.request.method === "HEAD";
+    if (endStream) this.#sendHead(head, { endStream });
+    else this.#unsent = { head, chunks: [] };
   }
 
   write(chunk: Buffer): void {
-    this.#writer?.write(chunk);
+    if (this.#unsent === undefined) this.#writer?.write(chunk);
+    else this.#unsent.chunks.push(chunk);
   }
 
   flush(): boolean {
+    this.#sendUnsent({ waitForTrailers: true });
     this.#account.update();
     return this.#writer?.flush() ?? true;
   }
 
   end(trailers: Fields): void {
+    this.#sendUnsent({ waitForTrailers: trailers.length > 0 });
     this.#finish();
     this.#writer?.end(trailers);
     this.#account.update();
@@ -118,6 +122,22 @@ export class Http2Downstream implements Downstream, MemoryUser {
   abort(): void {
     this.#finish();
     this.#stream.close(constants.NGHTTP2_INTERNAL_ERROR);
+  }
+
+  #sendUnsent(options: ServerStreamResponseOptions): void {
+    if (this.#unsent === undefined) return;
+    const { head, chunks } = this.#unsent;
+    this.#unsent = undefined;
+    this.#sendHead(head, options);
+    for (const chunk of chunks) this.#writer?.write(chunk);
+  }
+
+  #sendHead({ status, fields }: ResponseHead, options: ServerStreamResponseOptions): void {
+    sendOrReset(this.#stream, () => {
+      this.#stream.respond(withAnyStatus(headersOf(status, fields)), options);
+      if (!options.endStream) this.#writer = new Http2Writer(this.#stream);
+    });
+    this.#onHeadSent(fields);
   }
 
   #onInput(): void {
@@ -138,7 +158,7 @@ export class Http2Downstream implements Downstream, MemoryUser {
   }
 
   #finish(): void {
-    this.observer = undefined;
+    this.observer = this.#unsent = undefined;
     // Drop the head now: the stream is freed only later, and one read can bring a thousand large heads.
     this.request = { ...this.request, target: "", fields: NO_FIELDS };
     this.#requestBytes = 0;

@@ -4,8 +4,9 @@ import { createServer as createTlsServer, type TLSSocket } from "node:tls";
 import { withoutIpv6Mapping } from "../http/client-address.ts";
 import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
 import type { Handler, Remote } from "../http/message.ts";
-import type { MemoryAccount } from "../memory/budget.ts";
+import type { MemoryAccount } from "../memory/account.ts";
 import { socketBytes } from "../memory/sizes.ts";
+import { SlotArray, type Slotted } from "../memory/slot-array.ts";
 import type { Certificates } from "./certificates.ts";
 import { type Connection, type ConnectionContext, type ListenerContext, Stopwatch } from "./connection.ts";
 import { Http1Connection } from "./http1-connection.ts";
@@ -22,15 +23,23 @@ const SOCKET_OPTIONS = {
   highWaterMark: HIGH_WATER_MARK,
 };
 
+/** A socket is always read until its protocol is known, so nothing piles up in the kernel. */
+const EMPTY_BUFFERS = { bytes: 0, discard: (): void => {} };
+
+/** An accepted TCP socket. */
+interface Client extends Slotted {
+  readonly socket: Socket;
+  /** Its account until its protocol is known. */
+  readonly opening: MemoryAccount;
+  /** Undefined during a TLS handshake. */
+  connection: Connection | undefined;
+}
+
 /** One port that speaks HTTP/1.x and HTTP/2, with TLS if given certificates. */
 export class Listener {
   readonly context: ConnectionContext;
   readonly #server: Server;
-  /** Every accepted socket, including those in a TLS handshake. */
-  readonly #sockets = new Set<Socket>();
-  readonly #connections = new Map<Socket, Connection>();
-  /** The accounts of sockets whose protocol is not known yet, by the addresses of their ends. */
-  readonly #opening = new Map<string, MemoryAccount>();
+  readonly #clients = new SlotArray<Client>();
   #sweeper: NodeJS.Timeout | undefined;
   #shedding = false;
 
@@ -50,21 +59,8 @@ export class Listener {
     };
     this.#server =
       certificates === undefined
-        ? createServer(SOCKET_OPTIONS, (socket) => this.#accept(socket, false))
+        ? createServer(SOCKET_OPTIONS, (socket) => this.#accept(this.#track(socket, false), socket, false))
         : this.#createTlsServer(certificates);
-    this.#server.on("connection", (socket: Socket) => {
-      this.#sockets.add(socket);
-      const ends = endsOf(socket);
-      const memoryBytes = socketBytes(certificates !== undefined);
-      const account = memory.open({ memoryBytes, evict: () => socket.destroy() });
-      this.#opening.set(ends, account);
-      socket.on("close", () => {
-        this.#sockets.delete(socket);
-        account.close();
-        if (this.#opening.get(ends) === account) this.#opening.delete(ends);
-      });
-      this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_INTERVAL_MS).unref();
-    });
   }
 
   /** Closes each new connection for which `refuses` is true, before it has sent anything. */
@@ -75,12 +71,14 @@ export class Listener {
   }
 
   get connections(): number {
-    return this.#sockets.size;
+    return this.#clients.size;
   }
 
   /** Returns the port, which the system chooses if `port` is 0. */
   async listen(port: number, host?: string): Promise<number> {
     await once(this.#server.listen({ port, host, backlog: 4096 }), "listening");
+    this.context.memory.socketLimit--;
+    this.#server.once("close", () => this.context.memory.socketLimit++);
     // Accepting fails while file descriptors run out, and that must not end the open connections.
     this.#server.on("error", () => {});
     return (this.#server.address() as AddressInfo).port;
@@ -95,8 +93,8 @@ export class Listener {
   async drain(deadline: AbortSignal): Promise<void> {
     this.context.terminating = true;
     const closed = new Promise((resolve) => this.#server.close(resolve));
-    for (const connection of this.#connections.values()) connection.drain?.();
-    const cutOff = (): void => this.#sockets.forEach((socket) => socket.destroy());
+    for (const { connection } of this.#clients.toArray()) connection?.drain?.();
+    const cutOff = (): void => this.#clients.toArray().forEach(({ socket }) => socket.destroy());
     if (deadline.aborted) cutOff();
     deadline.addEventListener("abort", cutOff);
     await closed;
@@ -104,6 +102,8 @@ export class Listener {
   }
 
   #createTlsServer(certificates: Certificates): Server {
+    // Node does not say which TCP socket a TLS socket is on, so they are matched by the addresses of their ends.
+    const byEnds = new Map<string, Client>();
     const server = createTlsServer(
       {
         ...SOCKET_OPTIONS,
@@ -116,35 +116,62 @@ export class Listener {
           callback(null);
         },
       },
-      (socket) => this.#accept(socket, true),
+      (socket) => {
+        const client = byEnds.get(endsOf(socket));
+        // A socket that was reset meanwhile has no addresses.
+        if (client === undefined) socket.destroy();
+        else this.#accept(client, socket, true);
+      },
     );
+    server.on("connection", (socket: Socket) => {
+      const [ends, client] = [endsOf(socket), this.#track(socket, true)];
+      byEnds.set(ends, client);
+      socket.on("close", () => byEnds.get(ends) === client && byEnds.delete(ends));
+    });
     server.on("tlsClientError", (_error, socket: TLSSocket) => socket.destroy());
     certificates.onBase((options) => server.setSecureContext(options));
     return server;
   }
 
-  #accept(socket: Socket, secure: boolean): void {
+  #track(socket: Socket, secure: boolean): Client {
+    const user = { memoryBytes: socketBytes(secure), buffers: EMPTY_BUFFERS, evict: () => socket.destroy() };
+    const client: Client = {
+      slot: -1,
+      socket,
+      opening: this.context.memory.open(user),
+      connection: undefined,
+    };
+    this.#clients.add(client);
+    socket.on("close", () => {
+      this.#clients.delete(client);
+      client.opening.close();
+    });
+    this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_INTERVAL_MS).unref();
+    return client;
+  }
+
+  /** With TLS, `socket` is the one on top of the client's. */
+  #accept(client: Client, socket: Socket, secure: boolean): void {
     // "close" follows every error, and is what connections act on.
     socket.on("error", () => {});
-    socket.on("close", () => this.#connections.delete(socket));
     const remote: Remote = {
       address: withoutIpv6Mapping(socket.remoteAddress),
       secure,
       trustedHops: this.context.trustedHops,
     };
-    if (secure && (socket as TLSSocket).alpnProtocol === "h2") this.#serveHttp2(socket, remote);
-    else this.#sniff(socket, remote);
+    if (secure && (socket as TLSSocket).alpnProtocol === "h2") this.#serveHttp2(client, socket, remote);
+    else this.#sniff(client, socket, remote);
   }
 
   /** Reads until the first bytes tell HTTP/2 from HTTP/1.x. */
-  #sniff(socket: Socket, remote: Remote): void {
+  #sniff(client: Client, socket: Socket, remote: Remote): void {
     const silent = new Stopwatch();
-    this.#connections.set(socket, {
+    client.connection = {
       sweep: (now, idleTimeout) => {
         if (silent.elapsed(now) >= Math.min(idleTimeout, this.context.settings.clients.headerTimeout))
           socket.destroy();
       },
-    });
+    };
     let seen: Buffer | undefined;
     const onData = (chunk: Buffer): void => {
       seen = seen === undefined ? chunk : Buffer.concat([seen, chunk]);
@@ -156,34 +183,28 @@ export class Listener {
       seen = undefined;
       if (http2) {
         socket.pause().unshift(first);
-        this.#serveHttp2(socket, remote);
+        this.#serveHttp2(client, socket, remote);
       } else {
-        this.#adopt(socket, () => new Http1Connection(socket, remote, this.context, first));
+        client.opening.close();
+        client.connection = new Http1Connection(socket, remote, this.context, first);
       }
     };
     socket.on("data", onData);
   }
 
-  #serveHttp2(socket: Socket, remote: Remote): void {
-    this.#adopt(socket, () => new Http2Connection(socket, remote, this.context));
-  }
-
-  /** Hands a socket to its connection, which accounts for its memory from then on. */
-  #adopt(socket: Socket, create: () => Connection): void {
-    const ends = endsOf(socket);
-    this.#opening.get(ends)?.close();
-    this.#opening.delete(ends);
-    this.#connections.set(socket, create());
+  #serveHttp2(client: Client, socket: Socket, remote: Remote): void {
+    client.opening.close();
+    client.connection = new Http2Connection(socket, remote, this.context);
   }
 
   #sweep(): void {
     const now = performance.now();
     const idleTimeout = this.#server.listening ? this.context.settings.clients.idleTimeout : DRAIN_IDLE_MS;
-    for (const connection of this.#connections.values()) {
-      if (this.#shedding) connection.drain?.();
-      connection.sweep(now, idleTimeout);
+    for (const { connection } of this.#clients.toArray()) {
+      if (this.#shedding) connection?.drain?.();
+      connection?.sweep(now, idleTimeout);
     }
-    if (this.#sockets.size > 0) return;
+    if (this.#clients.size > 0) return;
     clearInterval(this.#sweeper);
     this.#sweeper = undefined;
   }

@@ -3,6 +3,7 @@ import type { Http2Stream, SessionOptions } from "node:http2";
 import { CHUNK_BYTES, fieldsBytes } from "../memory/sizes.ts";
 import { toHttp2 } from "./fields.ts";
 import { type Fields, NO_FIELDS } from "./message.ts";
+import { retain } from "./read-buffers.ts";
 
 /** HTTP/2's initial window, which is how much can arrive on a stream that nobody reads. */
 export const STREAM_WINDOW = 64 * 1024;
@@ -24,7 +25,7 @@ export function sessionOptions(
   };
 }
 
-/** Writes a body and its trailers to a stream that was opened with `waitForTrailers`. */
+/** Writes a body and its trailers. Unless the whole body is at hand, the stream must be opened with `waitForTrailers`. */
 export class Http2Writer {
   readonly #stream: Http2Stream;
   #trailers: Fields | undefined;
@@ -54,7 +55,7 @@ export class Http2Writer {
     // Node completes an empty write while it builds a frame, and aborts the process if the stream ends meanwhile.
     if (chunk.length === 0 || !this.#stream.writable) return;
     this.#queuedWrites++;
-    this.#stream.write(chunk, this.#onWritten);
+    this.#stream.write(retain(chunk), this.#onWritten);
   }
 
   flush(): boolean {

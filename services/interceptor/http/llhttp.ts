@@ -83,6 +83,8 @@ export class Parser {
   readonly #handler: ParserHandler;
   #native: NativeParser | undefined;
   #inMessage = false;
+  /** Whether the last head allows another message after its own. */
+  #keepAlive = true;
   /** From the head of a message with `upgrade` on, the binding returns a byte count in place of any error. */
   #hidesErrors = false;
   // The binding hands over long header sections, and all trailers, in instalments.
@@ -104,6 +106,11 @@ export class Parser {
   /** Whether a message has begun and not ended. */
   get inMessage(): boolean {
     return this.#inMessage;
+  }
+
+  /** Whether the next byte would begin a message, so that the caller may read a whole one in the parser's place. */
+  get awaitsMessage(): boolean {
+    return this.#native !== undefined && !this.#inMessage && this.#keepAlive;
   }
 
   get memoryBytes(): number {
@@ -167,6 +174,7 @@ export class Parser {
     ) => {
       this.#inMessage = true;
       this.#hidesErrors = upgrade;
+      this.#keepAlive = keepAlive;
       this.#endSection();
       const skipBody = this.#handler.onHead({
         major,
@@ -192,6 +200,7 @@ export class Parser {
       this.#handler.onEnd(this.#takeFields());
     };
     this.#native = native;
+    this.#keepAlive = true;
   }
 
   /** Frees the native parser, which garbage collection does not. */

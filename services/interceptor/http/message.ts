@@ -55,7 +55,7 @@ export function joinHostPort({ host, port }: Address): string {
 }
 
 export interface BodySink {
-  /** Queues a chunk, which the sink may keep. */
+  /** Queues a chunk. A response's chunk may be borrowed, so to keep one beyond `flush` or `end`, a sink must `retain` it. */
   write(chunk: Buffer): void;
   /** Sends what is queued, head included. After `false`, write no more until told of a drain. */
   flush(): boolean;

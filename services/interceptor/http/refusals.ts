@@ -1,4 +1,5 @@
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
+import { httpDate } from "./fields.ts";
 import { NO_FIELDS } from "./message.ts";
 import { type LocalReply, textResponse } from "./responses.ts";
 
@@ -35,11 +36,23 @@ const REFUSALS = {
 
 export type Refusal = keyof typeof REFUSALS;
 
-export function refusalResponse(refusal: Refusal, { holding }: InterceptorSettings): LocalReply {
+/** A flood gets the same refusal many times a second, so the latest of each kind is kept while its Date is current. */
+const latest = new Map<Refusal, { date: string; retryAfter: number; reply: LocalReply }>();
+
+export function refusalResponse(
+  refusal: Refusal,
+  { holding: { retryAfter } }: InterceptorSettings,
+): LocalReply {
+  const [kept, date] = [latest.get(refusal), httpDate()];
+  if (kept?.date === date && kept.retryAfter === retryAfter) return kept.reply;
   const { status, text } = REFUSALS[refusal];
-  const retryAfter =
-    status === 503 ? ["Retry-After", String(Math.ceil(holding.retryAfter / 1000))] : NO_FIELDS;
-  return textResponse(status, text, retryAfter);
+  const reply = textResponse(
+    status,
+    text,
+    status === 503 ? ["Retry-After", String(Math.ceil(retryAfter / 1000))] : NO_FIELDS,
+  );
+  latest.set(refusal, { date, retryAfter, reply });
+  return reply;
 }
 
 /** The answer for an app that is kept asleep until a Unix time in milliseconds, which may be Infinity. */

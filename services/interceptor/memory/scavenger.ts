@@ -17,6 +17,7 @@ export async function runScavenger(budget: MemoryBudget, log: Logger, signal: Ab
   let again = false;
   let residentAfterRelease = 0;
   await repeat(INTERVAL_MS, signal, async () => {
+    budget.forgetUnusedNamespaces();
     const { used, peak, containerLimit } = budget;
     const subsided = peak - used >= Math.max(MIN_BYTES, peak / 2);
     const crowded =

@@ -1,10 +1,13 @@
 import type { Http2Stream } from "node:http2";
 import type { Socket } from "node:net";
-import { type MemoryAccount, type MemoryBudget, type MemoryUser, NO_NAMESPACE } from "./budget.ts";
+import type { MemoryAccount, MemoryUser } from "./account.ts";
+import { type MemoryBudget, NO_NAMESPACE } from "./budget.ts";
+import { SocketBuffers, type SocketOwner } from "./socket-buffers.ts";
 
 /** The memory of an HTTP/2 connection, to a client or to an app, beyond that of the streams in use. */
-export class SessionAccount implements MemoryUser {
+export class SessionAccount implements MemoryUser, SocketOwner {
   readonly budget: MemoryBudget;
+  readonly buffers: SocketBuffers;
   memoryBytes: number;
   streams = 0;
   readonly #socket: Socket;
@@ -15,8 +18,23 @@ export class SessionAccount implements MemoryUser {
     this.budget = budget;
     this.memoryBytes = bytes;
     this.#socket = socket;
+    this.buffers = new SocketBuffers(socket, this);
     this.#account = budget.open(this, namespace);
     socket.once("close", () => this.#account.close());
+  }
+
+  /** node:http2 does its own reading and writing. */
+  get mayFill(): boolean {
+    return this.streams > 0;
+  }
+
+  onMeasured(): void {
+    this.#account.update();
+  }
+
+  onStream(): void {
+    this.streams++;
+    this.buffers.watch();
   }
 
   /** A client's connection counts against a namespace for as long as it has served no other. */

@@ -61,8 +61,8 @@ export class Attempt implements CallObserver {
     const { upgrade, version, fields } = this.request;
     // gRPC exists only over HTTP/2, so it needs no hint on the Service.
     const http2 = upgrade === undefined && (appSpeaksHttp2 || (version === "2" && isGrpc(fields)));
-    if (http2) this.endpoint.http2.open(this);
-    else this.endpoint.http1.open(this, reuse);
+    if (http2) this.endpoint.openHttp2(this);
+    else this.endpoint.openHttp1(this, reuse);
   }
 
   cancel(): void {

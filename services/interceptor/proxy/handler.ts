@@ -9,7 +9,6 @@ import type { Downstream, Handler, RequestHead } from "../http/message.ts";
 import { type Refusal, refusalResponse } from "../http/refusals.ts";
 import { sendLocalReply, textResponse } from "../http/responses.ts";
 import { RequestInfo } from "../telemetry/telemetry.ts";
-import { dispatch } from "./dispatch.ts";
 import type { Mirroring } from "./mirror/mirroring.ts";
 import { type ProxyContext, ProxyRequest } from "./proxy-request.ts";
 import { parseVia } from "./relay-field.ts";
@@ -32,7 +31,7 @@ export function proxyHandler(context: ProxyContext, router: RouteFinder, mirrori
     if (isLooping(request)) return refuse(context, client, "loop", route);
     const mirrored = found instanceof Split && route instanceof Route;
     const tap = mirrored ? mirroring.copy(found, route, request, location) : undefined;
-    dispatch(new ProxyRequest(context, client, route, location, tap, via));
+    new ProxyRequest(context, client, route, location, tap, via).start();
   };
 }
 

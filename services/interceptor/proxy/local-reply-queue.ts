@@ -1,5 +1,6 @@
-import type { Downstream } from "../http/message.ts";
+import type { Downstream, DownstreamObserver } from "../http/message.ts";
 import { type LocalReply, sendLocalReply } from "../http/responses.ts";
+import { fieldsBytes } from "../memory/sizes.ts";
 
 /** The queue sends a share of its length, not a fixed count, so a longer queue drains faster and needs no limit. */
 const SHARE_PER_ITERATION = 1 / 32;
@@ -10,14 +11,13 @@ const SHARE_PER_ITERATION = 1 / 32;
  */
 export class LocalReplyQueue {
   /** This is an array, because a Map with many deletions keeps past entries alive until a full garbage collection. */
-  readonly #waiting: (() => void)[] = [];
+  readonly #waiting: WaitingReply[] = [];
   #scheduled = false;
 
   add(client: Downstream, reply: LocalReply): void {
-    // The reference is dropped as soon as the client leaves, because its request can be large.
-    let waiting: Downstream | undefined = client;
-    client.observer = { onClientGone: () => (waiting = undefined) };
-    this.#waiting.push(() => waiting && sendLocalReply(waiting, reply));
+    const waiting = new WaitingReply(client, reply);
+    client.observer = waiting;
+    this.#waiting.push(waiting);
     this.#schedule();
   }
 
@@ -26,9 +26,28 @@ export class LocalReplyQueue {
     this.#scheduled = true;
     setImmediate(() => {
       this.#scheduled = false;
-      for (const send of this.#waiting.splice(0, Math.ceil(this.#waiting.length * SHARE_PER_ITERATION)))
-        send();
+      for (const reply of this.#waiting.splice(0, Math.ceil(this.#waiting.length * SHARE_PER_ITERATION)))
+        reply.send();
       this.#schedule();
     });
+  }
+}
+
+class WaitingReply implements DownstreamObserver {
+  readonly memoryBytes: number;
+  /** This is dropped as soon as the client leaves, because both the request and the reply can be large. */
+  #pending: { readonly client: Downstream; readonly reply: LocalReply } | undefined;
+
+  constructor(client: Downstream, reply: LocalReply) {
+    this.#pending = { client, reply };
+    this.memoryBytes = fieldsBytes(reply.head.fields) + (reply.head.length ?? 0);
+  }
+
+  onClientGone(): void {
+    this.#pending = undefined;
+  }
+
+  send(): void {
+    if (this.#pending !== undefined) sendLocalReply(this.#pending.client, this.#pending.reply);
   }
 }

@@ -24,6 +24,7 @@ import { type CallFailure, isRepeatable } from "../upstream/call.ts";
 import type { Endpoint } from "../upstream/endpoint.ts";
 import { Attempt, type AttemptOwner } from "./attempt.ts";
 import { dispatch } from "./dispatch.ts";
+import type { FairQueue, QueuedStart } from "./fair-queue.ts";
 import type { Hold } from "./hold.ts";
 import type { HoldLimits } from "./hold-limits.ts";
 import type { LocalReplyQueue } from "./local-reply-queue.ts";
@@ -38,6 +39,8 @@ import { waitingPageReply } from "./waiting-page/reply.ts";
 /** Two retries get past a rolling update. With more, a request that crashes pods could crash them all. */
 const MAX_RETRIES = 2;
 const COLD_START_FIELD = new Set(["x-keda-http-cold-start"]);
+const COLD = ["X-KEDA-HTTP-Cold-Start", "true"];
+const WARM = ["X-KEDA-HTTP-Cold-Start", "false"];
 
 /** What all requests share. */
 export interface ProxyContext {
@@ -49,6 +52,7 @@ export interface ProxyContext {
   readonly slots: Slots;
   readonly bursts: BurstOptions;
   readonly memory: MemoryBudget;
+  readonly fairQueue: FairQueue;
   readonly localReplies: LocalReplyQueue;
   readonly telemetry: Telemetry;
   readonly configMaps: Store<ConfigMap>;
@@ -78,6 +82,7 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
   readonly #tap: BodyTap | undefined;
   readonly #via: Via | undefined;
   #responseTimer: NodeJS.Timeout | undefined;
+  #queued: QueuedStart | undefined;
   #retries = 0;
   #rerouted = false;
   /** Once a request is known to be for one namespace, no route of another may take it over. */
@@ -136,6 +141,15 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
 
   get memoryBytes(): number {
     return PROXY_REQUEST_BYTES + (this.body?.memoryBytes ?? 0);
+  }
+
+  /** Dispatches the request when it is its namespace's turn. */
+  start(): void {
+    const { context, namespace } = this;
+    // A request that is refused for lack of memory must not wait in it.
+    if (context.fairQueue.tryStart(namespace, this.info.startedAt) || !context.memory.admits(namespace))
+      dispatch(this);
+    else this.#queued = context.fairQueue.enqueue(namespace, () => dispatch(this));
   }
 
   /** Moves the request to whatever matches it now. Returns false if nothing does. */
@@ -329,6 +343,7 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
   /** Stops everything that could call back, so it runs exactly once. */
   #finish(): void {
     this.client.observer = undefined;
+    if (this.#queued !== undefined) this.#queued.start = undefined;
     clearTimeout(this.requestTimer);
     clearTimeout(this.#responseTimer);
     this.silence?.stop();
@@ -343,5 +358,7 @@ function withColdStart(head: ResponseHead, cold: boolean): ResponseHead {
   // An app that relays another app's response also relays its field, which describes another request.
   const relayed = fieldValue(head.fields, "x-keda-http-cold-start") !== undefined;
   const fields = relayed ? withoutFields(head.fields, COLD_START_FIELD) : head.fields;
-  return { ...head, fields: [...fields, "X-KEDA-HTTP-Cold-Start", cold ? "true" : "false"] };
+  const { status, reason, length, bodyless, upgrade } = head;
+  const marked = fields.concat(cold ? COLD : WARM);
+  return { status, reason, fields: marked, length, bodyless, upgrade };
 }

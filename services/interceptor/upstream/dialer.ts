@@ -4,6 +4,7 @@ import type { InterceptorSettings } from "../../../shared/config/interceptor.ts"
 import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
 import type { Address } from "../http/message.ts";
 import type { MemoryBudget } from "../memory/budget.ts";
+import { SharedPools } from "./shared-pools.ts";
 import { TlsCredentials } from "./tls-credentials.ts";
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
@@ -20,11 +21,13 @@ export class Dialer {
   readonly settings: InterceptorSettings;
   readonly memory: MemoryBudget;
   readonly credentials: TlsCredentials;
+  readonly pools: SharedPools;
 
   constructor(settings: InterceptorSettings, memory: MemoryBudget) {
     this.settings = settings;
     this.memory = memory;
     this.credentials = new TlsCredentials(settings.upstream.tls);
+    this.pools = new SharedPools(settings.upstream);
   }
 
   /** Calls either `onConnect` or `onFailure`, exactly once and never before returning. */

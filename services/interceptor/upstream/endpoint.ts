@@ -1,9 +1,10 @@
 import type { Socket } from "node:net";
 import { backoff } from "../../../shared/runtime/clock.ts";
 import type { Address } from "../http/message.ts";
+import type { CallObserver } from "./call.ts";
 import type { Dialer, DialRequest } from "./dialer.ts";
-import { Http1Pool } from "./http1-pool.ts";
 import { Http2Pool } from "./http2-pool.ts";
+import type { PoolLease } from "./shared-pools.ts";
 
 const FIRST_PROBE_MS = 10;
 const SLOWEST_PROBE_MS = 200;
@@ -18,10 +19,10 @@ export interface EndpointOwner {
 export class Endpoint {
   readonly address: Address;
   readonly dialer: Dialer;
-  readonly http1: Http1Pool;
   /** The number of requests that the endpoint is serving. */
   inFlight = 0;
   readonly #owner: EndpointOwner | undefined;
+  #http1: PoolLease | undefined;
   #http2: Http2Pool | undefined;
   #failures = 0;
   #probing = false;
@@ -31,15 +32,22 @@ export class Endpoint {
     this.dialer = dialer;
     this.address = address;
     this.#owner = owner;
-    this.http1 = new Http1Pool(this);
-  }
-
-  get http2(): Http2Pool {
-    return (this.#http2 ??= new Http2Pool(this));
   }
 
   get reachable(): boolean {
     return this.#failures === 0;
+  }
+
+  /** Without `reuse`, the request gets a new connection. */
+  openHttp1(observer: CallObserver, reuse: boolean): void {
+    const lease = this.#http1 ?? this.dialer.pools.acquire(observer.namespace, this.address);
+    if (this.#closed) lease.release();
+    else this.#http1 = lease;
+    lease.pool.open(this, observer, reuse);
+  }
+
+  openHttp2(observer: CallObserver): void {
+    (this.#http2 ??= new Http2Pool(this)).open(observer);
   }
 
   /** Connects for a pool. A failure marks the endpoint unreachable, even if no request waits for it any more. */
@@ -63,7 +71,8 @@ export class Endpoint {
   /** Closes the idle connections. Requests in progress finish. */
   close(): void {
     this.#closed = true;
-    this.http1.close();
+    this.#http1?.release();
+    this.#http1 = undefined;
     this.#http2?.close();
   }
 

@@ -1,21 +1,21 @@
 import type { Socket } from "node:net";
-import { copyOf } from "../http/body-buffer.ts";
 import { endToEndTrailers, sortFields, toHttp1 } from "../http/fields.ts";
 import { Http1Writer } from "../http/http1-writer.ts";
 import { type ParsedHead, Parser, type ParserHandler } from "../http/llhttp.ts";
 import { type Fields, NO_FIELDS, type ResponseHead, statusForbidsBody } from "../http/message.ts";
+import { plainResponse } from "../http/plain-head.ts";
+import { RESPONSE_BUFFER } from "../http/read-buffers.ts";
 import { HeadScanner, repairHead } from "../http/response-head.ts";
 import { receivedHead } from "../http/responses.ts";
 import { expectsTrailers, withoutLength } from "../http/trailers.ts";
-import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
+import type { MemoryAccount, MemoryUser } from "../memory/account.ts";
 import { socketBytes } from "../memory/sizes.ts";
+import { SocketBuffers, type SocketOwner } from "../memory/socket-buffers.ts";
 import { type Call, type CallFailure, type CallObserver, isRepeatable } from "./call.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { Http1Pool } from "./http1-pool.ts";
 import { readOnAfterWriteError } from "./write-errors.ts";
 
-/** All connections read into this buffer, so nothing may keep a reference to it after a read. */
-const READ_BUFFER = Buffer.allocUnsafeSlow(64 * 1024);
 /** How long to wait for a reset after an app's FIN. It is well above a round trip inside a cluster. */
 const RESET_WAIT_MS = 25;
 /** How long to wait for an app to stop working on an abandoned call. */
@@ -23,9 +23,10 @@ const ABANDON_WAIT_MS = 60_000;
 const EXPECTS_BODY = new Set(["POST", "PUT", "PATCH"]);
 
 /** An HTTP/1.1 connection to an app: one call at a time. Each read is parsed whole before anything acts on it. */
-export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
+export class UpstreamConnection implements Call, MemoryUser, ParserHandler, SocketOwner {
   /** When the connection last became idle. */
   idleSince = 0;
+  readonly buffers: SocketBuffers;
   readonly #pool: Http1Pool;
   readonly #socket: Socket;
   readonly #writer: Http1Writer;
@@ -63,7 +64,10 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     first.onWaiting(() => (waiting = undefined));
     this.#socket = endpoint.dial({
       protocol: "http/1.1",
-      onread: { buffer: READ_BUFFER, callback: (length) => this.#read(READ_BUFFER.subarray(0, length)) },
+      onread: {
+        buffer: RESPONSE_BUFFER,
+        callback: (length) => this.#read(RESPONSE_BUFFER.subarray(0, length)),
+      },
       onConnect: () => {
         const observer = waiting;
         waiting = undefined;
@@ -72,10 +76,12 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
       },
       onFailure: (failure, detail) => waiting?.onFailure(failure, detail),
     });
-    this.#writer = new Http1Writer(this.#socket);
+    this.buffers = new SocketBuffers(this.#socket, this);
+    const onWriteError = (error: Error): void => this.#onWriteError(error);
+    this.#writer = new Http1Writer(this.#socket, this.buffers, onWriteError);
     this.#parser = new Parser("RESPONSE", this.#maxHeaderBytes, this);
     this.#account = endpoint.dialer.memory.open(this, first.namespace);
-    readOnAfterWriteError(this.#socket, (error) => this.#onWriteError(error));
+    readOnAfterWriteError(this.#socket, onWriteError);
     this.#socket.on("drain", () => {
       this.#account.update();
       this.#observer?.onCallDrain();
@@ -91,6 +97,14 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
   get memoryBytes(): number {
     const input = this.#scanner.memoryBytes + this.#parser.memoryBytes;
     return socketBytes(this.#secure) + input + this.#writer.memoryBytes;
+  }
+
+  get mayFill(): boolean {
+    return this.#paused;
+  }
+
+  onMeasured(): void {
+    this.#account.update();
   }
 
   evict(): void {
@@ -128,7 +142,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
   end(trailers: Fields): void {
     this.#requestEnded = this.#writer.end(trailers);
     this.#account.update();
-    if (!this.#requestEnded) this.#socket.end();
+    if (!this.#requestEnded) this.#halfClose();
   }
 
   resume(): void {
@@ -152,7 +166,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
       clearTimeout(timer);
       onStopped();
     });
-    this.#socket.end();
+    this.#halfClose();
     this.resume();
   }
 
@@ -193,6 +207,16 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     if (this.#final && !this.#tunnel && this.#bytesLeft === 0) this.#trailers ??= endToEndTrailers(trailers);
   }
 
+  /** Whether the kernel has taken all of the request. */
+  get #sentWhole(): boolean {
+    return this.#requestEnded && this.#writer.flush() && this.#socket.writableLength === 0;
+  }
+
+  #halfClose(): void {
+    this.#writer.flush();
+    this.#socket.end();
+  }
+
   #read(data: Buffer): boolean {
     if (this.#observer === undefined) {
       this.cancel();
@@ -223,6 +247,11 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
   }
 
   #parseHead(head: Buffer): void {
+    const plain = this.#parser.awaitsMessage && plainResponse(head, this.#maxHeaderBytes);
+    if (plain) {
+      this.onHead(plain);
+      return this.onEnd(NO_FIELDS);
+    }
     const parsed = this.#heads.length;
     let result = this.#parser.feed(head);
     if (this.#heads.length === parsed) {
@@ -234,7 +263,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
   }
 
   #readBody(data: Buffer): void {
-    if (this.#tunnel) return void this.#chunks.push(copyOf(data));
+    if (this.#tunnel) return void this.#chunks.push(data);
     if (this.#bytesLeft > 0) return this.#readSizedBody(data);
     const result = this.#parser.feed(data);
     // Bytes after a complete response belong to no request, so the connection is not reused.
@@ -246,9 +275,8 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
   #readSizedBody(data: Buffer): void {
     const chunk = data.length > this.#bytesLeft ? data.subarray(0, this.#bytesLeft) : data;
     this.#bytesLeft -= chunk.length;
-    if (this.#bytesLeft > 0) return void this.#chunks.push(copyOf(chunk));
-    // The last chunk is copied into Node's buffer pool, which is faster. One chunk cannot keep much of it alive.
-    this.#chunks.push(Buffer.from(chunk));
+    this.#chunks.push(chunk);
+    if (this.#bytesLeft > 0) return;
     this.#trailers = NO_FIELDS;
     if (chunk !== data) this.#reusable = false;
   }
@@ -268,11 +296,12 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
     const trailers = this.#trailers;
     if (trailers === undefined) {
       if (this.#final && !observer.flush()) this.#paused = true;
+      if (this.#paused) this.buffers.watch();
       return;
     }
     this.#trailers = this.#observer = undefined;
     this.#reused = true;
-    if (this.#reusable && this.#requestEnded && this.#socket.writableLength === 0) {
+    if (this.#reusable && this.#sentWhole) {
       this.resume();
       this.#pool.onIdle(this, this.#keepAlive);
     } else {
@@ -301,8 +330,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
    */
   #awaitReset(): void {
     const observer = this.#observer;
-    const sentWhole = this.#requestEnded && this.#socket.writableLength === 0;
-    if (!this.#reused || !sentWhole) return this.#onLost("the app closed the connection");
+    if (!this.#reused || !this.#sentWhole) return this.#onLost("the app closed the connection");
     setTimeout(() => {
       if (this.#observer !== observer) return;
       this.#awaitingReset = true;
@@ -312,7 +340,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler {
 
   /** After a write error the connection is still read, to get the app's response or the end of input. */
   #onWriteError(error: NodeJS.ErrnoException): void {
-    this.#writeError = error;
+    this.#writeError ??= error;
     this.#reusable = false;
     if (this.#awaitingReset) this.#fail("declined", "the app had closed the connection");
   }

@@ -1,3 +1,4 @@
+import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
 import { type CallObserver, isRepeatable } from "./call.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { UpstreamConnection } from "./http1-connection.ts";
@@ -8,9 +9,9 @@ import { UpstreamConnection } from "./http1-connection.ts";
  */
 const FRESH_MS = 500;
 
-/** The HTTP/1.1 connections to one endpoint. */
+/** The idle HTTP/1.1 connections to one address. */
 export class Http1Pool {
-  readonly #endpoint: Endpoint;
+  readonly #settings: InterceptorSettings["upstream"];
   /** The most recently used connection is last and is reused first, so that spare ones expire. */
   readonly #idle: UpstreamConnection[] = [];
   #idleTimeout: number;
@@ -18,13 +19,13 @@ export class Http1Pool {
   #expiry: NodeJS.Timeout | undefined;
   #closed = false;
 
-  constructor(endpoint: Endpoint) {
-    this.#endpoint = endpoint;
-    this.#idleTimeout = endpoint.dialer.settings.upstream.idleTimeout;
+  constructor(settings: InterceptorSettings["upstream"]) {
+    this.#settings = settings;
+    this.#idleTimeout = settings.idleTimeout;
   }
 
-  /** Without `reuse`, the request gets a new connection. */
-  open(observer: CallObserver, reuse: boolean): void {
+  /** Without `reuse`, the request gets a new connection, which `endpoint` makes. */
+  open(endpoint: Endpoint, observer: CallObserver, reuse: boolean): void {
     const connection = reuse ? this.#idle.pop() : undefined;
     if (connection !== undefined) {
       if (isRepeatable(observer.request) || performance.now() - connection.idleSince < FRESH_MS) {
@@ -32,7 +33,7 @@ export class Http1Pool {
       }
       connection.cancel();
     }
-    new UpstreamConnection(this, this.#endpoint, observer);
+    new UpstreamConnection(this, endpoint, observer);
   }
 
   /** Closes the idle connections. Calls in progress finish. */
@@ -44,7 +45,7 @@ export class Http1Pool {
 
   /** `keepAlive` is the Keep-Alive field of the connection's last response. */
   onIdle(connection: UpstreamConnection, keepAlive: string | undefined): void {
-    const { maxIdleConnections, idleTimeout } = this.#endpoint.dialer.settings.upstream;
+    const { maxIdleConnections, idleTimeout } = this.#settings;
     if (this.#closed || this.#idle.length >= maxIdleConnections) return connection.cancel();
     if (keepAlive !== this.#keepAlive) {
       this.#keepAlive = keepAlive;

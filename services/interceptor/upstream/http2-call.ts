@@ -6,7 +6,7 @@ import { Http2Reader } from "../http/http2-reader.ts";
 import { type BodySink, type Fields, type ResponseHead, statusForbidsBody } from "../http/message.ts";
 import { receivedHead } from "../http/responses.ts";
 import { expectsTrailers, withoutLength } from "../http/trailers.ts";
-import type { MemoryAccount, MemoryUser } from "../memory/budget.ts";
+import type { MemoryAccount, MemoryUser } from "../memory/account.ts";
 import type { SessionAccount } from "../memory/session-account.ts";
 import { fieldsBytes, HTTP2_STREAM_BYTES } from "../memory/sizes.ts";
 import type { Call, CallFailure, CallObserver } from "./call.ts";

@@ -63,7 +63,7 @@ export class Http2Pool {
     } catch (error) {
       return observer.onFailure("broken", `the request cannot be sent over HTTP/2: ${messageOf(error)}`);
     }
-    session.account.streams++;
+    session.account.onStream();
     observer.onOpen(call);
   }
 
