@@ -91,10 +91,10 @@ const field = fc.oneof(
 
 test.each(["REQUEST", "RESPONSE"] as const)(
   "so is a %s with any mix of the fields that frame a message",
-  (type) => {
+  async (type) => {
     let plain = 0;
     const heads = fc.tuple(fc.constantFrom(...FIRST_LINES[type]), fc.array(field, { maxLength: 4 }));
-    for (const [first, fields] of fc.sample(heads, { numRuns: 4000, seed: 1 }))
+    for (const [first, fields] of await fc.sample(heads, { numRuns: 4000, seed: 1 }))
       if (checkAgainstLlhttp(type, [first, ...fields, "", ""].join("\r\n"))) plain++;
     expect(plain).toBeGreaterThan(100);
   },
