@@ -43,18 +43,21 @@ export async function run(context: ServiceContext): Promise<void> {
   const openTelemetry = await startOpenTelemetry(settings, context);
   // Watches, the load stream and the admin port go on until the last request has finished.
   const drained = new AbortController();
+  const closed = new AbortController();
   const watching = { ...context, signal: drained.signal };
 
   const shard = watchShard(watching);
   const stores = watchReferences(watching, config.selector.namespaces);
   const interceptors = watchInterceptors({ ...watching, shard: config.shard.name });
   let readyInterceptors = 1;
-  const slotHolders = slotsCluster(config.shard.name, interceptors, shard.shards);
-  const slots = new Slots(slotHolders, log);
+  const slotPeers = slotsCluster(config.shard.name, interceptors, shard.shards);
+  const slots = new Slots(slotPeers, log);
   interceptors.onChange(() => {
     readyInterceptors = interceptorPods(interceptors).filter(({ ready }) => ready).length;
     slots.onRosterChange();
   });
+  // The port opens before any other is dialled, so that of two interceptors which start together, one finds the other.
+  await once(slotsServer(slots, slotPeers).listen({ port: SLOTS_PORT, signal: closed.signal }), "listening");
   const loadReporter = new LoadReporter(drained.signal);
   const certificates = settings.tls.enabled ? new Certificates(settings.tls, log) : undefined;
   const server = new ProxyServer({
@@ -86,7 +89,6 @@ export async function run(context: ServiceContext): Promise<void> {
     ...frontPortRoutes(() => frontPorts.ready()),
     ...departureRoutes(() => [...server.departures.values(), ...drainingMatches(shard)]),
   };
-  const closed = new AbortController();
   await serveAdmin(ADMIN_PORT, admin, log, closed.signal);
   await keepTlsFilesLoaded(server, certificates, log, drained.signal);
 
@@ -103,10 +105,6 @@ export async function run(context: ServiceContext): Promise<void> {
       server.router.addDeparture(departed);
   }
   if (!stopping.aborted) {
-    await once(
-      slotsServer(slots, slotHolders).listen({ port: SLOTS_PORT, signal: closed.signal }),
-      "listening",
-    );
     await server.listeners.http.listen(PROXY_PORT);
     await server.listeners.mirror.listen(MIRROR_PORT);
     await server.listeners.tls?.listen(TLS_PORT);

@@ -153,6 +153,6 @@ export class ProxyServer {
     for (const route of this.router.routes.values()) route.remove();
     this.#relays?.close();
     this.mirroring.close();
-    this.slots.close();
+    await this.slots.close(deadline);
   }
 }

@@ -41,6 +41,7 @@ export default async function (bench: Bench): Promise<void> {
     await start(1, 1),
     await start(1, 2),
     await start(1, 8),
+    await start(100, 2),
   ];
   for (const app of [free, one, two, eight, roomy]) await run(app, { clients: 24, seconds: 4, workMs: 0 });
 

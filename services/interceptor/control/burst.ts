@@ -23,6 +23,7 @@ export class Burst {
   #readyAt: number | undefined;
   #peak = 0;
   #quickAnswers = 0;
+  #pacing = false;
   #ticking = false;
 
   constructor(route: WakingRoute, options: BurstOptions) {
@@ -38,9 +39,9 @@ export class Burst {
     return this.#readyAt !== undefined && performance.now() - this.#readyAt >= this.#options.periodMs;
   }
 
-  /** Returns the least busy endpoint, if it has room for one more request. */
-  pick(): Endpoint | undefined {
-    const { primary, object, load } = this.#route;
+  /** Returns an endpoint that has room for one more request. It is `avoid` only if no other has. */
+  pick(avoid?: Endpoint): Endpoint | undefined {
+    const { primary, object, load, held } = this.#route;
     const endpoints = primary.candidates();
     if (endpoints.length === 0) return undefined;
     const now = performance.now();
@@ -55,8 +56,11 @@ export class Burst {
       elapsedMs: now - this.#readyAt,
       periodMs: this.#options.periodMs,
     });
-    const idlest = endpoints.reduce((a, b) => (b.inFlight < a.inFlight ? b : a));
-    if (idlest.inFlight < window + this.#quickAnswers) return idlest;
+    this.#pacing = window < Infinity;
+    if (!this.#pacing && held.size === 0) return primary.pick(avoid);
+    const withRoom = endpoints.filter(({ inFlight }) => inFlight < window + this.#quickAnswers);
+    const busyness = (endpoint: Endpoint): number => (endpoint === avoid ? Infinity : endpoint.inFlight);
+    if (withRoom.length > 0) return withRoom.reduce((a, b) => (busyness(b) < busyness(a) ? b : a));
     if (this.#ticking) return undefined;
     this.#ticking = true;
     setTimeout(() => {
@@ -67,7 +71,8 @@ export class Burst {
   }
 
   /** Call this as a request is sent. Call what it returns once the request has ended. */
-  track(): () => void {
+  track(): (() => void) | undefined {
+    if (!this.#pacing) return undefined;
     const sentAt = performance.now();
     return () => {
       if (performance.now() - sentAt < QUICK_ANSWER_MS) this.#quickAnswers++;

@@ -65,7 +65,11 @@ function forwardToApp(
   const { burst, primary } = route;
   if (burst === undefined) return forward(request, primary, pick(request, primary));
   const jumpsQueue = route.hasHeld && request.hold === undefined;
-  const endpoint = !paced ? pick(request, primary) : jumpsQueue ? undefined : burst.pick();
+  const endpoint = !paced
+    ? pick(request, primary)
+    : jumpsQueue
+      ? undefined
+      : burst.pick(request.attempt?.endpoint);
   return forward(request, primary, endpoint, burst.track());
 }
 
@@ -117,8 +121,13 @@ function hold(request: ProxyRequest, reason: HoldReason): void {
     const exceeded = request.context.holdLimits?.exceeded(request.route, request.client.readAhead);
     if (exceeded !== undefined && reason === "readiness" && request.getsPage)
       return request.replyPage(exceeded);
-    // Pacing a burst never costs a request its answer, and one that finds a free slot is held only for a round trip.
-    if (exceeded !== undefined && reason === "release") return void forwardToApp(request, false);
+    // Pacing a burst must cost no request its answer, nor another app its room in the caps.
+    if (
+      reason === "release" &&
+      (exceeded !== undefined || request.context.holdLimits?.isHalfFull(request.namespace))
+    )
+      return void forwardToApp(request, false);
+    // A request that finds a free slot is held only for a round trip.
     if (exceeded !== undefined && !(reason === "slot" && hasFreeSlot(request)))
       return shed(request, exceeded);
     request.hold = new Hold(request, dispatch);

@@ -35,6 +35,13 @@ export class HoldLimits {
     return over(this.#total, maxTotal) ? "interceptor_full" : undefined;
   }
 
+  /** Whether the namespace or the interceptor holds half of the requests that it may. */
+  isHalfFull(namespace: string): boolean {
+    const { maxPerNamespace, maxTotal } = this.#settings;
+    const { requests } = this.#namespaces.get(namespace) ?? UNUSED;
+    return requests >= maxPerNamespace / 2 || this.#total.requests >= maxTotal / 2;
+  }
+
   /** Adds to what a namespace uses. Negative amounts release it. */
   add(namespace: string, requests: number, bytes: number): void {
     const own = this.#namespaces.get(namespace) ?? { ...UNUSED };

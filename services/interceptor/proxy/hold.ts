@@ -3,7 +3,7 @@ import type { Refusal } from "../http/refusals.ts";
 import type { HoldReason } from "../telemetry/telemetry.ts";
 import type { ProxyRequest } from "./proxy-request.ts";
 import { SlotRequest } from "./slot-request.ts";
-import { startTimeout } from "./timeouts.ts";
+import { grpcTimeoutOf, startTimeout } from "./timeouts.ts";
 import { PAGE_DELAY_MS } from "./waiting-page/reply.ts";
 
 /** How long a request waits for its app before it goes to the fallback, if no readiness timeout is set. */
@@ -107,15 +107,19 @@ export class Hold implements HeldRequest {
   }
 
   #timeout(reason: HoldReason): number {
-    const { route, context, requestTimer } = this.request;
+    const { route, context, requestTimer, client } = this.request;
     const defaults = context.settings.timeouts;
     if (reason === "connect") return requestTimer === undefined ? defaults.connectRetry : 0;
     const { timeouts, coldStart } = route.object;
     const readiness =
       (timeouts.readiness ?? defaults.readiness) || (coldStart.fallback ? FALLBACK_WAIT_MS : 0);
-    const half = (timeouts.request ?? defaults.request) / 2;
-    // Pacing leaves the app at least half of the request timeout.
-    return reason === "release" && half > 0 ? Math.min(half, readiness || half) : readiness;
+    if (reason !== "release") return readiness;
+    // Pacing leaves the app at least half of the time that the request has.
+    const whole = Math.min(
+      (timeouts.request ?? defaults.request) || Infinity,
+      grpcTimeoutOf(client.request.fields),
+    );
+    return Math.max(1, Math.min(whole / 2, readiness || Infinity));
   }
 
   #onTimeout(reason: HoldReason): void {

@@ -4,10 +4,10 @@ import type { ProxyRequest } from "./proxy-request.ts";
 
 /** Whether a request for a limited app would get a slot without waiting behind others. */
 export function hasFreeSlot(request: ProxyRequest): boolean {
-  return request.context.slots.table.hasRoom(new SlotRequest(request, request.route.limit!.queue, () => {}));
+  return request.context.slots.hasRoom(new SlotRequest(request, request.route.limit!.queue, () => {}));
 }
 
-/** A held request's bid for a slot. It forwards the request once it has one, and frees the slot when the app is done. */
+/** A held request's wait for a slot. It forwards the request once it has one, and frees the slot when the app is done. */
 export class SlotRequest implements Applicant {
   readonly queue: string;
   readonly arrivedAt: number;
@@ -20,6 +20,12 @@ export class SlotRequest implements Applicant {
     this.arrivedAt = performance.timeOrigin + request.info.startedAt;
     this.#request = request;
     this.#beforeForward = beforeForward;
+  }
+
+  /** An ignored request differs from its route's others, in that it passes a fence. */
+  get backend(): unknown {
+    const { route, ignoredByRule } = this.#request;
+    return ignoredByRule ? route.primary : route;
   }
 
   submit(): void {

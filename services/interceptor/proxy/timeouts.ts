@@ -15,12 +15,21 @@ export function startTimeout(ms: number, onExpiry: () => void): NodeJS.Timeout |
  * Returns false if no time is left. An invalid value is passed on for the app to refuse.
  */
 export function spendGrpcTimeout(fields: string[], waitedMs: number): boolean {
-  const index = fields.findIndex((name, i) => i % 2 === 0 && isNamed(name, "grpc-timeout"));
-  const [, amount, unit] = (index >= 0 && /^(\d{1,8})([numSMH])$/.exec(fields[index + 1]!)) || [];
-  if (unit === undefined) return true;
-  const leftMs = Number(amount) * UNITS[unit]! - waitedMs;
+  const leftMs = grpcTimeoutOf(fields) - waitedMs;
+  if (leftMs === Infinity) return true;
   if (leftMs <= 0) return false;
   const [finest, ms] = Object.entries(UNITS).find(([, ms]) => leftMs / ms <= MAX_AMOUNT)!;
-  fields[index + 1] = `${Math.ceil(leftMs / ms)}${finest}`;
+  fields[indexOfGrpcTimeout(fields) + 1] = `${Math.ceil(leftMs / ms)}${finest}`;
   return true;
+}
+
+/** In milliseconds. Infinity if the call has none, or an invalid one. */
+export function grpcTimeoutOf(fields: readonly string[]): number {
+  const index = indexOfGrpcTimeout(fields);
+  const [, amount, unit] = (index >= 0 && /^(\d{1,8})([numSMH])$/.exec(fields[index + 1]!)) || [];
+  return unit === undefined ? Infinity : Number(amount) * UNITS[unit]!;
+}
+
+function indexOfGrpcTimeout(fields: readonly string[]): number {
+  return fields.findIndex((name, i) => i % 2 === 0 && isNamed(name, "grpc-timeout"));
 }

@@ -26,9 +26,9 @@ export class Link implements Voter {
   /** What Kubernetes says of its pod. */
   pod: "ready" | "unready" | "unlisted" = "unready";
   /** Whether it may have requests in a pod, or send one. If so, no claim goes through without it. */
-  counts: boolean;
+  mustConfirm: boolean;
   /** Whether it serves a limited app together with this shard. */
-  needsUs = false;
+  sharesApp = false;
   findsSilent: readonly string[] = [];
   /** The time of the latest `ask` that it has answered on the present connection. */
   confirmedUpTo: number | undefined;
@@ -49,7 +49,7 @@ export class Link implements Voter {
     this.key = keyOf(entry);
     this.address = entry.address;
     this.#port = entry.port;
-    this.counts = awaited;
+    this.mustConfirm = awaited;
   }
 
   get connected(): boolean {
@@ -97,7 +97,7 @@ export class Link implements Voter {
     if (this.silent) {
       if (this.#greeted || this.#missedHeartbeats % MAX_MISSED_HEARTBEATS === 0) this.#hangUp();
       if (this.pod !== "ready" || this.shard !== this.#owner.shard) {
-        if (this.counts) this.#owner.onGivenUp(this.shard, this.address);
+        if (this.mustConfirm) this.#owner.onGivenUp(this.shard, this.address);
         this.#forget();
       }
     }
@@ -113,7 +113,7 @@ export class Link implements Voter {
     if (this.id !== undefined) this.#owner.table.forget(this.id);
     this.id = id;
     if (this.isSelf) {
-      this.counts = false;
+      this.mustConfirm = false;
       this.#missedHeartbeats = 0;
       return this.#hangUp();
     }
@@ -124,9 +124,9 @@ export class Link implements Voter {
     switch (message.type) {
       case "ask":
         this.askedAt = message.at;
-        this.needsUs = message.needed;
+        this.sharesApp = message.needed;
         this.findsSilent = message.silent;
-        this.counts = this.owes.ack = true;
+        this.mustConfirm = this.owes.ack = true;
         this.#missedHeartbeats = 0;
         return;
       case "ack":
@@ -164,7 +164,7 @@ export class Link implements Voter {
       this.#owner.table.forget(this.id);
       this.id = undefined;
     }
-    this.counts = this.needsUs = false;
+    this.mustConfirm = this.sharesApp = false;
     this.#owner.onLinkChange();
   }
 }

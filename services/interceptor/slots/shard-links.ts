@@ -51,10 +51,12 @@ export class ShardLinks {
   /** The interceptors that may have requests, without those that a quorum has voted out. The slots of those stay taken. */
   counted(): Link[] {
     const counted = this.links()
-      .filter(({ counts }) => counts)
+      .filter(({ mustConfirm }) => mustConfirm)
       .toArray();
     if (!counted.some(({ silent }) => silent)) return counted;
-    const voters = this.links().filter(({ counts, isSelf, pod }) => counts || isSelf || pod === "ready");
+    const voters = this.links().filter(
+      ({ mustConfirm, isSelf, pod }) => mustConfirm || isSelf || pod === "ready",
+    );
     return hasQuorum(voters.toArray()) ? counted.filter(({ silent }) => !silent) : counted;
   }
 
@@ -80,7 +82,7 @@ export class ShardLinks {
   onHeartbeat(needed: boolean): void {
     if (++this.#heartbeats === MAX_MISSED_HEARTBEATS && needed && this.known && !this.#listed)
       this.#owner.onGivenUp(this.shard);
-    const inUse = needed || this.links().some(({ needsUs }) => needsUs);
+    const inUse = needed || this.links().some(({ sharesApp }) => sharesApp);
     this.#unusedHeartbeats = inUse ? 0 : this.#unusedHeartbeats + 1;
     for (const link of this.links()) link.onHeartbeat();
     this.refresh();

@@ -13,6 +13,8 @@ import type { TicketMessage } from "./slot-stream.ts";
 
 /** How long a free slot is left for another interceptor's earlier request. That one may be unable to reach the pod. */
 export const TURN_MS = 200;
+/** How long an interceptor that has let its turn pass is then skipped. */
+export const SKIP_MS = 2000;
 
 /** A request of this interceptor that needs a slot. */
 export interface Applicant {
@@ -20,6 +22,8 @@ export interface Applicant {
   readonly queue: string;
   /** A Unix time in milliseconds. */
   readonly arrivedAt: number;
+  /** Applicants with the same value have the same `pods`. */
+  readonly backend: unknown;
   /** The slots of each pod. */
   limit(): number;
   /** The pods that could take the request now, by names that are unique in the cluster. */
@@ -40,10 +44,11 @@ export interface Ticket {
   applicant?: Applicant | undefined;
   /** Since when a slot has been left for another interceptor's ticket. */
   turnSince?: number | undefined;
-  /** Set once it has let its turn pass. */
-  passed?: boolean;
-  /** Set once a slot has been handed to it. */
-  offered?: boolean;
+  /** Until when its interceptor is skipped, because it has let that turn pass. */
+  skippedUntil?: number;
+  /** When a slot was last handed to it. */
+  offeredAt?: number;
+  released?: boolean;
 }
 
 interface Claim {
@@ -72,7 +77,7 @@ export class SlotTable {
   #finished: Ticket[] = [];
   /** Those whose slot it has handed to another interceptor, with the time of that round. */
   readonly #handedOver = new Map<Ticket, number>();
-  /** The slots that it has been handed since the last round. */
+  /** The slots that others have handed on since the last round. */
   #offers: { ticket: Ticket; from: Ticket }[] = [];
   readonly #changedQueues = new Set<string>();
   readonly #unpublished = new Set<Ticket>();
@@ -89,6 +94,11 @@ export class SlotTable {
     return this.#applicants > 0;
   }
 
+  /** Whether this interceptor has any ticket. */
+  get busy(): boolean {
+    return Boolean(this.#tickets.get(this.#self)?.size);
+  }
+
   request(applicant: Applicant): Ticket {
     const { queue, arrivedAt } = applicant;
     const ticket = { id: ++this.#lastId, holder: this.#self, queue, arrivedAt, applicant };
@@ -100,6 +110,8 @@ export class SlotTable {
 
   /** Gives up a slot, or the place in the queue. */
   release(ticket: Ticket): void {
+    if (ticket.released) return;
+    ticket.released = true;
     if (ticket.applicant === undefined) return void this.#finished.push(ticket);
     this.#applicants--;
     ticket.applicant = undefined;
@@ -118,8 +130,7 @@ export class SlotTable {
     if (message.type === "done") return known && this.#end(known);
     if (message.type === "handover") {
       const ticket = this.#tickets.get(message.to)?.get(message.ticket);
-      if (ticket !== undefined) ticket.offered = true;
-      if (ticket?.applicant && known?.pod !== undefined) this.#offers.push({ ticket, from: known });
+      if (ticket !== undefined && known?.pod !== undefined) this.#offers.push({ ticket, from: known });
       return;
     }
     if (known !== undefined) this.#delete(known);
@@ -175,28 +186,31 @@ export class SlotTable {
       this.#handedOver.delete(ticket);
       this.#end(ticket);
     }
-    for (const { ticket, from } of offers) if (confirmedUpTo !== undefined) this.#takeOver(ticket, from);
+    for (const { ticket, from } of offers) {
+      if (ticket.holder !== this.#self) ticket.offeredAt = now;
+      else if (confirmedUpTo !== undefined) this.#takeOver(ticket, from);
+    }
 
     const handovers: TicketMessage[] = [];
     for (const ticket of finished) {
-      const next = confirmedUpTo === undefined ? undefined : this.#nextInLine(ticket.queue);
+      const next = confirmedUpTo === undefined ? undefined : this.#nextInLine(ticket.queue, now);
       if (next === undefined || next.holder === this.#self) {
         if (next !== undefined) this.#takeOver(next, ticket);
         this.#end(ticket);
         continue;
       }
-      next.offered = true;
+      next.offeredAt = now;
       this.#handedOver.set(ticket, now);
       handovers.push({ type: "handover", id: ticket.id, to: next.holder, ticket: next.id });
     }
     return handovers;
   }
 
-  #nextInLine(queue: string): Ticket | undefined {
-    const passed = new Set<string>();
-    return this.#queues.get(queue)?.find((ticket) => {
-      if (ticket.passed) passed.add(ticket.holder);
-      return !passed.has(ticket.holder) && (!ticket.offered || ticket.holder === this.#self);
+  #nextInLine(queue: string, now: number): Ticket | undefined {
+    const skipped = new Set<string>();
+    return this.#queues.get(queue)?.find(({ holder, skippedUntil = 0, offeredAt = -Infinity }) => {
+      if (now < skippedUntil) skipped.add(holder);
+      return !skipped.has(holder) && now - offeredAt >= TURN_MS;
     });
   }
 
@@ -246,23 +260,31 @@ export class SlotTable {
   }
 
   #claimSlots(queue: string, now: number): void {
-    const waiting = this.#queues.get(queue) ?? [];
     const ahead: Ticket[] = [];
-    for (let i = 0; i < waiting.length; i++) {
-      const ticket = waiting[i]!;
+    const skipped = new Set<string>();
+    const withoutPods = new Set<unknown>();
+    const waiting = [...(this.#queues.get(queue) ?? [])];
+    // The number of free slots that are left for other interceptors' earlier requests.
+    let place = 0;
+    for (const ticket of waiting) {
       const { applicant } = ticket;
-      if (applicant === undefined) {
-        ahead.push(ticket);
-        continue;
-      }
+      if (applicant === undefined) ahead.push(ticket);
+      if (applicant === undefined || withoutPods.has(applicant.backend)) continue;
       const { slots, pods, usable } = this.#room(applicant);
       // A request whose own Service has no pod must not hold up those of the App's other Services.
-      if (!usable) continue;
-      const place = placeBehind(ahead, slots, now);
+      if (!usable) {
+        withoutPods.add(applicant.backend);
+        continue;
+      }
+      for (const earlier of ahead.splice(0)) {
+        if (skipped.has(earlier.holder)) continue;
+        timeTurn(earlier, place < slots, now);
+        if (now < (earlier.skippedUntil ?? 0)) skipped.add(earlier.holder);
+        else place++;
+      }
       if (place >= slots) return;
       this.#unconfirmed.set(ticket, { at: now, ended: 0 });
-      this.#move(ticket, this.#choose(pods, ahead.length > 0 || i + 1 < waiting.length ? place : undefined));
-      i--;
+      this.#move(ticket, this.#choose(pods, waiting.length > 1 ? place : undefined));
     }
   }
 
@@ -328,16 +350,11 @@ function compare(a: Ticket, b: Ticket): number {
   return a.arrivedAt - b.arrivedAt || (a.holder === b.holder ? a.id - b.id : a.holder < b.holder ? -1 : 1);
 }
 
-/** Counts the tickets that come first, without those of an interceptor that has let its turn pass. */
-function placeBehind(ahead: readonly Ticket[], freeSlots: number, now: number): number {
-  const passed = new Set<string>();
-  let place = 0;
-  for (const ticket of ahead) {
-    if (passed.has(ticket.holder)) continue;
-    ticket.turnSince = place < freeSlots ? (ticket.turnSince ?? now) : undefined;
-    ticket.passed ||= now - (ticket.turnSince ?? now) >= TURN_MS;
-    if (ticket.passed) passed.add(ticket.holder);
-    else place++;
-  }
-  return place;
+/** Notes for how long a free slot has been left for another interceptor's ticket, and skips that one if it is too long. */
+function timeTurn(ticket: Ticket, slotIsLeft: boolean, now: number): void {
+  const hasTurn = slotIsLeft && now >= (ticket.skippedUntil ?? 0);
+  ticket.turnSince = hasTurn ? (ticket.turnSince ?? now) : undefined;
+  if (now - (ticket.turnSince ?? now) < TURN_MS) return;
+  ticket.skippedUntil = now + SKIP_MS;
+  ticket.turnSince = undefined;
 }

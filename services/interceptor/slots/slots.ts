@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Socket } from "node:net";
+import { pause } from "../../../shared/runtime/clock.ts";
 import type { Logger } from "../../../shared/runtime/log.ts";
 import { MultiMap } from "../../../shared/runtime/multimap.ts";
 import type { Link, LinkOwner } from "./link.ts";
@@ -8,10 +9,13 @@ import { encode, type SlotMessage } from "./slot-stream.ts";
 import { type Applicant, SlotTable, type Ticket, TURN_MS } from "./slot-table.ts";
 
 const HEARTBEAT_MS = 1000;
+const CLOSE_POLL_MS = 20;
 /** A confirmation holds for this long. It is well below the silence after which the others may go on without this process. */
 const CONFIRMATION_MS = 3000;
 /** A reader that is this far behind is disconnected to free the memory. */
-const MAX_BACKLOG_BYTES = 4 * 1024 * 1024;
+const MAX_BACKLOG_BYTES = 2 * 1024 * 1024;
+/** The most readers whose address is that of no known interceptor. A new one's is not yet, and none is behind a sidecar. */
+const MAX_UNKNOWN_READERS = 32;
 
 export interface SlotsCluster {
   readonly shard: string;
@@ -33,6 +37,7 @@ export class Slots implements LinkOwner {
   readonly #shards = new Map<string, ShardLinks>();
   /** The streams that others read, by the id that each gave. */
   readonly #readers = new MultiMap<string, Socket>();
+  readonly #unknownReaders = new Set<Socket>();
   /** The shards that serve a limited app together with this one, and since when. */
   #needed = new Map<string, number>();
   #round: NodeJS.Immediate | undefined;
@@ -65,6 +70,11 @@ export class Slots implements LinkOwner {
   /** Whether the interceptors of these shards are known. Until then, an app that they serve must get no slot. */
   knows(shards: readonly string[]): boolean {
     return shards.every((shard) => this.#connect(shard)?.known ?? true);
+  }
+
+  /** Whether a further request would be sent after one round trip, without waiting behind others. */
+  hasRoom(applicant: Applicant): boolean {
+    return this.overdue === 0 && this.table.hasRoom(applicant);
   }
 
   request(applicant: Applicant): Ticket {
@@ -101,11 +111,19 @@ export class Slots implements LinkOwner {
 
   /** Streams to a reader. What it has said of itself only makes this interceptor read that shard. */
   serve(shard: string, id: string, reader: Socket): void {
+    const links = this.#connect(shard);
+    const address = reader.remoteAddress?.replace(/^::ffff:/, "");
+    if (!links?.links().some((link) => link.address === address)) {
+      if (this.#unknownReaders.size >= MAX_UNKNOWN_READERS) return void reader.destroy();
+      this.#unknownReaders.add(reader);
+    }
     reader.write(encode([{ type: "hello", id: this.id }, ...this.table.snapshot()]));
     if (this.#closed) return sayBye(reader);
     this.#readers.add(id, reader);
-    reader.once("close", () => this.#readers.delete(id, reader));
-    const links = this.#connect(shard);
+    reader.once("close", () => {
+      this.#readers.delete(id, reader);
+      this.#unknownReaders.delete(reader);
+    });
     const link = links?.links().find((candidate) => candidate.id === id);
     if (link === undefined) return links?.refresh();
     link.owes.ask = link.owes.ack = true;
@@ -113,8 +131,9 @@ export class Slots implements LinkOwner {
     this.#scheduleRound();
   }
 
-  /** Call this after the last request has finished. */
-  close(): void {
+  /** Call this after the last request has finished. It waits for the slots of abandoned ones, until `deadline`. */
+  async close(deadline: AbortSignal): Promise<void> {
+    while (this.table.busy && !deadline.aborted) await pause(CLOSE_POLL_MS, deadline);
     this.#closed = true;
     clearImmediate(this.#round);
     clearTimeout(this.#turnTimer);
@@ -150,7 +169,7 @@ export class Slots implements LinkOwner {
   /** The interceptors that must confirm a claim. */
   #members(): Link[] {
     const counted = Array.from(this.#shards.values()).flatMap((links) => links.counted());
-    return counted.filter(({ needsUs, shard }) => needsUs || this.#needed.has(shard));
+    return counted.filter(({ sharesApp, shard }) => sharesApp || this.#needed.has(shard));
   }
 
   /** Everything that one iteration of the event loop has changed goes out in one write to each reader. */
@@ -173,12 +192,12 @@ export class Slots implements LinkOwner {
     if (ask) for (const link of members) link.owes.ask = true;
 
     const published = encode(changes);
-    const personal = new Map<string | undefined, string>();
+    const owedTo = new Map<string | undefined, string>();
     for (const links of this.#shards.values())
       for (const link of links.links())
-        if (link.connected) personal.set(link.id, this.#takeOwed(link, links, now));
+        if (link.connected) owedTo.set(link.id, this.#takeOwed(link, links, now));
     for (const id of this.#readers.keys()) {
-      const lines = published + (personal.get(id) ?? "");
+      const lines = published + (owedTo.get(id) ?? "");
       for (const reader of lines === "" ? [] : this.#readers.get(id)) {
         if (reader.writableLength > MAX_BACKLOG_BYTES) reader.destroy();
         else reader.write(lines);
@@ -191,7 +210,10 @@ export class Slots implements LinkOwner {
     }, TURN_MS / 2).unref();
   }
 
-  /** Undefined unless every member has lately confirmed something that told it to wait for this interceptor in turn. */
+  /**
+   * The time up to which all members have read this interceptor's stream. Undefined if one has not confirmed lately, or not
+   * since its shard became needed, because that confirmation shows that it waits for this interceptor too.
+   */
   #confirmedUpTo(members: readonly Link[], now: number): number | undefined {
     let upTo = Infinity;
     for (const { confirmedUpTo = -Infinity, shard } of members) {

@@ -10,7 +10,7 @@ afterEach(cleanUp);
 const STARTING = { conditions: { ready: false } };
 
 /** Holds a burst for an app with three starting pods. `ready(n)` makes the first n ready. */
-async function burstOf(count: number, { path = "/?wait", spec = {}, values = {} } = {}) {
+async function burstOf(count: number, { path = "/?wait", headers = {}, spec = {}, values = {} } = {}) {
   stopClock();
   const rig = await startRig(values);
   const pods = await Promise.all(["a", "b", "c"].map((name) => countingPod(name)));
@@ -21,7 +21,7 @@ async function burstOf(count: number, { path = "/?wait", spec = {}, values = {} 
     );
   const route = rig.app("app", [], spec);
   ready(0);
-  const answers = Array.from({ length: count }, () => send(rig.port, "app.test", { path }));
+  const answers = Array.from({ length: count }, () => send(rig.port, "app.test", { path, headers }));
   await until(() => route.load.held === count);
   const finish = async () => {
     await until(() => {
@@ -90,6 +90,23 @@ describe("a burst at a sleeping app", () => {
       expect(await finish()).toEqual([200]);
     },
   );
+
+  test("is sent on when half of a gRPC call's time has passed", async () => {
+    const { route, ready, finish } = await burstOf(90, { headers: { "grpc-timeout": "4S" } });
+    ready(1);
+    jest.advanceTimersByTime(2001);
+    expect(route.held.size).toBe(0);
+    expect(await finish()).toEqual([200]);
+  });
+
+  test("leaves half of the namespace's cap on held requests to its other apps", async () => {
+    const { rig, route, ready, finish } = await burstOf(9, { values: { holding: { maxPerNamespace: 20 } } });
+    ready(1);
+    const more = Array.from({ length: 30 }, () => send(rig.port, "app.test", { path: "/?wait" }));
+    await until(() => route.load.open === 39);
+    expect(route.held.size).toBe(10);
+    await Promise.all([finish(), ...more]);
+  });
 
   test("gets no refusal for a full queue once a pod is ready", async () => {
     const { rig, pods, ready, finish } = await burstOf(9, { values: { holding: { maxPerRoute: 9 } } });

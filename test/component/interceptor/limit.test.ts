@@ -41,7 +41,20 @@ async function setUp({ interceptors = 2, limit = 1, pods = 1, values = {}, optio
   return { shard, all, apps, pod: apps[0]!, a: all[0]!, b: all[1]! };
 }
 
-const heartbeats = (count: number) => jest.advanceTimersByTimeAsync(count * 1000);
+/** Requests for another limited app go through only after all that came before them has been read and acted on. */
+async function settle(shard: ReturnType<typeof fleet>, through: Interceptor[]) {
+  await shard.object("other", 1);
+  shard.pods("other", [await recordingApp()]);
+  await hammer(through, { clients: 1, each: 3, host: "other.test" });
+}
+
+/** All interceptors share this event loop, so its iterations between two heartbeats carry every answer, however busy the machine is. */
+async function heartbeats(count: number) {
+  for (let step = 0; step < 50 * count; step++) {
+    jest.advanceTimersByTime(20);
+    await new Promise(setImmediate);
+  }
+}
 
 describe("a limit per pod", () => {
   test.each([
@@ -61,13 +74,18 @@ describe("a limit per pod", () => {
   });
 
   test("serves in order of arrival across interceptors, through a cold start too", async () => {
+    stopClock();
     const { shard, all, pod } = await setUp({ interceptors: 3 });
     await hammer(all, { clients: 1, each: 1 });
     pod.paths.length = 0;
     shard.pods("app", []);
     const order = [2, 0, 0, 1, 2, 1, 1, 0];
     const answers = [];
-    for (const [i, via] of order.entries()) answers.push((await queue(all[via]!, `/${i}`)).answer);
+    for (const [i, via] of order.entries()) {
+      jest.advanceTimersByTime(1);
+      answers.push((await queue(all[via]!, `/${i}`)).answer);
+    }
+    await settle(shard, all);
     shard.pods("app", [pod]);
     await Promise.all(answers);
     expect(pod.paths).toEqual(order.map((_, i) => `/${i}`));
@@ -85,10 +103,11 @@ describe("a limit per pod", () => {
   });
 
   test("refuses beyond the cap on held requests, but not while a slot is free", async () => {
-    const { a, apps } = await setUp({
+    const { shard, a, apps } = await setUp({
       limit: 4,
       options: { spec: { coldStart: { maxPendingRequests: 1 } } },
     });
+    await settle(shard, [a]);
     const open = Array.from({ length: 4 }, () => get(a, "/?wait"));
     await until(() => apps[0]!.open === 4);
     open.push((await queue(a)).answer);
@@ -128,10 +147,7 @@ describe("a limit per pod", () => {
     client.socket.resetAndDestroy();
     await until(() => sockets[0].readableEnded);
 
-    // A request for another limited app goes through only after everything before it has been read.
-    await shard.object("other", 1);
-    shard.pods("other", [await recordingApp()]);
-    await hammer([a, b], { clients: 1, each: 2, host: "other.test" });
+    await settle(shard, [a, b]);
     expect(sockets).toHaveLength(1);
 
     const ok = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
@@ -178,19 +194,38 @@ describe("a limit per pod", () => {
     await shard.object("app", undefined);
     shard.pods("app", [await countingPod("pod")]);
     await hammer([a, b], { clients: 1, each: 1 });
-    expect(a.door.connections + b.door.connections).toBe(0);
+    expect(a.slotsPort.connections + b.slotsPort.connections).toBe(0);
 
     await shard.object("app", 1);
     await hammer([a, b], { clients: 1, each: 1 });
     await shard.object("app", undefined);
     await until(async () => {
-      await jest.advanceTimersByTimeAsync(1000);
-      return a.door.sockets.size + b.door.sockets.size === 0;
+      await heartbeats(1);
+      return a.slotsPort.sockets.size + b.slotsPort.sockets.size === 0;
     });
   });
 });
 
 describe("the limit holds", () => {
+  test("while an interceptor shuts down, whose client has left but whose app still works", async () => {
+    const { shard, a, b } = await setUp();
+    const sockets: any[] = [];
+    shard.pods("app", [
+      await tcpApp((socket) => sockets.push(Object.assign(socket, { allowHalfOpen: true }))),
+    ]);
+    const client = raw(a.port, "GET / HTTP/1.1\r\nHost: app.test\r\n\r\n");
+    await until(() => sockets.length === 1);
+    client.socket.resetAndDestroy();
+    await until(() => sockets[0].readableEnded);
+    const drained = a.server.drain(new AbortController().signal);
+    await queue(b);
+    await settle(shard, [b]);
+    expect(sockets).toHaveLength(1);
+    sockets[0].end();
+    await drained;
+    await until(() => sockets.length === 2);
+  });
+
   test("while every interceptor is replaced under load", async () => {
     const { shard, all, apps } = await setUp({ interceptors: 3, pods: 2 });
     const live = [...all];
@@ -211,8 +246,9 @@ describe("the limit holds", () => {
     await queue(a, "/first?wait");
     await until(() => pod.open === 1);
     a.setReady(false);
-    const { answer } = await queue(await shard.start(), "/second");
-    await until(() => a.door.sockets.size > 0);
+    const b = await shard.start();
+    const { answer } = await queue(b, "/second");
+    await settle(shard, [b]);
     pod.waiting.shift()!();
     expect((await answer).status).toBe(200);
     expect(pod.peak).toBe(1);
@@ -243,13 +279,13 @@ describe("when another interceptor", () => {
     await shard.object("app", 2, { serves: ["here", shardOfB] });
     // The interceptor whose address sorts first breaks a tie.
     if (shardOfB === "here")
-      all.sort((x, y) => (`${x.door.port}` < `${y.door.port}` === (first === "a") ? -1 : 1));
+      all.sort((x, y) => (`${x.slotsPort.port}` < `${y.slotsPort.port}` === (first === "a") ? -1 : 1));
     const [a, b] = [all[0]!, all.at(-1)!];
     await queue(b, "/?wait");
     await until(() => pod.open === 1);
     await get(a);
-    b.door.server.prependListener("connection", (socket) => (socket.write = () => true));
-    for (const socket of b.door.sockets) socket.write = () => true;
+    b.slotsPort.server.prependListener("connection", (socket) => (socket.write = () => true));
+    for (const socket of b.slotsPort.sockets) socket.write = () => true;
     const { answer } = await queue(a, "/next");
     return { a, b, pod, answer };
   }
@@ -259,20 +295,19 @@ describe("when another interceptor", () => {
     const client = raw(b.port, "GET /?wait HTTP/1.1\r\nHost: app.test\r\n\r\n");
     await until(() => pod.open === 1);
     const { answer } = await queue(a);
-    b.door.server.close();
-    for (const socket of b.door.sockets) socket.destroy();
+    b.slotsPort.server.close();
+    for (const socket of b.slotsPort.sockets) socket.destroy();
     expect((await answer).status).toBe(200);
     client.socket.destroy();
   });
 
   test("only loses its connections, its slots stay taken", async () => {
-    const { a, b, pod } = await setUp();
+    const { shard, a, b, pod } = await setUp();
     await queue(b, "/?wait");
     await until(() => pod.open === 1);
     const { answer } = await queue(a);
-    const before = b.door.connections;
-    for (const socket of [...a.door.sockets, ...b.door.sockets]) socket.destroy();
-    await until(() => b.door.connections > before && a.server.slots.overdue === 0);
+    for (const socket of [...a.slotsPort.sockets, ...b.slotsPort.sockets]) socket.destroy();
+    await settle(shard, [a, b]);
     pod.waiting.shift()!();
     expect((await answer).status).toBe(200);
     expect(pod.peak).toBe(1);
@@ -285,10 +320,7 @@ describe("when another interceptor", () => {
     const { a, pod, answer } = await silence(shape);
     await heartbeats(4);
     expect(pod.paths).not.toContain("/next");
-    await until(async () => {
-      await heartbeats(1);
-      return pod.paths.includes("/next");
-    });
+    await heartbeats(2);
     expect((await answer).status).toBe(200);
     expect(await hammer([a], { each: 3 })).toEqual([200]);
     expect(pod.peak).toBe(2);
@@ -300,7 +332,7 @@ describe("when another interceptor", () => {
     expect(pod.paths).not.toContain("/next");
     expect(await a.metric("shardgate_overdue_interceptors")).toBe(1);
     b.setReady(false);
-    await heartbeats(1);
+    await heartbeats(2);
     expect((await answer).status).toBe(200);
     expect(a.logs.at(-1).msg).toMatch(/does not answer/);
     pod.waiting.shift()!();
@@ -342,10 +374,19 @@ test("whoever else reaches the slots port cannot hold up a request, even in an i
   });
   for (const id of ["stranger", b.server.slots.id]) {
     const read = JSON.stringify({ type: "read", shard: "here", id });
-    await raw(a.door.port, `${read}\n${ticket}\n`).sees("hello");
+    await raw(a.slotsPort.port, `${read}\n${ticket}\n`).sees("hello");
   }
   for (const junk of ["GET / HTTP/1.1\r\n", "null\n", "x".repeat(300_000)])
-    expect(await raw(a.door.port, junk).closed).toBe("");
+    expect(await raw(a.slotsPort.port, junk).closed).toBe("");
   expect(await hammer(all)).toEqual([200]);
+  expect(pod.peak).toBe(1);
+});
+
+test("the slots port takes 32 readers from unknown addresses, and its interceptors besides", async () => {
+  const { shard, a, pod } = await setUp({ interceptors: 1 });
+  const read = `${JSON.stringify({ type: "read", shard: "unknown", id: "stranger" })}\n`;
+  for (let i = 0; i < 32; i++) await raw(a.slotsPort.port, read).sees("hello");
+  expect(await raw(a.slotsPort.port, read).closed).toBe("");
+  expect(await hammer([a, await shard.start()], { each: 3 })).toEqual([200]);
   expect(pod.peak).toBe(1);
 });

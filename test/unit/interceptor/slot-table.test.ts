@@ -1,6 +1,6 @@
-import { describe, expect, test } from "@jest/globals";
+import { describe, expect, jest, test } from "@jest/globals";
 import * as fc from "fast-check";
-import { SlotTable, TURN_MS } from "../../../services/interceptor/slots/slot-table.ts";
+import { SKIP_MS, SlotTable, TURN_MS } from "../../../services/interceptor/slots/slot-table.ts";
 import { seeded } from "../../support/seeded.ts";
 
 /** Interceptors joined by wires that keep their order, and deliver only when the test says. */
@@ -27,6 +27,7 @@ function network(count: number, limit: number, pods: string[], { confirms = true
       const ticket = nodes[node]!.table.request({
         queue: "app",
         arrivedAt,
+        backend: node,
         limit: () => limit,
         pods: () => nodes[node]!.pods,
         onSlot(pod) {
@@ -202,6 +203,7 @@ test("a claim is made anew if another for the pod came and went, since that slot
   table.request({
     queue: "app",
     arrivedAt: 1,
+    backend: "app",
     limit: () => 1,
     pods: () => ["a"],
     onSlot: (pod) => slots.push(pod),
@@ -212,4 +214,40 @@ test("a claim is made anew if another for the pod came and went, since that slot
   expect([table.advance({ now: 2, confirmedUpTo: 1 }).ask, slots]).toEqual([true, []]);
   table.advance({ now: 3, confirmedUpTo: 2 });
   expect(slots).toEqual(["a"]);
+});
+
+test("an interceptor that was skipped gets its turn again, although the others' queue never runs empty", () => {
+  const net = network(2, 1, ["a"]);
+  net.nodes[0]!.pods = [];
+  net.request(0, 0);
+  net.settle();
+  for (let i = 0; !net.started.includes(0); i++) {
+    expect(i * TURN_MS).toBeLessThan(2 * SKIP_MS);
+    if (net.started.length > 1) net.nodes[0]!.pods = ["a"];
+    net.request(1, net.requests);
+    net.settle();
+    net.pass(TURN_MS);
+    net.finish();
+  }
+  expect(net.started[0]).toBe(1);
+});
+
+test("a slot that is released twice is handed on once", () => {
+  const net = network(3, 1, ["a"]);
+  const first = net.request(0, 0);
+  for (const node of [1, 2]) net.request(node, node);
+  net.settle();
+  net.finish();
+  net.nodes[0]!.table.release(first);
+  net.settle();
+  expect(net.started).toEqual([0, 1]);
+});
+
+test("a queue without pods costs one look at them for each round", () => {
+  const table = new SlotTable("self");
+  const pods = jest.fn(() => []);
+  for (let i = 0; i < 100; i++)
+    table.request({ queue: "app", arrivedAt: i, backend: "app", limit: () => 1, pods, onSlot() {} });
+  table.advance({ now: 1, confirmedUpTo: Infinity });
+  expect(pods).toHaveBeenCalledTimes(1);
 });

@@ -38,8 +38,8 @@ export function fleet(values = {}) {
         },
       };
       const rig = await startShard({ name: shard, objects, values, slotHolders });
-      const door = await listen(slotsServer(rig.server.slots, slotHolders));
-      const entry = { address: door.host, port: door.port, ready: true };
+      const slotsPort = await listen(slotsServer(rig.server.slots, slotHolders));
+      const entry = { address: slotsPort.host, port: slotsPort.port, ready: true };
       rosters.set(shard, [...((rosters.get(shard) as (typeof entry)[] | undefined) ?? []), entry]);
       waiting.resolve();
       for (const service of services.keys()) list(rig, service);
@@ -47,7 +47,7 @@ export function fleet(values = {}) {
       announce();
       return {
         ...rig,
-        door,
+        slotsPort,
         setReady(ready: boolean) {
           entry.ready = ready;
           announce();
