@@ -123,6 +123,8 @@ export class Link implements Voter {
   #onMessage(message: SlotMessage): void {
     switch (message.type) {
       case "ask":
+        // Claims that are already waiting for confirmation now need this interceptor's too.
+        this.owes.ask ||= !this.mustConfirm || this.silent || message.needed !== this.sharesApp;
         this.askedAt = message.at;
         this.sharesApp = message.needed;
         this.findsSilent = message.silent;
