@@ -33,6 +33,7 @@ beforeAll(async () => {
     gateway: { parentRefs: [{ name: "shared", namespace: "shardgate-system" }] },
     handover: { drainPeriod: "1s", gracePeriod: "1s" },
     interceptor: { autoscaling: { enabled: true, minReplicas: 1 } },
+    scaling: { chooseVictims: true },
   };
   const installer = { serviceAccount: `${home}/${account}` };
   await sb.apply(

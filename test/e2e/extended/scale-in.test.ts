@@ -15,6 +15,8 @@ import { annotate, keepOpen, reaches, reports } from "../../support/scaling.ts";
 
 const POST_MS = 40_000;
 const [APPS, ROUNDS] = [5, 4];
+/** One app of each test has a limit, because its requests find their pods in another way. */
+const LIMITED = { "shardgate.dev/max-concurrency-per-pod": "50" };
 const TEST_MS = 600_000;
 
 const sb = useSandbox();
@@ -55,7 +57,9 @@ describe("POSTs of 40 s, at pods with a grace period of 5 s", () => {
     async (_, setup, statefulSet, overlap) => {
       const { namespace } = setup();
       const apps = await Promise.all(
-        Array.from({ length: APPS }, () => impatientApp(sb, { namespace, statefulSet })),
+        Array.from({ length: APPS }, (_, index) =>
+          impatientApp(sb, { namespace, statefulSet, annotations: index === 0 ? LIMITED : {} }),
+        ),
       );
       const outcomes = (await Promise.all(apps.map((app) => scaleInAgainAndAgain(app, overlap)))).flat();
       expect(outcomes.length).toBeGreaterThanOrEqual(2 * APPS * ROUNDS);
