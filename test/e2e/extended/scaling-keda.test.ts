@@ -191,6 +191,22 @@ describe("answering KEDA", () => {
     },
   );
 
+  test.concurrent(
+    "the target is at most the limit per pod, and a wake-up has the load of wake-replicas",
+    async () => {
+      const annotations = {
+        "shardgate.dev/max-concurrency-per-pod": "2",
+        "shardgate.dev/wake-replicas": "3",
+      };
+      const app = await appWith({}, { annotations });
+      const trigger = triggerOf(app);
+      await waitFor(async () => expect(await keda.targets(trigger)).toMatchObject([{ whole: 2 }]));
+      const close = keepOpen(app);
+      await waitFor(async () => expect(await keda.metrics(trigger)).toMatchObject([{ whole: 6 }]));
+      await close();
+    },
+  );
+
   test.concurrent("60 apps that are busy at once cause one push each, and all turn inactive", async () => {
     const backend = await appWith({}, { replicas: 1 });
     const names = Array.from({ length: 60 }, (_, i) => `many-${i}`);

@@ -169,6 +169,21 @@ function asleep(spec = {}, counts = UP): Timeline {
   return Object.assign(timeline, { writes: [], statusWrites: 0 });
 }
 
+test("a member wakes to its wake-replicas, in one write", () => {
+  const web = served("web", {
+    workload: "web",
+    service: "web",
+    annotations: { "shardgate.dev/wake-replicas": "4" },
+  });
+  const timeline = Object.assign(asleep(), { facts: { web: { app: observed({ routes: [web] }) } } });
+  expect(
+    timeline
+      .request()
+      .until(130)
+      .writes.filter((write) => write.includes("web")),
+  ).toEqual([expect.stringMatching(/web=4$/)]);
+});
+
 describe("going to sleep", () => {
   test("waits for the pods of each workload, and the whole stop timeout for one without a Service", () => {
     const { writes, status } = new Timeline().until(100);
