@@ -130,6 +130,13 @@ groups:
         annotations:
           summary: A scaler of shard {{ $labels.shard }} does not hear {{ $value }} interceptor(s), so nothing scales down.
 
+      - alert: ShardgateSlotsStalled
+        expr: max by (shard) (shardgate_overdue_interceptors) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: An interceptor of shard {{ $labels.shard }} does not hear {{ $value }} other(s), so it holds all requests for apps with a limit per pod.
+
       - alert: ShardgateInterceptorFull
         expr: sum by (shard) (rate(shardgate_refusals_total{reason="interceptor_full"}[2m])) > 0
         for: 5m

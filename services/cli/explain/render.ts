@@ -164,12 +164,14 @@ function scalingRows(
       `${appliedBy}; leave spec.replicas out of its manifest, or the next apply fails with a conflict or resets the count`,
     ]);
   if (!settings) return rows;
-  const { from, min, max, targets, scaledownSeconds, paused } = settings;
+  const { from, min, max, targets, scaledownSeconds, paused, maxConcurrencyPerPod, wakeReplicas } = settings;
   const parts = [
     `${min} to ${max} replicas`,
     `${targets.join(" and ")} each`,
     `idle after ${scaledownSeconds}s`,
   ];
+  if (maxConcurrencyPerPod) parts.push(`at most ${maxConcurrencyPerPod} open in a pod`);
+  if (wakeReplicas) parts.push(`wakes to ${wakeReplicas}`);
   if (paused) parts.push("paused");
   if (from !== key) parts.push(`from the older ${from}`);
   return [...rows, ["Settings:", parts.join(", ")]];

@@ -25,6 +25,8 @@ export interface ScalingSummary {
     readonly min: number;
     readonly max: number;
     readonly targets: readonly string[];
+    readonly maxConcurrencyPerPod?: number | undefined;
+    readonly wakeReplicas?: number | undefined;
     readonly scaledownSeconds: number;
     readonly paused: boolean;
   };
@@ -56,7 +58,7 @@ export async function readScaling(
   if (!owner) return nobody("no shard owns the object");
   if (!workload) return nobody("the object names no workload");
 
-  const { from, min, max, targets, scaledownMs, pause } = app.settings;
+  const { from, min, max, targets, scaledownMs, pause, maxConcurrency, wakeReplicas } = app.settings;
   const scaler = `the scaler of shard ${owner}`;
   const by =
     writer.kind === "hpa"
@@ -69,6 +71,8 @@ export async function readScaling(
     min,
     max,
     targets: targets.map(({ metric, value }) => `${metric} ${value}`),
+    maxConcurrencyPerPod: maxConcurrency,
+    wakeReplicas,
     scaledownSeconds: (environment?.idleAfterMs ?? scaledownMs) / 1000,
     paused: (environment?.pausedBy ?? pause) !== undefined,
   };

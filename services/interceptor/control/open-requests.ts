@@ -13,7 +13,7 @@ export interface OpenRequest {
   readonly attempt: { readonly endpoint: { readonly address: Address } } | undefined;
   readonly hold: object | undefined;
   /** Its place in the OpenRequests that has it. */
-  slot: number;
+  openIndex: number;
   /** Called when the request's route object is no longer served. */
   onRouteRemoved(): void;
 }
@@ -26,15 +26,15 @@ export class OpenRequests {
   readonly #requests: OpenRequest[] = [];
 
   add(request: OpenRequest): void {
-    request.slot = this.#requests.push(request) - 1;
+    request.openIndex = this.#requests.push(request) - 1;
   }
 
   delete(request: OpenRequest): void {
-    if (this.#requests[request.slot] !== request) return;
+    if (this.#requests[request.openIndex] !== request) return;
     const last = this.#requests.pop()!;
     if (last === request) return;
-    last.slot = request.slot;
-    this.#requests[last.slot] = last;
+    last.openIndex = request.openIndex;
+    this.#requests[last.openIndex] = last;
   }
 
   /** Counts the requests that have reached each pod, without ignored ones. This runs for a report, never for a request. */

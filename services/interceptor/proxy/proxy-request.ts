@@ -77,7 +77,7 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
   /** The latest attempt, which may have failed. */
   attempt: Attempt | undefined;
   readinessTimedOut = false;
-  slot = -1;
+  openIndex = -1;
   readonly #location: Location;
   readonly #tap: BodyTap | undefined;
   readonly #via: Via | undefined;

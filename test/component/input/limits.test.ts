@@ -26,7 +26,16 @@ async function run(name: string): Promise<TrialReport[]> {
 
 test("every limit admits what is within it and refuses what is beyond, under caps on memory and time", async () => {
   const trials: TrialReport[] = [];
-  for (const name of ["controller", "documents", "front-ports", "holding", "mirroring", "relaying", "scaler"])
+  for (const name of [
+    "controller",
+    "documents",
+    "front-ports",
+    "holding",
+    "mirroring",
+    "relaying",
+    "scaler",
+    "slots",
+  ])
     trials.push(...(await run(name)));
   expect(
     trials.filter(({ cpuSeconds, residentMiB }) => cpuSeconds > CPU_SECONDS || residentMiB > RESIDENT_MIB),

@@ -275,6 +275,20 @@ tests:
               summary: A scaler of shard a does not hear 1 interceptor(s), so nothing scales down.
       - { alertname: ShardgateInterceptorSilent, eval_time: 9m }
 
+  - name: claims for slots stay unconfirmed, while a short wait is no alarm
+    interval: 1m
+    input_series:
+      - { series: 'shardgate_overdue_interceptors{shard="a"}', values: 1x5 }
+      - { series: 'shardgate_overdue_interceptors{shard="b"}', values: 0 0 0 1 0 0 }
+    alert_rule_test:
+      - { alertname: ShardgateSlotsStalled, eval_time: 0m }
+      - alertname: ShardgateSlotsStalled
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, shard: a }
+            exp_annotations:
+              summary: An interceptor of shard a does not hear 1 other(s), so it holds all requests for apps with a limit per pod.
+
   - name: the whole interceptor is full, while one route's limit is no alarm
     interval: 1m
     input_series:

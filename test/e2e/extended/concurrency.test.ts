@@ -26,6 +26,13 @@ async function limitedApp() {
   return app;
 }
 
+test("explain shows the limit, and the target that follows from it", async () => {
+  const { name } = await limitedApp();
+  expect(await sb.cli("explain", name, "-n", namespace)).toMatch(
+    /concurrency 1 each.*at most 1 open in a pod/,
+  );
+});
+
 const loadThrough = async (app: App, interceptor: Pod) =>
   app.load({ via: await interceptor.url(8080), concurrency: 3, intervalMs: 0, path: "/?delay=20" });
 const peakOf = async (app: App, interceptor: Pod) =>

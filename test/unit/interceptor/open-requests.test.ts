@@ -3,7 +3,7 @@ import { OpenRequests } from "../../../services/interceptor/control/open-request
 
 test("a route's open requests are those that have not left, in whatever order they leave", () => {
   const open = new OpenRequests();
-  const requests = [0, 1, 2, 3].map((id) => ({ id, slot: -1, onRouteRemoved() {} }));
+  const requests = [0, 1, 2, 3].map((id) => ({ id, openIndex: -1, onRouteRemoved() {} }));
   for (const request of requests) open.add(request);
   const left = [1, 1, 2, 0, 3].map((id) => {
     open.delete(requests[id]!);
