@@ -232,6 +232,9 @@ interceptor:
     idleTimeout: "3700s"
     # Concurrent streams per HTTP/2 connection.
     maxStreams: 1000
+    # Open requests per namespace and replica, with held ones and WebSockets. Further ones get 503. 0 leaves
+    # it to the memory budget.
+    maxOpenPerNamespace: 0
     # Proxies before the interceptor that append to X-Forwarded-For, from which a client's address is taken. 1
     # is the gateway alone.
     trustedHops: 1

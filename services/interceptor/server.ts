@@ -16,6 +16,7 @@ import { proxyHandler } from "./proxy/handler.ts";
 import { HoldLimits } from "./proxy/hold-limits.ts";
 import { LocalReplyQueue } from "./proxy/local-reply-queue.ts";
 import { Mirroring } from "./proxy/mirror/mirroring.ts";
+import { OpenLimit } from "./proxy/open-limit.ts";
 import type { ProxyContext } from "./proxy/proxy-request.ts";
 import type { Slots } from "./slots/slots.ts";
 import type { LoadReporter } from "./stats/load-reporter.ts";
@@ -71,6 +72,7 @@ export class ProxyServer {
     const relaying = this.#relays && { departures: this.departures, relays: this.#relays };
     this.backends = new Backends(stores, this.dialer);
     this.router = new Router(this.backends, options.loadReporter, options.drainPeriod, relaying);
+    const { maxOpenPerNamespace } = settings.clients;
     const context: ProxyContext = {
       settings,
       telemetry,
@@ -79,6 +81,7 @@ export class ProxyServer {
       bursts: { periodMs: settings.holding.releasePeriod, interceptors: options.interceptors },
       memory: this.memory,
       holdLimits: new HoldLimits(settings.holding),
+      openLimit: maxOpenPerNamespace > 0 ? new OpenLimit(maxOpenPerNamespace) : undefined,
       fairQueue: new FairQueue(),
       localReplies: new LocalReplyQueue(),
       configMaps: stores.configMaps,

@@ -48,6 +48,9 @@ export const interceptorSettings = strictObject({
       "A client connection with no request is closed after this. Keep it above the gateway's own, which is an hour for Envoy.",
     ),
     maxStreams: integer(1000, { min: 1 }).describe("Concurrent streams per HTTP/2 connection."),
+    maxOpenPerNamespace: integer(0).describe(
+      "Open requests per namespace and replica, with held ones and WebSockets. Further ones get 503. 0 leaves it to the memory budget.",
+    ),
     trustedHops: integer(1, { max: MAX_TRUSTED_HOPS }).describe(
       "Proxies before the interceptor that append to X-Forwarded-For, from which a client's address is taken. 1 is the gateway alone.",
     ),

@@ -1,9 +1,12 @@
 /** How the interceptor grows with its routes: a lookup, a request, a change, and memory. */
+import { get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { ADMIN_PORT } from "../../shared/api/names.ts";
 import { INTERCEPTOR_ROUTES } from "../../shared/api/resources.ts";
 import { locate } from "../../shared/model/location.ts";
 import { MatchTable } from "../../shared/model/match-table.ts";
 import { makeMatch } from "../../shared/api/match.ts";
+import { LOAD_PATH } from "../../shared/protocol/load-stream.ts";
 import { waitFor } from "../../test/support/wait.ts";
 import type { Bench, Values } from "./support/bench.ts";
 import { Stage } from "./support/proxy/stage.ts";
@@ -63,15 +66,16 @@ async function spread(bench: Bench, stage: Stage, routes: number): Promise<void>
   await stage.serving("r0.test");
   const plan = (hosts: number) => ({ host: "r#.test", hosts, connections: 64, seconds: 3 });
   const cost = (hosts: number) => async () => {
-    const before = cpuMs(stage.interceptor.pid());
-    const { answers } = await stage.load(stage.interceptor, plan(hosts));
-    // The last reports of the routes' load follow within two seconds, and are part of the cost.
-    await sleep(2000);
-    const microseconds = 1000 * (cpuMs(stage.interceptor.pid()) - before);
-    return { "One request, by the routes that have traffic (µs of CPU)": microseconds / answers };
+    // After two seconds of this traffic, the reports of the routes' load are as they will stay.
+    await stage.load(stage.interceptor, { ...plan(hosts), seconds: 2 });
+    const { perCpuSecond } = await stage.cost(stage.interceptor, plan(hosts));
+    return { "One request, by the routes that have traffic (µs of CPU)": 1e6 / perCpuSecond };
   };
+  // This reads the reports in place of the scalers, which are stopped.
+  const reader = get(`${await stage.interceptor.url(ADMIN_PORT)}${LOAD_PATH}`, (reports) => reports.resume());
   await stage.warmUp(stage.interceptor, plan(routes), 60_000);
   await bench.alternate(7, { "one route": cost(1), [counted(routes)]: cost(routes) });
+  reader.on("error", () => {}).destroy();
 }
 
 /** A third each: a host of its own, a wildcard, and a path of one shared host. */

@@ -10,7 +10,7 @@ import { textResponse } from "../http/responses.ts";
 import { readInto } from "../memory/socket-handle.ts";
 import type { MemoryAccount, MemoryUser } from "../memory/account.ts";
 import { NO_NAMESPACE } from "../memory/budget.ts";
-import { socketBytes } from "../memory/sizes.ts";
+import { grownTlsBytes, socketBytes } from "../memory/sizes.ts";
 import { SocketBuffers, type SocketOwner } from "../memory/socket-buffers.ts";
 import { type Connection, type ConnectionContext, Stopwatch } from "./connection.ts";
 import { DisconnectProbe } from "./disconnect-probe.ts";
@@ -41,6 +41,7 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler, S
   #refusalCounted = false;
   /** The memory of the requests behind the first, as of the last read. */
   #pipelinedBytes = 0;
+  #largestRead = 0;
   #paused = false;
   #closing = false;
   #advancing = false;
@@ -81,9 +82,9 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler, S
     const request = (this.#queue[0] ?? this.#receiving)?.memoryBytes ?? 0;
     // A paused socket completes one more read.
     const input = this.#parser.memoryBytes + (this.#paused ? READ_BYTES : 0);
-    return (
-      socketBytes(this.#remote.secure) + input + request + this.#pipelinedBytes + this.writer.memoryBytes
-    );
+    const { secure } = this.#remote;
+    const tls = secure ? grownTlsBytes(this.#largestRead, this.writer.largestWrite) : 0;
+    return socketBytes(secure) + tls + input + request + this.#pipelinedBytes + this.writer.memoryBytes;
   }
 
   get mayFill(): boolean {
@@ -164,6 +165,7 @@ export class Http1Connection implements Connection, MemoryUser, ParserHandler, S
 
   #read(chunk: Buffer): void {
     if (this.#closing) return;
+    this.#largestRead = Math.max(this.#largestRead, chunk.length);
     const wasIdle = this.#queue.length === 0 && !this.#parser.inMessage;
     this.#parse(chunk);
     if (wasIdle && (this.#queue.length > 0 || this.#parser.inMessage)) this.#waiting.reset();

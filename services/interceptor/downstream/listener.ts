@@ -134,7 +134,14 @@ export class Listener {
   }
 
   #track(socket: Socket, secure: boolean): Client {
-    const user = { memoryBytes: socketBytes(secure), buffers: EMPTY_BUFFERS, evict: () => socket.destroy() };
+    const user = {
+      // OpenSSL collects a handshake message of up to 128 KiB before it looks at it.
+      get memoryBytes(): number {
+        return socketBytes(secure) + socket.bytesRead;
+      },
+      buffers: EMPTY_BUFFERS,
+      evict: () => socket.destroy(),
+    };
     const client: Client = {
       slot: -1,
       socket,
@@ -200,7 +207,8 @@ export class Listener {
   #sweep(): void {
     const now = performance.now();
     const idleTimeout = this.#server.listening ? this.context.settings.clients.idleTimeout : DRAIN_IDLE_MS;
-    for (const { connection } of this.#clients.toArray()) {
+    for (const { opening, connection } of this.#clients.toArray()) {
+      opening.update();
       if (this.#shedding) connection?.drain?.();
       connection?.sweep(now, idleTimeout);
     }

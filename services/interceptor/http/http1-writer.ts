@@ -23,12 +23,16 @@ export type Framing = number | "chunked" | "raw" | "none";
 
 /** Writes HTTP/1.1 messages with one system call per flush, and never a byte outside their framing. */
 export class Http1Writer {
+  /** The most bytes that one flush has sent. */
+  largestWrite = 0;
   readonly #socket: Socket;
   readonly #buffers: SocketBuffers;
   readonly #onError: ((error: Error) => void) | undefined;
   /** The queued output is these parts, and then the text. */
   #parts: Buffer[] | undefined;
   #text = "";
+  /** The text that was given to the socket since its queue was last empty. */
+  #queuedText = 0;
   #framing: Framing = "none";
 
   /** The kernel reports a reset only once. If the socket never gets to see that error, `onError` does. */
@@ -38,9 +42,10 @@ export class Http1Writer {
     this.#socket = socket;
   }
 
-  /** Output that the kernel has not taken counts twice: as a string, and as the bytes being sent. */
+  /** Text that the kernel has not taken counts twice: as a string, and as the bytes being sent. */
   get memoryBytes(): number {
-    return 2 * this.#socket.writableLength;
+    const { writableLength } = this.#socket;
+    return writableLength + Math.min(writableLength, this.#queuedText);
   }
 
   head(text: string, framing: Framing): void {
@@ -96,9 +101,11 @@ export class Http1Writer {
     const text = this.#text;
     this.#text = "";
     if (!this.#socket.writable) return;
-    this.#buffers.onWritten(text.length);
+    this.#onWrite(text.length);
     const sent = this.#writeDirectly(text);
-    if (sent < text.length) this.#socket.write(text.slice(sent), "latin1");
+    if (sent === text.length) return;
+    this.#queuedText += text.length;
+    this.#socket.write(text.slice(sent), "latin1");
   }
 
   #sendParts(): void {
@@ -106,7 +113,7 @@ export class Http1Writer {
     const parts = this.#pushPart();
     this.#parts = undefined;
     if (!socket.writable) return;
-    for (const part of parts) this.#buffers.onWritten(part.length);
+    this.#onWrite(parts.reduce((bytes, part) => bytes + part.length, 0));
     let sent = this.#writeDirectly(parts);
     socket.cork();
     for (const part of parts) {
@@ -114,6 +121,12 @@ export class Http1Writer {
       sent -= part.length;
     }
     socket.uncork();
+  }
+
+  #onWrite(bytes: number): void {
+    if (this.#socket.writableLength === 0) this.#queuedText = 0;
+    this.largestWrite = Math.max(this.largestWrite, bytes);
+    this.#buffers.onWritten(bytes);
   }
 
   /**

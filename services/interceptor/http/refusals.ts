@@ -19,6 +19,7 @@ const REFUSALS = {
   route_full: { status: 503, text: "Too many requests are waiting for this app." },
   namespace_full: { status: 503, text: "Too many requests are waiting for this app's namespace." },
   interceptor_full: { status: 503, text: "Too many requests are waiting." },
+  too_many_open: { status: 503, text: "Too many requests are open for this app's namespace." },
   memory_full: {
     status: 503,
     text: "The requests for this app's namespace take too much of the proxy's memory.",

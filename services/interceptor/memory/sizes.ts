@@ -20,6 +20,7 @@ export function budgetLimit(containerLimit: number): number {
 const SOCKET_BYTES = 10 * KIB;
 /** OpenSSL's state, and its buffers for a record each way. */
 const TLS_BYTES = 64 * KIB;
+const TLS_RECORD_BYTES = 16 * KIB;
 /** nghttp2's state and tables. */
 const HTTP2_SESSION_BYTES = 64 * KIB;
 export const HTTP2_STREAM_BYTES = 5 * KIB;
@@ -33,6 +34,14 @@ export const FIELD_BYTES = 96;
 
 export function socketBytes(secure: boolean): number {
   return secure ? SOCKET_BYTES + TLS_BYTES : SOCKET_BYTES;
+}
+
+/**
+ * What a TLS socket keeps beyond that, until it closes. Node's buffers for encrypted bytes grow to fit the largest write
+ * and the largest read from the kernel, which is up to four of the records that come out of it.
+ */
+export function grownTlsBytes(largestRead: number, largestWrite: number): number {
+  return 4 * Math.min(largestRead, TLS_RECORD_BYTES) + largestWrite;
 }
 
 /** Node shows nothing of a header section until it is whole, so one of the largest size is always counted. */

@@ -4,10 +4,14 @@ import { setTimeout } from "node:timers";
 import { bufferedBytes, dropOnClose, limitUnread, limitUnsent } from "./socket-options.ts";
 
 /** Linux would let each of a socket's two buffers grow to several MiB. */
-const MAX_UNSENT_BYTES = 128 * 1024;
+const MAX_UNSENT_BYTES = 64 * 1024;
 const MAX_UNREAD_BYTES = 256 * 1024;
 /** Less than this is not counted, so a socket is measured only after this much output. */
 const MIN_COUNTED_BYTES = 8 * 1024;
+/** The budget leaves as much room again for garbage, and the kernel makes none. */
+const WEIGHT = 1 / 2;
+/** A receive buffer is limited only after a stall of this many measurements, as a limit slows a fast transfer from far away. */
+const STALL_MEASUREMENTS = 4;
 const INTERVAL_MS = 25;
 /** A measurement takes a microsecond or two. */
 const SOCKETS_PER_INTERVAL = 256;
@@ -27,14 +31,15 @@ export class SocketBuffers {
   /** The sockets to measure, in turn. */
   static readonly #watched: SocketBuffers[] = [];
 
-  /** As last measured. */
+  /** What they count for in the budget, as last measured. */
   bytes = 0;
   readonly #socket: Socket;
   readonly #owner: SocketOwner;
   #unmeasured = 0;
   #isWatched = false;
   #unsentLimited = false;
-  #unreadLimited = false;
+  /** How many measurements have found input piling up, in a row or until it was limited. */
+  #timesPiledUp = 0;
 
   constructor(socket: Socket, owner: SocketOwner) {
     this.#socket = socket;
@@ -75,12 +80,11 @@ export class SocketBuffers {
     const socket = this.#socket;
     if (socket.destroyed) return false;
     const bytes = bufferedBytes(socket);
-    this.bytes = bytes < MIN_COUNTED_BYTES ? 0 : bytes;
+    this.bytes = bytes < MIN_COUNTED_BYTES ? 0 : Math.ceil(bytes * WEIGHT);
     this.#unmeasured = 0;
-    // Only a socket whose input is piling up gets this limit, because it would slow a fast transfer from far away.
-    if (!this.#unreadLimited && this.#owner.mayFill && this.bytes > MAX_UNREAD_BYTES) {
-      this.#unreadLimited = true;
-      limitUnread(socket, MAX_UNREAD_BYTES);
+    if (this.#timesPiledUp < STALL_MEASUREMENTS) {
+      this.#timesPiledUp = this.#owner.mayFill && bytes > MAX_UNREAD_BYTES / 2 ? this.#timesPiledUp + 1 : 0;
+      if (this.#timesPiledUp === STALL_MEASUREMENTS) limitUnread(socket, MAX_UNREAD_BYTES);
     }
     this.#owner.onMeasured();
     return (this.#isWatched = this.bytes > 0 || this.#owner.mayFill);

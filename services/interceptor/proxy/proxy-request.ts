@@ -28,6 +28,7 @@ import type { FairQueue, QueuedStart } from "./fair-queue.ts";
 import type { Hold } from "./hold.ts";
 import type { HoldLimits } from "./hold-limits.ts";
 import type { LocalReplyQueue } from "./local-reply-queue.ts";
+import type { OpenLimit } from "./open-limit.ts";
 import { type Via, withVia } from "./relay-field.ts";
 import { type BodyTap, RequestBody } from "./request-body.ts";
 import { SilenceWatch } from "./silence-watch.ts";
@@ -52,6 +53,8 @@ export interface ProxyContext {
   readonly slots: Slots;
   readonly bursts: BurstOptions;
   readonly memory: MemoryBudget;
+  /** Undefined if only the memory budget limits open requests. */
+  readonly openLimit: OpenLimit | undefined;
   readonly fairQueue: FairQueue;
   readonly localReplies: LocalReplyQueue;
   readonly telemetry: Telemetry;
@@ -83,6 +86,8 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
   readonly #via: Via | undefined;
   #responseTimer: NodeJS.Timeout | undefined;
   #queued: QueuedStart | undefined;
+  /** The namespace whose limit on open requests counts this one. */
+  #openIn: string | undefined;
   #retries = 0;
   #rerouted = false;
   /** Once a request is known to be for one namespace, no route of another may take it over. */
@@ -146,6 +151,8 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
   /** Dispatches the request when it is its namespace's turn. */
   start(): void {
     const { context, namespace } = this;
+    if (context.openLimit?.tryAcquire(namespace) === false) return this.refuse("too_many_open");
+    this.#openIn = namespace;
     // A request that is refused for lack of memory must not wait in it.
     if (context.fairQueue.tryStart(namespace, this.info.startedAt) || !context.memory.admits(namespace))
       dispatch(this);
@@ -344,6 +351,7 @@ export class ProxyRequest implements DownstreamObserver, AttemptOwner, OpenReque
   #finish(): void {
     this.client.observer = undefined;
     if (this.#queued !== undefined) this.#queued.start = undefined;
+    if (this.#openIn !== undefined) this.context.openLimit?.release(this.#openIn);
     clearTimeout(this.requestTimer);
     clearTimeout(this.#responseTimer);
     this.silence?.stop();

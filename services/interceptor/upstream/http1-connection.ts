@@ -9,7 +9,7 @@ import { HeadScanner, repairHead } from "../http/response-head.ts";
 import { receivedHead } from "../http/responses.ts";
 import { expectsTrailers, withoutLength } from "../http/trailers.ts";
 import type { MemoryAccount, MemoryUser } from "../memory/account.ts";
-import { socketBytes } from "../memory/sizes.ts";
+import { grownTlsBytes, socketBytes } from "../memory/sizes.ts";
 import { SocketBuffers, type SocketOwner } from "../memory/socket-buffers.ts";
 import { type Call, type CallFailure, type CallObserver, isRepeatable } from "./call.ts";
 import type { Endpoint } from "./endpoint.ts";
@@ -46,6 +46,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler, Sock
   #tunnel = false;
   /** The bytes still to come of a response body whose length is known. */
   #bytesLeft = 0;
+  #largestRead = 0;
   #paused = false;
   #writeError: NodeJS.ErrnoException | undefined;
   #awaitingReset = false;
@@ -96,7 +97,8 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler, Sock
 
   get memoryBytes(): number {
     const input = this.#scanner.memoryBytes + this.#parser.memoryBytes;
-    return socketBytes(this.#secure) + input + this.#writer.memoryBytes;
+    const tls = this.#secure ? grownTlsBytes(this.#largestRead, this.#writer.largestWrite) : 0;
+    return socketBytes(this.#secure) + tls + input + this.#writer.memoryBytes;
   }
 
   get mayFill(): boolean {
@@ -222,6 +224,7 @@ export class UpstreamConnection implements Call, MemoryUser, ParserHandler, Sock
       this.cancel();
       return false;
     }
+    this.#largestRead = Math.max(this.#largestRead, data.length);
     const rest = this.#readHeads(data);
     if (this.#invalid === undefined && rest.length > 0) this.#readBody(rest);
     if (this.#invalid === undefined) this.#deliver();

@@ -32,6 +32,7 @@ test("every limit admits what is within it and refuses what is beyond, under cap
     "front-ports",
     "holding",
     "mirroring",
+    "overload",
     "relaying",
     "scaler",
     "slots",

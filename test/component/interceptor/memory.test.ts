@@ -176,6 +176,22 @@ test("a request beyond it gets 503 with Retry-After, and is served once there is
   expect((await ask()).status).toBe(200);
 });
 
+test("a TLS connection counts for the buffers that a large answer has left it", async () => {
+  const directory = scratchDirectory();
+  issue(directory, "app.test");
+  const rig = await startRig({ tls: { enabled: true, directory }, upstream: { maxIdleConnections: 0 } });
+  const { memory } = rig.server;
+  const answer = `HTTP/1.1 200 OK\r\nContent-Length: ${COOKIE.length}\r\n\r\n${COOKIE}`;
+  const { load, stats } = rig.app("app", [await tcpApp((socket) => socket.write(answer))]);
+  const socket = connectTls({ port: rig.tlsPort, host: "127.0.0.1", rejectUnauthorized: false }).resume();
+  onCleanup(() => socket.destroy());
+  await once(socket, "secureConnect");
+  const idle = memory.used;
+  socket.write("GET / HTTP/1.1\r\nHost: app.test\r\n\r\n");
+  await until(() => stats.requests !== undefined && load.open === 0);
+  expect(memory.used - idle).toBeGreaterThan(30_000);
+});
+
 test("an HTTP/2 body that comes a byte at a time takes little more than its bytes", async () => {
   const rig = await startRig();
   const route = rig.app("app", []);

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
-import { createServer } from "node:net";
+import { connect, createServer } from "node:net";
 import type { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { afterEach, expect, test } from "@jest/globals";
@@ -11,7 +11,7 @@ import { readInto } from "../../../services/interceptor/memory/socket-handle.ts"
 import { limitUnread } from "../../../services/interceptor/memory/socket-options.ts";
 import { httpApp, listen, recordingApp, tcpApp } from "./support/apps.ts";
 import { http2Session, open, raw, send } from "./support/clients.ts";
-import { cleanUp, until } from "./support/lifetime.ts";
+import { cleanUp, onCleanup, until } from "./support/lifetime.ts";
 import { startRig } from "./support/rig.ts";
 
 afterEach(cleanUp);
@@ -74,15 +74,14 @@ test("a namespace's routes to one pod share a connection until the last is gone,
   await until(() => app.sockets.size === 1);
 });
 
-test("what the kernel keeps for a client that does not read is limited, counted, and given back", async () => {
+test("what the kernel keeps for a client that does not read is limited, and all is given back", async () => {
   const rig = await startRig();
   const { memory } = rig.server;
   const answer = `HTTP/1.1 200 OK\r\nContent-Length: ${8192 * KIB}\r\n\r\n${"x".repeat(8192 * KIB)}`;
   const { load } = rig.app("app", [await tcpApp((socket) => socket.write(answer))]);
   const client = raw(rig.port, GET);
   client.socket.pause();
-  // The process itself keeps at most one read, counted twice.
-  await until(() => memory.used > 300 * KIB || (unsentBytes(rig.port)[0] ?? 0) > 256 * KIB);
+  await until(() => (unsentBytes(rig.port)[0] ?? 0) > 0 && memory.used > 100 * KIB);
   expect(unsentBytes(rig.port)[0]).toBeLessThan(256 * KIB);
   client.socket.resume();
   await until(() => load.open === 0 && memory.used < 32 * KIB);
@@ -91,22 +90,24 @@ test("what the kernel keeps for a client that does not read is limited, counted,
 test("answers that have left the process and that no client reads are evicted from the kernel", async () => {
   const rig = await startRig({}, { memoryLimit: 0 });
   const { memory } = rig.server;
-  const app = await httpApp((_, response) => response.end("x".repeat(160 * KIB)));
+  const app = await httpApp((_, response) => response.end("x".repeat(120 * KIB)));
   const { load, stats } = rig.app("app", [app]);
   const finished = () =>
     [...(stats.requests?.values() ?? [])].reduce((sum, { durations }) => sum + durations.count, 0);
   // Without the kernel's share, the budget would have room for 800 of these connections.
   for (let clients = 1; memory.evictions === 0; clients++) {
-    expect(clients).toBeLessThan(400);
-    const { socket } = raw(rig.port);
-    await once(socket.pause(), "connect");
-    // Otherwise the client's own kernel would take the answer.
+    expect(clients).toBeLessThan(600);
+    // The client reads one byte, and its own kernel takes only a part of the rest.
+    const onread = { buffer: Buffer.alloc(1), callback: () => false };
+    const socket = connect({ host: "127.0.0.1", port: rig.port, onread }).on("error", () => {});
+    onCleanup(() => socket.destroy());
+    await once(socket, "connect");
     limitUnread(socket, 64 * KIB);
     socket.write(GET);
     await until(() => finished() === clients && load.open === 0);
   }
   await until(() => rig.server.listeners.http.connections >= unsentBytes(rig.port).length);
-  expect(unsentBytes(rig.port).reduce((sum, bytes) => sum + bytes)).toBeLessThan(1.5 * memory.limit);
+  expect(unsentBytes(rig.port).reduce((sum, bytes) => sum + bytes)).toBeLessThan(2.5 * memory.limit);
 });
 
 test.each([

@@ -1,5 +1,6 @@
 /** What a process has used, from /proc. */
 import { readdirSync, readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 
 /** CPU time of its living threads, user and system, to the nanosecond. */
 export function cpuMs(pid: number): number {
@@ -25,4 +26,15 @@ export async function peakMemoryMiB(pid: number, work: () => Promise<unknown>): 
   const sampler = setInterval(() => (peak = Math.max(peak, memoryMiB(pid))), 20);
   await work().finally(() => clearInterval(sampler));
   return peak;
+}
+
+/** The unsent and unread bytes of all TCP sockets in the process's network namespace. */
+export async function socketQueuesMiB(pid: number): Promise<number> {
+  const tables = await Promise.all(
+    ["tcp", "tcp6"].map((name) => readFile(`/proc/${pid}/net/${name}`, "utf8")),
+  );
+  let bytes = 0;
+  for (const [, unsent, unread] of tables.join("").matchAll(/ (\w{8}):(\w{8}) /g))
+    bytes += parseInt(unsent!, 16) + parseInt(unread!, 16);
+  return bytes / 2 ** 20;
 }

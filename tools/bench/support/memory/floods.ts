@@ -28,6 +28,17 @@ function connections(count: number, text: string): Flood {
   };
 }
 
+/** These clients neither read nor wait for their bytes to be taken. */
+function stalledConnections(count: number, text: string): Flood {
+  const bytes = Buffer.from(text, "latin1");
+  return async (address, share) => {
+    for (let i = 0; i < count * share; i++) {
+      const socket = connect(address).pause();
+      await new Promise((resolve) => socket.on("error", resolve).on("connect", resolve).write(bytes));
+    }
+  };
+}
+
 function streams(sessions: number, open: (session: ClientHttp2Session) => NodeJS.EventEmitter): Flood {
   return async ({ host, port }, share) => {
     for (let i = 0; i < sessions * share; i++) {
@@ -68,6 +79,11 @@ export const FLOODS: Record<string, Flood> = {
   "request heads that never end": connections(9000, `GET / HTTP/1.1\r\n${COOKIE}`),
   "response heads that never end": connections(9000, get("http1.test", "/half")),
   "pipelines of 1,900 requests": connections(1500, get("cold.test").repeat(1900)),
+  "uploads that the app does not read": stalledConnections(
+    1500,
+    `PUT /unread HTTP/1.1\r\nHost: http1.test\r\nContent-Length: ${2 ** 30}\r\n\r\n${"x".repeat(768 * 1024)}`,
+  ),
+  "answers that the client does not read": stalledConnections(1500, get("http1.test", "/large")),
   "HTTP/2 uploads that the app does not read": streams(12, (session) =>
     session.request({ ":authority": "http2.test", ":method": "POST" }).end(UPLOAD),
   ),
