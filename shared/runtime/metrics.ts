@@ -1,7 +1,16 @@
 /** The one module that knows the Prometheus client. */
+import { setImmediate as nextIteration } from "node:timers/promises";
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
+import {
+  expose,
+  histogramFormat,
+  type Observations,
+  type Sample,
+  scalarFormat,
+  type SeriesFormat,
+} from "./exposition.ts";
 
-export type { Counter, Gauge, Histogram };
+export type { Counter, Gauge, Histogram, Observations, Sample };
 
 export interface MetricSpec<Label extends string> {
   name: string;
@@ -16,26 +25,17 @@ export interface MetricDescription {
   readonly labelNames: readonly string[];
 }
 
-export interface Sample<Value = number> {
-  readonly labels: Readonly<Record<string, string | number>>;
-  readonly value: Value;
-}
-
-/** `counts` has one entry per bucket, not cumulative. */
-export interface Observations {
-  readonly counts: readonly number[];
-  readonly count: number;
-  readonly sum: number;
-}
-
 /** One process's metrics. Every series gets the label `shard`. */
 export class Metrics {
   readonly #registry = new Registry();
   readonly #descriptions: MetricDescription[] = [];
   readonly #collectors: (() => void | Promise<void>)[] = [];
+  readonly #collected: (() => Iterable<string>)[] = [];
+  readonly #commonLabels: Sample["labels"];
 
   constructor(shard: string) {
-    this.#registry.setDefaultLabels({ shard });
+    this.#commonLabels = { shard };
+    this.#registry.setDefaultLabels(this.#commonLabels);
   }
 
   get contentType(): string {
@@ -61,29 +61,14 @@ export class Metrics {
 
   /** Exports values that a hot path counts by itself. A series disappears when `collect` no longer gives it. */
   collected(type: "counter" | "gauge", spec: MetricSpec<string>, collect: () => Sample[]): void {
-    this.#registerCollected(type, spec, collect);
+    this.#registerCollected(type, spec, collect, scalarFormat(spec.name));
   }
 
   collectedHistogram(
     spec: MetricSpec<string> & { buckets: number[] },
     collect: () => Sample<Observations>[],
   ): void {
-    const { name, buckets } = spec;
-    this.#registerCollected("histogram", spec, () =>
-      collect().flatMap(({ labels, value: { counts, count, sum } }) => {
-        let below = 0;
-        return [
-          ...buckets.map((le, i) => ({
-            metricName: `${name}_bucket`,
-            labels: { le, ...labels },
-            value: (below += counts[i] ?? 0),
-          })),
-          { metricName: `${name}_bucket`, labels: { le: "+Inf", ...labels }, value: count },
-          { metricName: `${name}_sum`, labels, value: sum },
-          { metricName: `${name}_count`, labels, value: count },
-        ];
-      }),
-    );
+    this.#registerCollected("histogram", spec, collect, histogramFormat(spec.name, spec.buckets));
   }
 
   /** Registers a function that runs before each scrape, to set gauges. */
@@ -96,20 +81,30 @@ export class Metrics {
     collectDefaultMetrics({ register: this.#registry, eventLoopMonitoringPrecision: 500 });
   }
 
-  async render(): Promise<string> {
+  /** Gives the text of a scrape in chunks, and lets other work run between them. */
+  async *scrape(): AsyncGenerator<string> {
     for (const collect of this.#collectors) await collect();
-    return this.#registry.metrics();
+    yield await this.#registry.metrics();
+    for (const chunksOf of this.#collected) {
+      for (const chunk of chunksOf()) {
+        yield chunk;
+        await nextIteration();
+      }
+    }
   }
 
-  #registerCollected(
+  async render(): Promise<string> {
+    return (await Array.fromAsync(this.scrape())).join("");
+  }
+
+  #registerCollected<Value>(
     type: MetricDescription["type"],
     spec: MetricSpec<string>,
-    collect: () => Sample[],
+    collect: () => Sample<Value>[],
+    format: SeriesFormat<Value>,
   ): void {
     const { name, help } = this.#declare(type, spec);
-    // The registry uses only `name` and `get`, although its types ask for a whole Gauge.
-    const metric = { name, get: () => ({ name, help, type, values: collect() }) };
-    this.#registry.registerMetric(metric as unknown as Gauge);
+    this.#collected.push(() => expose({ name, type, help }, collect(), format, this.#commonLabels));
   }
 
   #declare<Spec extends MetricSpec<string>>(

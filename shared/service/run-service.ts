@@ -1,3 +1,4 @@
+import { pipeline } from "node:stream/promises";
 import { setMaxListeners } from "node:events";
 import { hostname } from "node:os";
 import type { Component } from "../api/names.ts";
@@ -59,8 +60,7 @@ export async function runService(
       METRICS_PORT,
       {
         "/metrics": async (_request, response) => {
-          const body = await metrics.render();
-          response.writeHead(200, { "content-type": metrics.contentType }).end(body);
+          await pipeline(metrics.scrape(), response.writeHead(200, { "content-type": metrics.contentType }));
         },
       },
       log,
