@@ -6,7 +6,7 @@ import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
 import type { Handler, Remote } from "../http/message.ts";
 import type { MemoryAccount } from "../memory/account.ts";
 import { socketBytes } from "../memory/sizes.ts";
-import { SlotArray, type Slotted } from "../memory/slot-array.ts";
+import { type Listed, OpenList } from "../memory/open-list.ts";
 import type { Certificates } from "./certificates.ts";
 import { type Connection, type ConnectionContext, type ListenerContext, Stopwatch } from "./connection.ts";
 import { Http1Connection } from "./http1-connection.ts";
@@ -27,7 +27,7 @@ const SOCKET_OPTIONS = {
 const EMPTY_BUFFERS = { bytes: 0, discard: (): void => {} };
 
 /** An accepted TCP socket. */
-interface Client extends Slotted {
+interface Client extends Listed {
   readonly socket: Socket;
   /** Its account until its protocol is known. */
   readonly opening: MemoryAccount;
@@ -39,7 +39,7 @@ interface Client extends Slotted {
 export class Listener {
   readonly context: ConnectionContext;
   readonly #server: Server;
-  readonly #clients = new SlotArray<Client>();
+  readonly #clients = new OpenList<Client>();
   #sweeper: NodeJS.Timeout | undefined;
   #shedding = false;
 
@@ -143,7 +143,7 @@ export class Listener {
       evict: () => socket.destroy(),
     };
     const client: Client = {
-      slot: -1,
+      openIndex: -1,
       socket,
       opening: this.context.memory.open(user),
       connection: undefined,

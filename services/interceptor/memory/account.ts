@@ -1,4 +1,4 @@
-import type { Slotted } from "./slot-array.ts";
+import type { Listed } from "./open-list.ts";
 import type { SocketBuffers } from "./socket-buffers.ts";
 
 /** A connection or an HTTP/2 stream, with all that it keeps in memory. */
@@ -29,8 +29,8 @@ export interface AccountKeeper {
 }
 
 /** What one user takes of the budget. */
-export class MemoryAccount implements Slotted {
-  slot = -1;
+export class MemoryAccount implements Listed {
+  openIndex = -1;
   readonly #keeper: AccountKeeper;
   readonly #sockets: number;
   #user: MemoryUser | undefined;

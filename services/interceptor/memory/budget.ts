@@ -1,6 +1,6 @@
 import { type AccountKeeper, MemoryAccount, type MemoryUser, type Usage } from "./account.ts";
 import { budgetLimit } from "./sizes.ts";
-import { SlotArray } from "./slot-array.ts";
+import { OpenList } from "./open-list.ts";
 
 /** From this share of the budget on, the namespaces that use the most of it get no new requests. */
 const PRESSURE = 0.75;
@@ -30,7 +30,7 @@ export class MemoryBudget implements AccountKeeper {
   peak = 0;
   readonly #total = { bytes: 0, sockets: 0 };
   readonly #namespaces = new Map<string, Usage>();
-  readonly #accounts = new SlotArray<MemoryAccount>();
+  readonly #accounts = new OpenList<MemoryAccount>();
   #evictionScheduled = false;
   #evictedThisIteration = 0;
 
