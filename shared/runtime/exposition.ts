@@ -18,8 +18,6 @@ export interface Observations {
 /** Gives the lines of one series, whose labels are already text. */
 export type SeriesFormat<Value> = (labels: string, value: Value) => string;
 
-const CHUNK_LENGTH = 32 * 1024;
-
 export function scalarFormat(name: string): SeriesFormat<number> {
   return (labels, value) => `${name}{${labels}} ${numberText(value)}\n`;
 }
@@ -35,22 +33,16 @@ export function histogramFormat(name: string, buckets: readonly number[]): Serie
   };
 }
 
-/** Gives one metric's text in chunks. Each series gets the `common` labels after its own, and there must be one. */
+/** Gives one metric's text, a series at a time. Each series gets the `common` labels after its own, and there must be one. */
 export function* expose<Value>(
   { name, type, help }: { name: string; type: string; help: string },
   samples: Iterable<Sample<Value>>,
   format: SeriesFormat<Value>,
   common: Sample["labels"],
 ): Generator<string> {
-  let chunk = `# HELP ${name} ${escaped(help, /[\\\n]/g)}\n# TYPE ${name} ${type}\n`;
+  yield `# HELP ${name} ${escaped(help, /[\\\n]/g)}\n# TYPE ${name} ${type}\n`;
   const last = labelsText(common).slice(0, -1);
-  for (const { labels, value } of samples) {
-    chunk += format(`${labelsText(labels)}${last}`, value);
-    if (chunk.length < CHUNK_LENGTH) continue;
-    yield chunk;
-    chunk = "";
-  }
-  yield chunk;
+  for (const { labels, value } of samples) yield format(`${labelsText(labels)}${last}`, value);
 }
 
 /** Each label is followed by a comma. */

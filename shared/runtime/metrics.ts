@@ -25,6 +25,9 @@ export interface MetricDescription {
   readonly labelNames: readonly string[];
 }
 
+/** Most scrapes are one chunk, so that they do not wait for many iterations of an overloaded event loop. */
+const CHUNK_LENGTH = 128 * 1024;
+
 /** One process's metrics. Every series gets the label `shard`. */
 export class Metrics {
   readonly #registry = new Registry();
@@ -84,13 +87,16 @@ export class Metrics {
   /** Gives the text of a scrape in chunks, and lets other work run between them. */
   async *scrape(): AsyncGenerator<string> {
     for (const collect of this.#collectors) await collect();
-    yield await this.#registry.metrics();
-    for (const chunksOf of this.#collected) {
-      for (const chunk of chunksOf()) {
+    let chunk = await this.#registry.metrics();
+    for (const linesOf of this.#collected) {
+      for (const lines of linesOf()) {
+        if ((chunk += lines).length < CHUNK_LENGTH) continue;
         yield chunk;
+        chunk = "";
         await nextIteration();
       }
     }
+    yield chunk;
   }
 
   async render(): Promise<string> {

@@ -60,7 +60,11 @@ export async function runService(
       METRICS_PORT,
       {
         "/metrics": async (_request, response) => {
-          await pipeline(metrics.scrape(), response.writeHead(200, { "content-type": metrics.contentType }));
+          response.writeHead(200, { "content-type": metrics.contentType });
+          await pipeline(metrics.scrape(), response).catch((error: NodeJS.ErrnoException) => {
+            // A scraper that gives up is no fault of this process.
+            if (error.code !== "ERR_STREAM_PREMATURE_CLOSE") throw error;
+          });
         },
       },
       log,

@@ -32,11 +32,11 @@ test("a collected histogram has cumulative buckets, a sum and a count", async ()
 test("other work runs during a scrape of many series", async () => {
   const metrics = new Metrics("s");
   metrics.collected("counter", spec, () =>
-    Array.from({ length: 10_000 }, (_, who) => ({ labels: { who }, value: 1 })),
+    Array.from({ length: 30_000 }, (_, who) => ({ labels: { who }, value: 1 })),
   );
   let [iterations, scraping] = [0, true];
   const count = (): unknown => scraping && setImmediate(count, iterations++);
   count();
-  expect(await linesOf(metrics).finally(() => (scraping = false))).toHaveLength(10_002);
+  expect(await linesOf(metrics).finally(() => (scraping = false))).toHaveLength(30_002);
   expect(iterations).toBeGreaterThan(5);
 });
