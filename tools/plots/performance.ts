@@ -1,4 +1,7 @@
-/** `npm run plot:performance -- FILE`: draws the samples of `npm run bench -- --json FILE` against the add-on's. */
+/**
+ * `npm run plot:performance -- FILE...`: draws the samples of `npm run bench -- --json FILE` against the add-on's.
+ * A row that the files do not measure keeps its earlier ratios, and is marked.
+ */
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "../sandbox/layout.ts";
@@ -6,6 +9,8 @@ import { quantile } from "../bench/support/results.ts";
 import { svg, text } from "./svg.ts";
 
 const FILE = join(ROOT, "docs/images/performance.svg");
+/** The ratios that the plot shows, by row and subject. */
+const RATIOS_FILE = join(import.meta.dirname, "performance.json");
 const COLOURS = { "add-on": "#3182bd", Shardgate: "#d94801" };
 
 /** A row's label, and the measure that it shows. Of `inverse` ones, more is better. */
@@ -14,8 +19,11 @@ const ROWS: { label: string; measure: RegExp; inverse?: boolean }[] = [
   { label: "First request to replicas = 1", measure: /^First request/ },
   { label: "A new leader, after SIGTERM", measure: /after SIGTERM/ },
   { label: "A new leader, after SIGKILL", measure: /after SIGKILL/ },
-  { label: "CPU for a proxied request", measure: /^Requests per CPU-second/, inverse: true },
-  { label: "Its p99", measure: /^Their p99/ },
+  { label: "CPU for a proxied request", measure: /^Requests per CPU-second, 1 KiB/, inverse: true },
+  { label: "Its p99", measure: /^Their p99, 1 KiB/ },
+  { label: "CPU for one of 100 KiB", measure: /^Requests per CPU-second, 100 KiB/, inverse: true },
+  { label: "CPU for one over HTTP/2", measure: /^Requests per CPU-second, HTTP\/2/, inverse: true },
+  { label: "CPU for one on a new connection", measure: /^Requests per CPU-second, new/, inverse: true },
   { label: "API writes per new object", measure: /^Writes per new object/ },
   { label: "1,000 objects all Ready", measure: /^1,000 objects all Ready/ },
   { label: "Ready endpoint to answer", measure: /^Ready endpoint/ },
@@ -25,7 +33,22 @@ const ROWS: { label: string; measure: RegExp; inverse?: boolean }[] = [
 
 type Samples = Record<string, number[]>;
 
-function draw(measures: [string, Samples][]): string {
+/** Divides each sample by the add-on's median, for the rows that these measures cover. */
+function ratiosOf(measures: [string, Samples][]): Record<string, Samples> {
+  const ratios: Record<string, Samples> = {};
+  for (const { label, measure, inverse } of ROWS) {
+    const samples = measures.find(([name, subjects]) => measure.test(name) && subjects["add-on"])?.[1];
+    if (!samples) continue;
+    const median = quantile(samples["add-on"]!, 0.5);
+    const ratioOf = (value: number) => Number((inverse ? median / value : value / median).toPrecision(3));
+    ratios[label] = Object.fromEntries(
+      Object.keys(COLOURS).map((subject) => [subject, samples[subject]!.map(ratioOf)]),
+    );
+  }
+  return ratios;
+}
+
+function draw(measured: Record<string, Samples>, earlier: Record<string, Samples>): string {
   const [width, left, right, top, rowHeight] = [900, 290, 30, 50, 28];
   const bottom = top + ROWS.length * rowHeight;
   const [least, most] = [Math.log(1 / 300), Math.log(4)];
@@ -43,16 +66,14 @@ function draw(measures: [string, Samples][]): string {
       text(x(ratio), bottom + 18, ratio < 1 ? `1/${Math.round(1 / ratio)}` : ratio, 'text-anchor="middle"'),
     );
   }
-  for (const [row, { label, measure, inverse }] of ROWS.entries()) {
-    const samples = measures.find(([name, subjects]) => measure.test(name) && subjects["add-on"])?.[1];
-    if (!samples) throw new Error(`no samples for "${label}"; run all benchmarks, with --peers`);
+  if (ROWS.some(({ label }) => !measured[label])) parts.push(text(20, bottom + 18, "* From an earlier run"));
+  for (const [row, { label }] of ROWS.entries()) {
+    const ratios = measured[label] ?? earlier[label];
+    if (!ratios) throw new Error(`no samples for "${label}"; run its benchmark, with --peers`);
     const y = top + (row + 0.5) * rowHeight;
-    const median = quantile(samples["add-on"]!, 0.5);
-    parts.push(text(left - 12, y, label, 'text-anchor="end" dy="4"'));
+    parts.push(text(left - 12, y, measured[label] ? label : `${label} *`, 'text-anchor="end" dy="4"'));
     for (const [i, [subject, colour]] of Object.entries(COLOURS).entries()) {
-      const dots = samples[subject]!.map((value) => (inverse ? median / value : value / median)).map(
-        (ratio) => `<circle cx="${x(ratio)}" cy="${y + 4 - 8 * i}" r="4"/>`,
-      );
+      const dots = ratios[subject]!.map((ratio) => `<circle cx="${x(ratio)}" cy="${y + 4 - 8 * i}" r="4"/>`);
       parts.push(`<g fill="${colour}" fill-opacity="0.5">${dots.join("")}</g>`);
     }
   }
@@ -65,5 +86,8 @@ const benchmarks: Record<string, Record<string, Samples>> = Object.assign(
   {},
   ...files.map((file) => JSON.parse(readFileSync(file, "utf8"))),
 );
-writeFileSync(FILE, draw(Object.values(benchmarks).flatMap(Object.entries)));
-console.log(`wrote ${FILE}`);
+const measured = ratiosOf(Object.values(benchmarks).flatMap(Object.entries));
+const earlier: Record<string, Samples> = JSON.parse(readFileSync(RATIOS_FILE, "utf8"));
+writeFileSync(FILE, draw(measured, earlier));
+writeFileSync(RATIOS_FILE, `${JSON.stringify({ ...earlier, ...measured })}\n`);
+console.log(`wrote ${FILE} and ${RATIOS_FILE}; run \`npm run format\``);
