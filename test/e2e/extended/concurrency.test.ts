@@ -38,7 +38,7 @@ const loadThrough = async (app: App, interceptor: Pod) =>
 const peakOf = async (app: App, interceptor: Pod) =>
   (await app.request({ via: await interceptor.url(8080), path: "/?load" })).json.load.peak;
 
-test("a burst of 900 is shared by five pods that get ready one after another", async () => {
+test("a burst of 900 is shared among pods that get ready one after another", async () => {
   const app = await sb.app({
     namespace,
     annotations: { "shardgate.dev/wake-replicas": "5" },
