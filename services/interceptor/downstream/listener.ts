@@ -6,7 +6,7 @@ import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
 import type { Handler, Remote } from "../http/message.ts";
 import type { MemoryAccount } from "../memory/account.ts";
 import { socketBytes } from "../memory/sizes.ts";
-import { type Listed, OpenList } from "../memory/open-list.ts";
+import { type Listed, OpenList } from "../../../shared/runtime/open-list.ts";
 import type { Certificates } from "./certificates.ts";
 import { type Connection, type ConnectionContext, type ListenerContext, Stopwatch } from "./connection.ts";
 import { Http1Connection } from "./http1-connection.ts";

@@ -1,4 +1,4 @@
-import type { Listed } from "./open-list.ts";
+import type { Listed } from "../../../shared/runtime/open-list.ts";
 import type { SocketBuffers } from "./socket-buffers.ts";
 
 /** A connection or an HTTP/2 stream, with all that it keeps in memory. */

@@ -1,6 +1,6 @@
 import { type AccountKeeper, MemoryAccount, type MemoryUser, type Usage } from "./account.ts";
 import { budgetLimit } from "./sizes.ts";
-import { OpenList } from "./open-list.ts";
+import { OpenList } from "../../../shared/runtime/open-list.ts";
 
 /** From this share of the budget on, the namespaces that use the most of it get no new requests. */
 const PRESSURE = 0.75;

@@ -15,5 +15,6 @@ test("the chart writes this Shard", async () => {
   expect(metadata.annotations).toEqual({
     "shardgate.dev/h2c-port": "8082",
     "shardgate.dev/environments": "true",
+    "shardgate.dev/slots": "true",
   });
 });
