@@ -54,6 +54,7 @@ const MEMINFO_BYTES = Int32Array.of(MEMINFO.byteLength);
 
 /** The kernel's memory for the socket's unread input and unacknowledged output. */
 export function bufferedBytes(socket: Socket): number {
-  const failed = libc().getsockopt(descriptorOf(socket), SOL_SOCKET, SO_MEMINFO, MEMINFO, MEMINFO_BYTES) !== 0;
+  const failed =
+    libc().getsockopt(descriptorOf(socket), SOL_SOCKET, SO_MEMINFO, MEMINFO, MEMINFO_BYTES) !== 0;
   return failed ? 0 : MEMINFO[RMEM_ALLOC]! + MEMINFO[WMEM_QUEUED]!;
 }
