@@ -43,6 +43,9 @@ test.concurrent("a pool keeps a workload's two Services on the shard of the olde
   await sb.kube.create(SERVICES, { metadata: { namespace: pooled, name: admin }, spec });
   await shop.request();
   const load = shop.load({ intervalMs: 100 });
+  // This request keeps the app in use even if the test's own process stalls for longer than the idle period.
+  const inUse = new AbortController();
+  const open = shop.request({ path: "/?events=170", timeoutMs: 170_000, signal: inUse.signal });
   const mark = await sb.audit.mark();
 
   const second = await sb.app({
@@ -55,6 +58,8 @@ test.concurrent("a pool keeps a workload's two Services on the shard of the olde
   await staysAt(shop, 1);
   expect((await load.stop()).failures).toEqual([]);
   expect(await countsWritten(sb, mark, shop)).toEqual([]);
+  inUse.abort();
+  await expect(open).rejects.toThrow(/abort/i);
   expect((await shop.object()).metadata.annotations?.[POOL_KEY_ANNOTATION]).toBeUndefined();
   await fallsAsleep(shop);
   await answers(sb, second.host, shop);
