@@ -188,11 +188,12 @@ export function readyAddresses({ endpoints }: EndpointSlice): string[] {
 }
 
 /** With `publishNotReadyAddresses`, as on many databases' Services, every pod is `ready`, and only `serving` follows its probe. */
+function isServing(endpoint: Endpoint): boolean {
+  return isReady(endpoint) && endpoint.conditions?.serving !== false;
+}
+
 export function servingAddresses({ endpoints }: EndpointSlice): string[] {
-  const serving = endpoints?.filter(
-    (endpoint) => isReady(endpoint) && endpoint.conditions?.serving !== false,
-  );
-  return serving?.flatMap(({ addresses }) => addresses) ?? [];
+  return (endpoints ?? []).filter(isServing).flatMap(({ addresses }) => addresses);
 }
 
 /** The pods in some slices, without terminating ones, and whether each is ready. An endpoint that is no pod goes by its address. */
@@ -201,7 +202,7 @@ export function podReadiness(slices: readonly EndpointSlice[]): Map<string, bool
   for (const endpoint of slices.flatMap(({ endpoints }) => endpoints ?? [])) {
     const name = endpoint.targetRef?.name ?? endpoint.addresses[0];
     if (name === undefined || endpoint.conditions?.terminating) continue;
-    pods.set(name, pods.get(name) !== false && isReady(endpoint) && endpoint.conditions?.serving !== false);
+    pods.set(name, pods.get(name) !== false && isServing(endpoint));
   }
   return pods;
 }

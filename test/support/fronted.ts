@@ -13,6 +13,7 @@ import {
   SERVICES,
 } from "../../shared/api/resources.ts";
 import { type FrontSlice, readFrontSlice } from "../../shared/kube/front-slices.ts";
+import { PODS } from "../../shared/kube/pods.ts";
 import type { App, AppOptions } from "./app.ts";
 import { merged } from "./merge.ts";
 import { unique } from "./names.ts";
@@ -135,10 +136,7 @@ export async function frontedApp(sb: Sandbox, { way, front = unique("api"), ...o
 /** Waits until the app has neither replicas nor pods. */
 export async function asleep(sb: Sandbox, app: App): Promise<void> {
   await waitFor(async () => {
-    const pods = await sb.kube.list(
-      { apiVersion: "v1", kind: "Pod", plural: "pods" },
-      { namespace: app.namespace, labelSelector: `app=${app.name}` },
-    );
+    const pods = await sb.kube.list(PODS, { namespace: app.namespace, labelSelector: `app=${app.name}` });
     return pods.length === 0 && (await app.replicas()) === 0;
   });
 }

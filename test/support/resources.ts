@@ -1,5 +1,3 @@
-/** Kinds that tests use and the services do not. */
-import type { Resource } from "../../shared/api/resources.ts";
-
+/** The kinds of workload that most tests use. */
 export { DEPLOYMENTS } from "../../shared/api/resources.ts";
-export const PODS: Resource = { apiVersion: "v1", kind: "Pod", plural: "pods" };
+export { PODS } from "../../shared/kube/pods.ts";

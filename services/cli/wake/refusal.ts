@@ -88,11 +88,8 @@ function paused(key: Key, annotation: string): string {
 }
 
 function reportedFault({ object, environment }: CommandedApp, goal: Goal): Refusal | undefined {
-  const reasons: readonly string[] = environment
-    ? goal === "asleep"
-      ? [...ONLY_WOKEN, "Conflict"]
-      : []
-    : UNREADABLE;
+  if (environment && goal !== "asleep") return undefined;
+  const reasons: readonly string[] = environment ? [...ONLY_WOKEN, "Conflict"] : UNREADABLE;
   const ready = findCondition(object.status?.conditions, "Ready");
   return ready && reasons.includes(ready.reason)
     ? { message: `${ready.reason}: ${ready.message}`, mayPass: true }

@@ -1,3 +1,4 @@
+import { addressKey } from "../http/message.ts";
 import type { Dialer } from "../upstream/dialer.ts";
 import { Endpoint, type EndpointOwner } from "../upstream/endpoint.ts";
 import type { Resolution, Stall } from "./resolve.ts";
@@ -72,7 +73,7 @@ export class Backend implements EndpointOwner {
     const previous = this.#endpoints;
     this.#endpoints = new Map();
     for (const address of addresses) {
-      const id = `${address.host} ${address.port} ${address.serverName} ${address.pod}`;
+      const id = addressKey(address);
       if (this.#endpoints.has(id)) continue;
       this.#endpoints.set(id, previous.get(id) ?? new Endpoint(this.#dialer, address, this));
       previous.delete(id);

@@ -1,7 +1,7 @@
 import type { Key } from "../../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../../shared/api/names.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
-import { appKeyOf, serviceKeyOf } from "../../../shared/model/app.ts";
+import { appKeyOf, maxConcurrencyOf, serviceKeyOf } from "../../../shared/model/app.ts";
 import type { ServedRoute } from "../../../shared/model/served-route.ts";
 import { MultiMap } from "../../../shared/runtime/multimap.ts";
 
@@ -50,9 +50,10 @@ export class Limits {
   of(route: RouteObject): Limit | undefined {
     if (this.#limited.size === 0) return undefined;
     const limited = targetsOf(route).flatMap((target) => Array.from(this.#byTarget.get(target)));
-    if (limited.length === 0) return undefined;
+    const perPod = maxConcurrencyOf(limited.map((other) => other.route));
+    if (perPod === undefined) return undefined;
     return {
-      perPod: Math.min(...limited.map((other) => other.route.scaling.maxConcurrency!)),
+      perPod,
       queue: limited.map((other) => serviceKeyOf(other.route)).sort()[0]!,
       shards: [...new Set(limited.flatMap(({ shards }) => shards))],
     };

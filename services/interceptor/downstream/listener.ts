@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { createServer as createTlsServer, type TLSSocket } from "node:tls";
-import { withoutIpv6Mapping } from "../http/client-address.ts";
+import { withoutIpv6Mapping } from "../../../shared/runtime/address.ts";
 import { HIGH_WATER_MARK } from "../http/http1-writer.ts";
 import type { Handler, Remote } from "../http/message.ts";
 import type { MemoryAccount } from "../memory/account.ts";

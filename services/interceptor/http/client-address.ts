@@ -1,5 +1,6 @@
 import { isIP, SocketAddress } from "node:net";
 import { fieldValues } from "./fields.ts";
+import { withoutIpv6Mapping } from "../../../shared/runtime/address.ts";
 import type { RequestHead } from "./message.ts";
 
 /** Some load balancers add the client's port, as in `192.0.2.1:4711` or `[2001:db8::1]:4711`. */
@@ -32,8 +33,4 @@ export function clientAddress({ fields, remote }: RequestHead): string {
 function canonicalIpv6(spelled: string): string {
   const [address] = spelled.split("%", 1);
   return withoutIpv6Mapping(new SocketAddress({ address, family: "ipv6" }).address);
-}
-
-export function withoutIpv6Mapping(address = "unknown"): string {
-  return address.replace(/^::ffff:(?=.*\.)/, "");
 }

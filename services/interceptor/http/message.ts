@@ -49,6 +49,11 @@ export interface Address {
   readonly pod?: string | undefined;
 }
 
+/** Addresses with the same key lead to the same server. */
+export function addressKey({ host, port, serverName, pod }: Address): string {
+  return `${host} ${port} ${serverName} ${pod}`;
+}
+
 /** Formats an address as in a URL, with an IPv6 address in brackets. */
 export function joinHostPort({ host, port }: Address): string {
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;

@@ -11,11 +11,7 @@ const MEMORY = new ArrayBuffer(3 * READ_BYTES);
 export const REQUEST_BUFFER = Buffer.from(MEMORY, 0, READ_BYTES);
 export const RESPONSE_BUFFER = Buffer.from(MEMORY, READ_BYTES);
 
-export function isBorrowed(chunk: Buffer): boolean {
-  return chunk.buffer === MEMORY;
-}
-
 /** Returns a chunk that may be kept. */
 export function retain(chunk: Buffer): Buffer {
-  return isBorrowed(chunk) ? copyOf(chunk) : chunk;
+  return chunk.buffer === MEMORY ? copyOf(chunk) : chunk;
 }

@@ -152,6 +152,7 @@ export class Attempt implements CallObserver {
   }
 
   #finish(): void {
+    if (this.#done) return;
     this.#done = true;
     this.#call = undefined;
     this.endpoint.inFlight--;

@@ -64,13 +64,10 @@ function forwardToApp(
   if (route.burst?.over) route.burst = undefined;
   const { burst, primary } = route;
   if (burst === undefined) return forward(request, primary, pick(request, primary));
-  const jumpsQueue = route.hasHeld && request.hold === undefined;
-  const endpoint = !paced
-    ? pick(request, primary)
-    : jumpsQueue
-      ? undefined
-      : burst.pick(request.attempt?.endpoint);
-  return forward(request, primary, endpoint, burst.track());
+  if (!paced) return forward(request, primary, pick(request, primary), burst.track());
+  // A new request goes behind those that are already held.
+  if (route.hasHeld && request.hold === undefined) return false;
+  return forward(request, primary, burst.pick(request.attempt?.endpoint), burst.track());
 }
 
 function pick(request: ProxyRequest, backend: Backend): Endpoint | undefined {

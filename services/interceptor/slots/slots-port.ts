@@ -1,4 +1,4 @@
-/** Both sides of the slots port. It is plain TCP, because HTTP would double the cost of a claim. */
+/** Both sides of the slots port. It is plain TCP, because every claim waits for a round trip over it. */
 import { connect, createServer, type Server } from "node:net";
 import { encode, readMessages, type Roster } from "./slot-stream.ts";
 import type { Slots, SlotsCluster } from "./slots.ts";

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Socket } from "node:net";
+import { withoutIpv6Mapping } from "../../../shared/runtime/address.ts";
 import { pause } from "../../../shared/runtime/clock.ts";
 import type { Logger } from "../../../shared/runtime/log.ts";
 import { MultiMap } from "../../../shared/runtime/multimap.ts";
@@ -112,7 +113,7 @@ export class Slots implements LinkOwner {
   /** Streams to a reader. What it has said of itself only makes this interceptor read that shard. */
   serve(shard: string, id: string, reader: Socket): void {
     const links = this.#connect(shard);
-    const address = reader.remoteAddress?.replace(/^::ffff:/, "");
+    const address = withoutIpv6Mapping(reader.remoteAddress);
     if (!links?.links().some((link) => link.address === address)) {
       if (this.#unknownReaders.size >= MAX_UNKNOWN_READERS) return void reader.destroy();
       this.#unknownReaders.add(reader);

@@ -1,5 +1,5 @@
 import type { InterceptorSettings } from "../../../shared/config/interceptor.ts";
-import type { Address } from "../http/message.ts";
+import { type Address, addressKey } from "../http/message.ts";
 import { Http1Pool } from "./http1-pool.ts";
 
 export interface PoolLease {
@@ -20,8 +20,8 @@ export class SharedPools {
     this.#settings = settings;
   }
 
-  acquire(namespace: string, { host, port, serverName, pod }: Address): PoolLease {
-    const key = `${namespace} ${host} ${port} ${serverName} ${pod}`;
+  acquire(namespace: string, address: Address): PoolLease {
+    const key = `${namespace} ${addressKey(address)}`;
     const shared = this.#pools.get(key) ?? this.#create(key);
     shared.holders++;
     return shared;
