@@ -9,6 +9,14 @@ const SLICE_LAG_MS = 2000;
 /** The longest that a request waits behind a fence, in case no scaler is left to lift it. */
 const FENCE_WAIT_MS = 5000;
 
+/** The scaler is about to stop all of an app's pods, or some. Each of these has a fence of its own. */
+export type FenceCause = "idle" | "scale-in";
+
+interface Fence {
+  readonly endpoints: ReadonlySet<Endpoint>;
+  timer?: NodeJS.Timeout;
+}
+
 export interface BackendOwner {
   readonly hasHeld: boolean;
   /** Called when the result of `pick` or `ready` may have changed. */
@@ -31,7 +39,7 @@ export class Backend implements EndpointOwner {
   #endpoints = new Map<string, Endpoint>();
   #reachable: Endpoint[] = [];
   #unreachable: Endpoint[] = [];
-  #fence: { readonly endpoints: ReadonlySet<Endpoint>; timer?: NodeJS.Timeout } | undefined;
+  #fences: Map<FenceCause, Fence> | undefined;
 
   constructor(dialer: Dialer, owner: BackendOwner) {
     this.#dialer = dialer;
@@ -50,7 +58,7 @@ export class Backend implements EndpointOwner {
   /** The endpoints that can take a request now. */
   candidates(heedsFence = true): readonly Endpoint[] {
     for (const endpoint of this.#unreachable) endpoint.probe();
-    return this.#fence === undefined || !heedsFence ? this.#reachable : this.#beyondFence();
+    return this.#fences?.size && heedsFence ? this.#beyond(this.#fences) : this.#reachable;
   }
 
   /** Picks the less busy of two random reachable endpoints. It picks `avoid` only if there is no other. */
@@ -87,15 +95,15 @@ export class Backend implements EndpointOwner {
   }
 
   /** Keeps requests from the present endpoints, because their pods may stop at any moment. Later ones get requests. */
-  raiseFence(): void {
-    if (this.ready) this.#fence = { endpoints: new Set(this.#endpoints.values()) };
+  raiseFence(cause: FenceCause): void {
+    if (!this.ready) return;
+    clearTimeout(this.#fences?.get(cause)?.timer);
+    (this.#fences ??= new Map()).set(cause, { endpoints: new Set(this.#endpoints.values()) });
   }
 
-  liftFence(): void {
-    if (this.#fence === undefined) return;
-    clearTimeout(this.#fence.timer);
-    this.#fence = undefined;
-    this.owner.onBackendChange();
+  liftFence(cause: FenceCause): void {
+    clearTimeout(this.#fences?.get(cause)?.timer);
+    if (this.#fences?.delete(cause)) this.owner.onBackendChange();
   }
 
   onReachability(): void {
@@ -103,10 +111,13 @@ export class Backend implements EndpointOwner {
     this.owner.onBackendChange();
   }
 
-  #beyondFence(): Endpoint[] {
-    const fence = this.#fence!;
-    fence.timer ??= setTimeout(() => this.liftFence(), FENCE_WAIT_MS).unref();
-    return this.#reachable.filter((endpoint) => !fence.endpoints.has(endpoint));
+  #beyond(fences: ReadonlyMap<FenceCause, Fence>): Endpoint[] {
+    let endpoints = this.#reachable;
+    for (const [cause, fence] of fences) {
+      fence.timer ??= setTimeout(() => this.liftFence(cause), FENCE_WAIT_MS).unref();
+      endpoints = endpoints.filter((endpoint) => !fence.endpoints.has(endpoint));
+    }
+    return endpoints;
   }
 
   #updateStall(stall: Stall | undefined): void {

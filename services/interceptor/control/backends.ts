@@ -120,8 +120,8 @@ export class Backends {
     );
     if (hold && this.#fenced.get(backend) !== hold.id) {
       this.#fenced.set(backend, hold.id);
-      backend.raiseFence();
-    } else if (!hold && this.#fenced.delete(backend)) backend.liftFence();
+      backend.raiseFence("scale-in");
+    } else if (!hold && this.#fenced.delete(backend)) backend.liftFence("scale-in");
   }
 
   /** An app's last ready pods are never left out. Nor can any be if the address is a cluster IP. */

@@ -52,11 +52,12 @@ export class Route extends Destination {
   }
 
   get primary(): Backend {
-    const { namespace, target } = this.object;
-    return (this.#primary ??= this.#backends.open(
-      { ...target, namespace, byPod: this.limit !== undefined },
-      this,
-    ));
+    if (this.#primary === undefined) {
+      const { namespace, target } = this.object;
+      this.#primary = this.#backends.open({ ...target, namespace, byPod: this.limit !== undefined }, this);
+      if (this.#idle) this.#primary.raiseFence("idle");
+    }
+    return this.#primary;
   }
 
   override get fallback(): Backend | undefined {
@@ -129,8 +130,8 @@ export class Route extends Destination {
   setIdle(idle: boolean): void {
     if (idle === this.#idle) return;
     this.#idle = idle;
-    if (idle) this.primary.raiseFence();
-    else this.#primary?.liftFence();
+    if (idle) this.primary.raiseFence("idle");
+    else this.#primary?.liftFence("idle");
   }
 
   override staticRouteFor(location: Location): StaticRoute | undefined {

@@ -100,6 +100,37 @@ test("a hold keeps a request, with no placeholder, until the pod that goes is te
   expect((await answer).body).toBe("b");
 });
 
+test.each([
+  ["hold", "sleep"],
+  ["sleep", "hold"],
+] as const)("the end of a %s lets no request past a %s", async (first, second) => {
+  const rig = await start();
+  const route = rig.app("app", [await pod("a"), await pod("b")]);
+  const set = {
+    hold: (on: boolean) => rig.order(route, on ? { type: "Holding", id: 7, podsLeft: 1 } : undefined),
+    sleep: (on: boolean) => route.setIdle(on),
+  };
+  set[first](true);
+  set[second](true);
+  const answer = send(rig.port, "app.test");
+  await until(() => route.load.held === 1);
+  set[first](false);
+  expect(route.primary.candidates()).toEqual([]);
+  set[second](false);
+  expect(route.primary.candidates()).toHaveLength(2);
+  expect((await answer).status).toBe(200);
+});
+
+test("a limit that is set while the app goes to sleep lets no request reach its pods", async () => {
+  const rig = await start();
+  const route = rig.app("app", [await pod("a")]);
+  route.setIdle(true);
+  route.setLimit({ perPod: 1, queue: "app", shards: [] });
+  expect(route.primary.candidates()).toEqual([]);
+  route.setIdle(false);
+  expect(route.primary.candidates()).toHaveLength(1);
+});
+
 test("a hold ends by itself if no scaler ends it", async () => {
   const rig = await start();
   const route = rig.app("app", [await pod("a")]);
