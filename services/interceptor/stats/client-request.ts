@@ -7,6 +7,7 @@ import type { RequestHead } from "../http/message.ts";
 export function clientRequestOf(request: RequestHead): ClientRequest {
   const { method, target: path, fields } = request;
   const userAgent = fieldValue(fields, "user-agent") ?? "";
-  // V8 makes a part of a string a view of the whole. The clone does not keep a long target or field alive.
-  return structuredClone(sanitizeRequest({ method, path, userAgent, address: clientAddress(request) }));
+  // V8 makes a part of a string a view of the whole. The copy does not keep a long target or field alive.
+  const client = sanitizeRequest({ method, path, userAgent, address: clientAddress(request) });
+  return JSON.parse(JSON.stringify(client)) as ClientRequest;
 }

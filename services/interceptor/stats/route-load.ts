@@ -3,6 +3,12 @@ import type { LoadSample } from "../../../shared/protocol/load-stream.ts";
 import type { RequestHead } from "../http/message.ts";
 import { clientRequestOf } from "./client-request.ts";
 
+/**
+ * After such a gap, no further request is likely to replace a head soon. Heads that many routes kept until their report
+ * would fill the old generation, so these are described at once.
+ */
+const SPARSE_MS = 20;
+
 export interface LoadObserver {
   now(): number;
   /** Called for a route's first request after a reporting interval without load. */
@@ -15,7 +21,7 @@ export interface LoadObserver {
  * The one count of a route object's open and held requests. The load stream, the metrics and the route report read it.
  *
  * Each request calls `arrive` and later `finish`, and calls `hold` and `release` around any wait for a pod. An `ignored`
- * request is left out of the load stream only. None of these calls allocates while the route is busy.
+ * request is left out of the load stream only. None of these calls allocates while requests follow each other closely.
  */
 export class RouteLoad {
   readonly key: string;
@@ -32,7 +38,7 @@ export class RouteLoad {
   #busyMs = 0;
   #changedAt: number;
   #reporting = false;
-  /** The latest counted request. The next sample replaces it by `#client`, because a head can be large. */
+  /** The latest counted request. `#client` replaces it at the next sample or sooner, because a head can be large. */
   #latest: RequestHead | undefined;
   #client: ClientRequest | undefined;
 
@@ -65,10 +71,12 @@ export class RouteLoad {
       this.#ignoredOpen++;
       return;
     }
+    const lastChangeAt = this.#changedAt;
     this.#integrate();
     this.open++;
     this.#arrivals++;
     this.#latest = request;
+    if (this.#changedAt - lastChangeAt > SPARSE_MS) this.#describeLatest();
     if (this.#reporting) return;
     this.#reporting = this.used = true;
     this.#observer.onBusy(this, request);
@@ -98,8 +106,7 @@ export class RouteLoad {
   snapshot(): LoadSample {
     const { key, open, held } = this;
     const idleMs = Math.round(this.idleMs);
-    if (this.#latest !== undefined) this.#client = clientRequestOf(this.#latest);
-    this.#latest = undefined;
+    this.#describeLatest();
     const client = this.#client;
     return { type: "sample", key, spanMs: 0, arrivals: 0, busyMs: 0, open, held, idleMs, client };
   }
@@ -114,6 +121,11 @@ export class RouteLoad {
     const sample = { ...this.snapshot(), spanMs, arrivals: this.#arrivals, busyMs: Math.ceil(this.#busyMs) };
     this.#arrivals = this.#busyMs = 0;
     return sample;
+  }
+
+  #describeLatest(): void {
+    if (this.#latest !== undefined) this.#client = clientRequestOf(this.#latest);
+    this.#latest = undefined;
   }
 
   #integrate(): void {

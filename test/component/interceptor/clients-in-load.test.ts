@@ -31,6 +31,23 @@ test("a wake-up names its request, and a sample and a later snapshot name the la
   expect((await readLoad(rig)).messages[1]).toMatchObject({ type: "sample", client: latest });
 });
 
+test("a snapshot names the latest request, whether it came after a gap or right behind another", async () => {
+  stopClock();
+  const rig = await startRig();
+  const { load } = rig.app("app", [await recordingApp()]);
+  for (const [round, gaps] of [
+    [0, 100],
+    [100, 0],
+    [100, 100],
+  ].entries()) {
+    for (const [index, gapMs] of gaps.entries()) {
+      jest.advanceTimersByTime(gapMs);
+      await send(rig.port, "app.test", { path: `/${round}/${index}` });
+    }
+    expect(load.snapshot().client?.path).toBe(`/${round}/1`);
+  }
+});
+
 test("a huge head leaves the interceptor as a short, printable line without its query", async () => {
   const rig = await startRig();
   const { load } = rig.app("app", []);
