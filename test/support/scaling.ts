@@ -44,16 +44,25 @@ export function reports(app: App, reason: string | undefined, type = "Scaling"):
   });
 }
 
-/** The counts that shards' scalers have written to a workload since the audit log's mark, in order. */
-export async function countsWritten(
+type Workload = Pick<App, "namespace" | "name">;
+
+/** What shards' scalers have written to a workload's count since the audit log's mark, in order. */
+export async function scaleWrites(
   sandbox: Sandbox,
   mark: Mark,
-  { namespace, name }: Pick<App, "namespace" | "name">,
-): Promise<number[]> {
+  { namespace, name }: Workload,
+): Promise<{ time: number; replicas: number }[]> {
   const writes = await sandbox.audit.writesSince(mark, { component: "scaler", namespace, name, code: 200 });
   return writes
     .filter(({ resource }) => resource.endsWith("/scale"))
-    .map(({ body }) => (Array.isArray(body) ? body.at(-1).value : body.spec.replicas));
+    .map(({ time, body }) => ({
+      time,
+      replicas: Array.isArray(body) ? body.at(-1).value : body.spec.replicas,
+    }));
+}
+
+export async function countsWritten(sandbox: Sandbox, mark: Mark, workload: Workload): Promise<number[]> {
+  return (await scaleWrites(sandbox, mark, workload)).map(({ replicas }) => replicas);
 }
 
 /** Waits for just these counts, since a write shows in the cluster a moment before it does in the audit log. */

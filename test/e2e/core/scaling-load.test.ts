@@ -10,6 +10,7 @@ import {
   expectCounts,
   keepOpen,
   reaches,
+  scaleWrites,
   SLEEPY,
   staysAt,
   TWO_PERIODS_MS,
@@ -136,12 +137,22 @@ describe("native scaling of real pods", () => {
 
   test.concurrent("sparse, short requests keep an app up under the concurrency metric", async () => {
     const app = await appWith({ scaledownPeriod: 8, ...concurrency(100) });
-    for (let request = 0; request < 5; request++) {
+    const requests = [];
+    for (const gapMs of [0, 4000, 4000, 4000, 4000]) {
+      await sleep(gapMs);
+      const sentAt = Date.now();
       expect((await app.request()).status).toBe(200);
-      await sleep(4000);
+      requests.push({ sentAt, answeredAt: Date.now() });
     }
-    await expectCounts(sb, mark, app, [1]);
     await reaches(app, 0);
+    await waitFor(async () => (await counts(app)).at(-1) === 0);
+
+    // Judged by the times of the writes, so that it does not matter how long the gaps really were.
+    const sleeps = (await scaleWrites(sb, mark, app)).filter(({ replicas }) => replicas === 0);
+    for (const { time } of sleeps) {
+      const latest = requests.findLast(({ answeredAt }) => answeredAt < time);
+      expect(time - latest!.sentAt).toBeGreaterThanOrEqual(8000);
+    }
   });
 
   test.concurrent("one WebSocket that is open for longer than scaledownPeriod keeps the app up", async () => {
