@@ -3,6 +3,7 @@ import { isBuiltin } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "@jest/globals";
+import { init, parse } from "es-module-lexer";
 import { ROOT } from "../../../tools/sandbox/layout.ts";
 import { run } from "../../../tools/sandbox/shell.ts";
 import { usePrivateSandbox } from "../../support/index.ts";
@@ -32,14 +33,15 @@ test("the image has package.json, its packages, and the compiled services/ and s
   expect(outsideModules(product).sort()).toEqual(["app/package.json", ...compiled].sort());
 });
 
-test("every import in the image resolves there, and every package is there for one of them", () => {
+test("every import in the image resolves there, and every package is there for one of them", async () => {
+  await init;
   const app = join(product.root, "app");
   const imported = new Set<string>();
   for (const file of filesIn(app, "dist/**/*.js")) {
-    const code = readFileSync(join(app, file), "utf8");
-    for (const [, name] of code.matchAll(/(?:\bfrom |^import |\bimport\()"([^" ]+)"/gm)) {
-      if (name!.startsWith(".")) statSync(join(app, dirname(file), name!));
-      else if (!isBuiltin(name!)) imported.add(/^(@[^/]+\/)?[^/]+/.exec(name!)![0]);
+    const [imports] = parse(readFileSync(join(app, file), "utf8"));
+    for (const name of imports.flatMap(({ n }) => n ?? [])) {
+      if (name.startsWith(".")) statSync(join(app, dirname(file), name));
+      else if (!isBuiltin(name)) imported.add(/^(@[^/]+\/)?[^/]+/.exec(name)![0]);
     }
   }
   const installed = globSync("{*,@*/*}/package.json", { cwd: join(app, "node_modules") }).map(dirname);
