@@ -1,5 +1,6 @@
 import type { ServerResponse } from "node:http";
 import { splitKey } from "../../../shared/api/meta.ts";
+import type { ClientRequest } from "../../../shared/model/client-request.ts";
 import {
   encodeMessage,
   LOAD_VERSION,
@@ -8,8 +9,6 @@ import {
   PODS_PER_LINE,
   REPORT_INTERVAL_MS,
 } from "../../../shared/protocol/load-stream.ts";
-import type { RequestHead } from "../http/message.ts";
-import { clientRequestOf } from "./client-request.ts";
 import { type LoadObserver, RouteLoad } from "./route-load.ts";
 
 /** A reader that is this far behind is disconnected to free the memory. It gets a snapshot when it reconnects. */
@@ -47,11 +46,11 @@ export class LoadReporter {
     this.#reportedAt = now();
     this.#observer = {
       now,
-      onBusy: (route, request) => {
+      onBusy: (route, client) => {
         this.#busy.add(route);
-        this.#wake(route, request);
+        this.#wake(route, client);
       },
-      onFirstHeld: (route, request) => this.#wake(route, request),
+      onFirstHeld: (route, client) => this.#wake(route, client),
     };
     const timer = setInterval(() => this.#report(), REPORT_INTERVAL_MS).unref();
     signal.addEventListener("abort", () => {
@@ -133,8 +132,8 @@ export class LoadReporter {
     return lines;
   }
 
-  #wake({ key, held }: RouteLoad, request: RequestHead | undefined): void {
-    this.#send(encodeMessage({ type: "wake", key, held, client: request && clientRequestOf(request) }));
+  #wake({ key, held }: RouteLoad, client: ClientRequest | undefined): void {
+    this.#send(encodeMessage({ type: "wake", key, held, client }));
   }
 
   #report(): void {

@@ -12,9 +12,9 @@ const SPARSE_MS = 20;
 export interface LoadObserver {
   now(): number;
   /** Called for a route's first request after a reporting interval without load. */
-  onBusy(load: RouteLoad, request: RequestHead | undefined): void;
+  onBusy(load: RouteLoad, client: ClientRequest | undefined): void;
   /** Called when a route that held no request holds one. */
-  onFirstHeld(load: RouteLoad, request: RequestHead | undefined): void;
+  onFirstHeld(load: RouteLoad, client: ClientRequest | undefined): void;
 }
 
 /**
@@ -76,10 +76,10 @@ export class RouteLoad {
     this.open++;
     this.#arrivals++;
     this.#latest = request;
-    if (this.#changedAt - lastChangeAt > SPARSE_MS) this.#describeLatest();
+    if (!this.#reporting || this.#changedAt - lastChangeAt > SPARSE_MS) this.#describeLatest();
     if (this.#reporting) return;
     this.#reporting = this.used = true;
-    this.#observer.onBusy(this, request);
+    this.#observer.onBusy(this, request && this.#client);
   }
 
   finish(ignored = false): void {
@@ -94,7 +94,7 @@ export class RouteLoad {
 
   hold(ignored = false, request?: RequestHead): void {
     if (ignored) this.#ignoredHeld++;
-    else if (this.held++ === 0) this.#observer.onFirstHeld(this, request);
+    else if (this.held++ === 0) this.#observer.onFirstHeld(this, request && clientRequestOf(request));
   }
 
   release(ignored = false): void {
