@@ -147,9 +147,10 @@ describe("native scaling of real pods", () => {
     await reaches(app, 0);
     await waitFor(async () => (await counts(app)).at(-1) === 0);
 
+    const writes = await scaleWrites(sb, mark, app);
+    expect(Math.max(...writes.map(({ replicas }) => replicas))).toBe(1);
     // Judged by the times of the writes, so that it does not matter how long the gaps really were.
-    const sleeps = (await scaleWrites(sb, mark, app)).filter(({ replicas }) => replicas === 0);
-    for (const { time } of sleeps) {
+    for (const { time } of writes.filter(({ replicas }) => replicas === 0)) {
       const latest = requests.findLast(({ answeredAt }) => answeredAt < time);
       expect(time - latest!.sentAt).toBeGreaterThanOrEqual(8000);
     }
