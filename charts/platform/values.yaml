@@ -54,6 +54,9 @@ redis:
     - namespaceSelector: {}
       podSelector:
         matchLabels: { app.kubernetes.io/name: shardgate, app.kubernetes.io/component: controller }
+    - namespaceSelector: {}
+      podSelector:
+        matchLabels: { app.kubernetes.io/name: shardgate, shardgate.dev/compact: "true" }
 
 monitoring:
   # A ConfigMap with the Grafana dashboards, for the sidecar of Grafana's chart.

@@ -10,6 +10,10 @@ shard:
   # Hand over every object and take no new ones.
   drain: false
 
+# `separate` gives the controller, the interceptor and the scaler a Deployment each. `compact` runs all three
+# in one process.
+profile: "separate"
+
 selector:
   # Must be true for a shard with no other selector, so that a typo cannot take the whole cluster.
   all: false
@@ -399,6 +403,12 @@ scaler:
   service:
     # Name of the gRPC Service. Empty takes shardgate-<shard>-scaler.
     name: ""
+
+compact:
+  # Number of pods.
+  replicas: 2
+  # The container's requests and limits.
+  resources: { "requests": { "cpu": "25m", "memory": "96Mi" }, "limits": { "memory": "1Gi" } }
 
 image:
   # Where you pushed the image.

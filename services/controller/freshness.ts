@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import type { NamespaceScope } from "../../shared/kube/namespace-scope.ts";
 import type { Watch } from "../../shared/kube/watch.ts";
 import { compareVersions } from "../../shared/kube/version.ts";
 import type { ServiceContext } from "../../shared/service/run-service.ts";
@@ -7,6 +8,7 @@ import { monotonic, pause } from "../../shared/runtime/clock.ts";
 import type { JobContext } from "./queue/worker.ts";
 
 const CONFIG_MARK = "config";
+const WIDTH_MARK = "width";
 const POLL_MS = 5;
 /** A watch is rarely more than milliseconds behind another. After this long it is taken to have gone silent. */
 const PATIENCE_MS = 2000;
@@ -20,10 +22,16 @@ export class Freshness {
   readonly #watches: () => Watch[];
   readonly #ownNamespaces: readonly (string | undefined)[];
   readonly #config: string;
+  readonly #scope: Pick<NamespaceScope, "clusterWide">;
 
-  constructor({ config, namespace }: Pick<ServiceContext, "config" | "namespace">, watches: () => Watch[]) {
-    const { selector, allowedHosts, gateway, scaling, scaler, controller, frontServices } = config;
+  constructor(
+    { config, namespace }: Pick<ServiceContext, "config" | "namespace">,
+    watches: () => Watch[],
+    scope: Pick<NamespaceScope, "clusterWide"> = { clusterWide: false },
+  ) {
+    const { profile, selector, allowedHosts, gateway, scaling, scaler, controller, frontServices } = config;
     this.#watches = watches;
+    this.#scope = scope;
     this.#ownNamespaces = [undefined, SYSTEM_NAMESPACE, namespace];
     const decisive = [
       selector.spec,
@@ -33,13 +41,17 @@ export class Freshness {
       scaler.service.name,
       controller.excludeFromChildren,
       ...(frontServices.enabled ? [frontServices] : []),
+      ...(profile === "compact" ? [profile] : []),
     ];
     this.#config = hash("sha256", JSON.stringify(decisive), "base64url").slice(0, 16);
   }
 
   /** What the leader publishes: a digest of its values, and the resourceVersion that each of its watches has reached. */
   marks(): Map<string, string> {
-    const marks = new Map([[CONFIG_MARK, this.#config]]);
+    const marks = new Map([
+      [CONFIG_MARK, this.#config],
+      [WIDTH_MARK, this.#width],
+    ]);
     for (const { id, lastChange, position } of this.#watches()) {
       // The last change is ahead of the position only during a list, or after etcd was restored.
       marks.set(id, position !== "" && compareVersions(position, lastChange) < 0 ? position : lastChange);
@@ -49,7 +61,8 @@ export class Freshness {
 
   /**
    * Waits until the watches that bear on a namespace have reached the leader's marks. Gives false if they do not, or if
-   * the leader has other values: in a rolling upgrade, old and new replicas would undo each other's writes.
+   * the leader has other values: in a rolling upgrade, old and new replicas would undo each other's writes. Nor
+   * can a replica that watches single namespaces compare itself with a leader that watches the cluster, or the reverse.
    */
   async reached(namespace: string, { marks, signal }: JobContext): Promise<boolean> {
     const watches = (): Watch[] =>
@@ -57,8 +70,8 @@ export class Freshness {
         (watch) => watch.namespace === namespace || this.#ownNamespaces.includes(watch.namespace),
       );
     const ids = watches().map(({ id }) => id);
-    const [config, ...versions] = await marks([CONFIG_MARK, ...ids]);
-    if (config !== this.#config) return false;
+    const [config, width, ...versions] = await marks([CONFIG_MARK, WIDTH_MARK, ...ids]);
+    if (config !== this.#config || (width ?? this.#width) !== this.#width) return false;
 
     const wanted = new Map(ids.map((id, i) => [id, versions[i] ?? ""]));
     // A watch that is down stops the reconcile anyway. A poll that has failed does not, so it must catch up here.
@@ -79,5 +92,9 @@ export class Freshness {
       await pause(POLL_MS, signal);
     }
     return true;
+  }
+
+  get #width(): string {
+    return this.#scope.clusterWide ? "cluster" : "namespaces";
   }
 }

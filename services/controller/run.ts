@@ -8,10 +8,10 @@ import { LeaderElection } from "../../shared/kube/leader-election.ts";
 import { findSchemaProblem } from "../../shared/model/http-route-schema.ts";
 import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
 import type { ServiceContext } from "../../shared/service/run-service.ts";
-import { repeat } from "../../shared/runtime/clock.ts";
+import { repeat, untilAborted } from "../../shared/runtime/clock.ts";
 import { connectRedis, readRedisSecret } from "./queue/connection.ts";
 import { WorkQueue } from "./queue/work-queue.ts";
-import { interceptorPods, watchInterceptors } from "../../shared/protocol/interceptor-pods.ts";
+import { interceptorPods } from "../../shared/protocol/interceptor-pods.ts";
 import { watchCluster, type Cluster } from "./cache/cluster.ts";
 import { Freshness } from "./freshness.ts";
 import { controllerMetrics, type ControllerMetrics } from "./metrics.ts";
@@ -30,20 +30,17 @@ const OVERDUE_CHECK_MS = 1000;
 
 /** Watches fill the caches, the leader turns their changes into jobs, and every replica reconciles those. */
 export async function run(context: ServiceContext): Promise<void> {
-  const { config, shard, pod, kube, log, signal } = context;
+  const { config, components, shard, pod, kube, informers, readiness, log, signal } = context;
   const metrics = controllerMetrics(context.metrics);
-  let whyNotReady: string | undefined = "reading the cluster";
-  await serveAdmin(
-    ADMIN_PORT,
-    probes(() => whyNotReady),
-    log,
-    signal,
-  );
+  // In a compact shard, the interceptor has this port and answers the probes.
+  if (!components.includes("interceptor"))
+    await serveAdmin(ADMIN_PORT, probes(readiness.whyNotReady), log, signal);
 
   const watch = watchCluster(context);
   const { cluster } = watch;
-  const slices = watchInterceptors(context);
-  await Promise.all([watch.waitForCacheSync(), slices.waitForCacheSync()]);
+  const slices = informers.interceptors;
+  await Promise.race([watch.waitForCacheSync(), untilAborted(signal)]);
+  if (signal.aborted) return;
   const ownShard = (): Shard | undefined => cluster.shards.find(SHARDS, SYSTEM_NAMESPACE, shard);
   if (!ownShard())
     log.warn(`waiting for Shard ${shard} in ${SYSTEM_NAMESPACE}, which the shard's Helm release creates`);
@@ -63,7 +60,7 @@ export async function run(context: ServiceContext): Promise<void> {
     countHandover: (stage) => metrics.handovers.inc({ stage }),
     sharedWrites: new Map(),
   };
-  const freshness = new Freshness(context, watch.watches);
+  const freshness = new Freshness(context, watch.watches, informers.scope);
   const queue = new WorkQueue({
     shard,
     log,
@@ -90,6 +87,8 @@ export async function run(context: ServiceContext): Promise<void> {
   });
   handlers.enqueueAll();
   queue.onReset(() => handlers.enqueueAll());
+  // Workers hand jobs back while the leader's marks are of another width, and only a new job publishes those.
+  informers.scope.onWidthChange(() => queueMicrotask(() => handlers.enqueueAll()));
   const frontParts = {
     handlers: new FrontEventHandlers(cluster, slices),
     interceptors: () => (slices.isSynced() && ownShard() ? interceptorPods(slices) : undefined),
@@ -120,7 +119,7 @@ export async function run(context: ServiceContext): Promise<void> {
     await measure(metrics, cluster, queue);
   });
   // Redis is no part of readiness: a controller that waits for it and says so is doing its job.
-  whyNotReady = undefined;
+  readiness.markReady("controller");
   await Promise.all([election.run(), queue.run(signal)]);
 }
 

@@ -2,14 +2,12 @@ import { once } from "node:events";
 import { networkInterfaces } from "node:os";
 import { ADMIN_PORT, MIRROR_PORT, PROXY_PORT, SLOTS_PORT, TLS_PORT } from "../../shared/api/names.ts";
 import type { InterceptorSettings } from "../../shared/config/interceptor.ts";
-import { watchShard } from "../../shared/ownership/shard-informers.ts";
-import { interceptorPods, watchInterceptors } from "../../shared/protocol/interceptor-pods.ts";
+import { interceptorPods } from "../../shared/protocol/interceptor-pods.ts";
 import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
 import { repeat, untilAborted } from "../../shared/runtime/clock.ts";
 import { type Logger, messageOf } from "../../shared/runtime/log.ts";
 import type { ServiceContext } from "../../shared/service/run-service.ts";
 import { adminRoutes, departureRoutes, frontPortRoutes } from "./admin.ts";
-import { watchReferences } from "./control/informers.ts";
 import { Limits } from "./control/limits.ts";
 import { relayCluster } from "./control/relay/cluster.ts";
 import { askSiblings } from "./control/relay/siblings.ts";
@@ -37,33 +35,32 @@ const RELOAD_INTERVAL_MS = 2000;
 const LAST_EXPORT_TIMEOUT_MS = 3000;
 
 export async function run(context: ServiceContext): Promise<void> {
-  const { config, log, signal: stopping } = context;
+  const { config, informers, readiness, log, signal: stopping } = context;
   const settings = config.interceptor;
   checkParserBinding();
   const openTelemetry = await startOpenTelemetry(settings, context);
-  // Watches, the load stream and the admin port go on until the last request has finished.
+  // The load stream and the admin port go on until the last request has finished.
   const drained = new AbortController();
   const closed = new AbortController();
-  const watching = { ...context, signal: drained.signal };
 
-  const shard = watchShard(watching);
-  const stores = watchReferences(watching, config.selector.namespaces);
-  const interceptors = watchInterceptors({ ...watching, shard: config.shard.name });
+  const { shard, interceptors, services, slices } = informers;
   let readyInterceptors = 1;
   const slotPeers = slotsCluster(config.shard.name, interceptors, shard.shards);
   const slots = new Slots(slotPeers, log);
-  interceptors.onChange(() => {
-    readyInterceptors = interceptorPods(interceptors).filter(({ ready }) => ready).length;
-    slots.onRosterChange();
-  });
   // The port opens before any other is dialled, so that of two interceptors which start together, one finds the other.
   await once(slotsServer(slots, slotPeers).listen({ port: SLOTS_PORT, signal: closed.signal }), "listening");
+  const onRosterChange = (): void => {
+    readyInterceptors = interceptorPods(interceptors).filter(({ ready }) => ready).length;
+    slots.onRosterChange();
+  };
+  interceptors.onChange(onRosterChange);
+  if (interceptors.size > 0) onRosterChange();
   const loadReporter = new LoadReporter(drained.signal);
   const certificates = settings.tls.enabled ? new Certificates(settings.tls, log) : undefined;
   const server = new ProxyServer({
     settings,
-    stores,
-    cluster: relayCluster(watching, shard),
+    stores: informers,
+    cluster: relayCluster(context, shard),
     slots,
     interceptors: () => readyInterceptors,
     loadReporter,
@@ -78,13 +75,12 @@ export async function run(context: ServiceContext): Promise<void> {
   syncRoutes(server.router, shard, new Limits(config.shard.name, (shards) => slots.setNeeded(shards)));
   new ScaleInOrders(server, loadReporter).follow(shard.view);
   const quarantineMs = config.frontServices.portQuarantine;
-  const frontPorts = new FrontPorts({ server, shard, slices: stores.slices, quarantineMs, log });
+  const frontPorts = new FrontPorts({ server, shard, slices, quarantineMs, log });
   interceptorMetrics(context.metrics, server);
   openTelemetry?.metrics?.start(() => server.stats());
 
-  let whyNotReady: string | undefined = "reading routes and endpoints";
   const admin = {
-    ...probes(() => whyNotReady),
+    ...probes(readiness.whyNotReady),
     ...adminRoutes(server.router, shard.splits, loadReporter),
     ...frontPortRoutes(() => frontPorts.ready()),
     ...departureRoutes(() => [...server.departures.values(), ...drainingMatches(shard)]),
@@ -93,11 +89,8 @@ export async function run(context: ServiceContext): Promise<void> {
   await keepTlsFilesLoaded(server, certificates, log, drained.signal);
 
   // The ports open only after the caches have synced. Until then, routes that exist would get 404.
-  const synced = Promise.all(
-    [shard, interceptors, ...Object.values(stores)].map((watch) => watch.waitForCacheSync()),
-  );
-  await Promise.race([synced, untilAborted(stopping)]);
-  const watches = (): Watch[] => [...shard.watches(), ...stores.services.watches, ...stores.slices.watches];
+  await Promise.race([informers.waitForCacheSync(), untilAborted(stopping)]);
+  const watches = (): Watch[] => [...shard.watches(), ...services.watches, ...slices.watches];
   await waitForAccess(context, watches, config.selector.namespaces);
   if (!stopping.aborted && settings.relayPeriod > 0) {
     // This follows the sync, so that an object which leaves in between is known from one or the other.
@@ -109,11 +102,11 @@ export async function run(context: ServiceContext): Promise<void> {
     await server.listeners.mirror.listen(MIRROR_PORT);
     await server.listeners.tls?.listen(TLS_PORT);
     if (config.frontServices.enabled) await frontPorts.start();
-    whyNotReady = undefined;
+    readiness.markReady("interceptor");
     log.info({ routes: server.router.routes.size }, "serving");
 
     await untilAborted(stopping);
-    whyNotReady = "shutting down";
+    readiness.markNotReady("interceptor", "shutting down");
     await shutDown(server, frontPorts, settings.shutdown, log);
   }
   drained.abort();

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { InterceptorSettings } from "../../shared/config/interceptor.ts";
 import { monotonic } from "../../shared/runtime/clock.ts";
 import { Backends } from "./control/backends.ts";
-import type { Stores } from "./control/informers.ts";
+import type { Stores } from "./control/stores.ts";
 import { Departures } from "./control/relay/departures.ts";
 import { type RelayCluster, Relays } from "./control/relay/relays.ts";
 import { type RouteFinder, Router } from "./control/router.ts";

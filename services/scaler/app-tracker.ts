@@ -216,7 +216,7 @@ export class AppTracker {
 /** Whether every watch that bears on a namespace's Apps is running. */
 export function isSynced({ view, autoscalers, slices, directRoutes }: Caches, namespace: string): boolean {
   const caches = [view.stores.objects, view.environments.store, autoscalers, slices, directRoutes];
-  return caches.every((cache) => cache.isSynced(namespace));
+  return !view.stores.scope?.isPending(namespace) && caches.every((cache) => cache.isSynced(namespace));
 }
 
 /** The names of the activity queries that some route objects depend on. */

@@ -9,16 +9,13 @@
  * Every scaler replica can scale an App up from zero, and answers KEDA. Only the leader scales an App further, or down.
  */
 import type { Key } from "../../shared/api/meta.ts";
-import { componentName, SCALER_PORT } from "../../shared/api/names.ts";
-import { watchAutoscalers } from "../../shared/kube/autoscalers.ts";
-import { watchEndpointSlices } from "../../shared/kube/backends.ts";
-import { watchDirectRoutes } from "../../shared/kube/direct-routes.ts";
+import { COMPACT_SCALER_PORT, componentName, SCALER_PORT } from "../../shared/api/names.ts";
+import { DirectRoutes } from "../../shared/kube/direct-routes.ts";
 import { eventRecorder } from "../../shared/kube/events.ts";
 import { LeaderElection } from "../../shared/kube/leader-election.ts";
-import { watchShard } from "../../shared/ownership/shard-informers.ts";
 import { SCALER_PROBE_PORT } from "../../shared/protocol/app-report.ts";
 import { probes, serveAdmin } from "../../shared/runtime/admin-server.ts";
-import { monotonic, repeat } from "../../shared/runtime/clock.ts";
+import { monotonic, repeat, untilAborted } from "../../shared/runtime/clock.ts";
 import type { ServiceContext } from "../../shared/service/run-service.ts";
 import { AppTracker } from "./app-tracker.ts";
 import { ActivityPoller } from "./collector/activity-poller.ts";
@@ -46,27 +43,19 @@ const LEASE_FACTOR = 2.5;
 const HOUSEKEEPING_MS = 5000;
 
 export async function run(context: ServiceContext): Promise<void> {
-  const { config, shard, namespace, pod, kube, log, signal } = context;
+  const { config, components, shard, namespace, pod, kube, informers, readiness, log, signal } = context;
   const { scaling, selector } = config;
   const name = componentName(shard, "scaler");
   const metrics = scalerMetrics(context.metrics);
-  let whyNotReady: string | undefined = "reading the cluster";
   let findSummary: FindSummary | undefined;
-  await serveAdmin(
-    SCALER_PROBE_PORT,
-    { ...probes(() => whyNotReady), ...reportRoutes(() => findSummary) },
-    log,
-    signal,
-  );
+  const admin = { ...probes(readiness.whyNotReady), ...reportRoutes(() => findSummary) };
+  await serveAdmin(SCALER_PROBE_PORT, admin, log, signal);
 
-  const watch = watchShard(context);
-  const autoscalers = watchAutoscalers(context, selector.namespaces);
-  const slices = watchEndpointSlices(context, selector.namespaces);
-  const directRoutes = watchDirectRoutes(context, selector.namespaces);
+  const { shard: watch, autoscalers, slices } = informers;
+  const directRoutes = new DirectRoutes(informers.routes, informers.services);
   const scraper = new Scraper(context, watch.view);
-  await Promise.all(
-    [watch, autoscalers, slices, directRoutes, scraper].map((cache) => cache.waitForCacheSync()),
-  );
+  const synced = Promise.all([informers.waitForCacheSync(), scraper.waitForCacheSync()]);
+  await Promise.race([synced, untilAborted(signal)]);
   await waitForAccess(context, watch.watches, selector.namespaces);
   if (signal.aborted) return;
 
@@ -157,11 +146,12 @@ export async function run(context: ServiceContext): Promise<void> {
     setStateGauges(metrics, [...summaries, ...environmentScalers.summaries()], Date.now());
   });
 
+  const kedaPort = components.includes("interceptor") ? COMPACT_SCALER_PORT : SCALER_PORT;
   // The second address is for a node without IPv6.
-  await serveKeda(keda, `[::]:${SCALER_PORT}`, signal).catch(() =>
-    serveKeda(keda, `0.0.0.0:${SCALER_PORT}`, signal),
+  await serveKeda(keda, `[::]:${kedaPort}`, signal).catch(() =>
+    serveKeda(keda, `0.0.0.0:${kedaPort}`, signal),
   );
-  whyNotReady = undefined;
+  readiness.markReady("scaler");
   const housekeeping = repeat(HOUSEKEEPING_MS, signal, () => {
     collector.sweep(monotonic());
     apps.checkSync();

@@ -66,6 +66,19 @@ export function satisfies({ key, operator, values }: Requirement, labels: String
   return operator === "Gt" ? BigInt(value) > bound : BigInt(value) < bound;
 }
 
+/** False only if no labels can match both selectors. Comparisons of numbers are taken to match anything. */
+export function mayMatchBoth(a: LabelSelector = [], b: LabelSelector = []): boolean {
+  const decisive = [...a, ...b].filter(({ operator }) => operator !== "Gt" && operator !== "Lt");
+  return Map.groupBy(decisive, ({ key }) => key)
+    .entries()
+    .every(([key, requirements]) => {
+      const named = requirements.flatMap(({ values }) => values);
+      const unnamed = `${named.join("")}-`;
+      const candidates = [{}, ...[...named, unnamed].map((value) => ({ [key]: value }))];
+      return candidates.some((labels) => matchesLabels(requirements, labels));
+    });
+}
+
 /** Formats a selector as kubectl takes it, which the API server also does. */
 export function formatLabelSelector(selector: LabelSelector): string {
   return selector.map(formatRequirement).join(",");

@@ -52,6 +52,8 @@ export const H2C_PORT_ANNOTATION = "shardgate.dev/h2c-port";
 export const ENVIRONMENTS_ANNOTATION = "shardgate.dev/environments";
 /** On a Shard whose release keeps limits per pod, and so has the slots port on its proxy Service. */
 export const SLOTS_ANNOTATION = "shardgate.dev/slots";
+/** On a Shard whose components run in one process, as the interceptor's Deployment and ServiceAccount. */
+export const COMPACT_ANNOTATION = "shardgate.dev/compact";
 /** On an Environment, so that its workloads are woken before their saved counts are deleted with it. */
 export const WAKE_FINALIZER = "shardgate.dev/wake-workloads";
 
@@ -66,6 +68,8 @@ export const SLOTS_PORT = 8083;
 export const TLS_PORT = 8443;
 export const ADMIN_PORT = 9090;
 export const SCALER_PORT = 9090;
+/** Where the scaler's Service leads in a compact shard, whose interceptor has the usual port. */
+export const COMPACT_SCALER_PORT = 9092;
 /** The interceptors' ports for front Services. They lie below those of NodePorts and of outgoing connections. */
 export const FRONT_PORTS = { first: 20_000, last: 29_999 } as const;
 

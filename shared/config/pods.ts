@@ -25,12 +25,18 @@ function matching(pattern: RegExp, error: string): z.ZodType<string> {
 const SERVICE_NAME = /^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$/;
 const SERVICE_NAME_HINT = 'write up to 63 lower-case letters, digits and "-", starting with a letter';
 
-function podValues(cpu: string, memory: string, memoryLimit: string): z.ZodRawShape {
+function sizeValues(cpu: string, memory: string, memoryLimit: string): z.ZodRawShape {
   return {
     replicas: integer(2, { max: 1000 }).describe("Number of pods."),
     resources: manifest({ requests: { cpu, memory }, limits: { memory: memoryLimit } }).describe(
       "The container's requests and limits.",
     ),
+  };
+}
+
+function podValues(...size: Parameters<typeof sizeValues>): z.ZodRawShape {
+  return {
+    ...sizeValues(...size),
     podDisruptionBudget: flag(true).describe("Let node drains evict only one pod at a time."),
     podLabels: stringMap().describe("Extra labels on the pods."),
     podAnnotations: stringMap().describe("Extra annotations on the pods."),
@@ -111,6 +117,9 @@ export const rootValues = {
   }),
   global: manifest().describe("Unused. Helm passes it to every subchart."),
 };
+
+/** The pods of a compact shard take their other values from the three components. */
+export const compactValues = sizeValues("25m", "96Mi", "1Gi");
 
 export const controllerValues = podValues("50m", "128Mi", "512Mi");
 

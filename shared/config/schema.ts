@@ -4,7 +4,7 @@ import { LOG_LEVELS } from "../runtime/log.ts";
 import { choice, duration, flag, integer, list, section, strictObject, text } from "./fields.ts";
 import { gatewaySettings } from "./gateway.ts";
 import { interceptorSettings } from "./interceptor.ts";
-import { controllerValues, interceptorValues, rootValues, scalerValues } from "./pods.ts";
+import { compactValues, controllerValues, interceptorValues, rootValues, scalerValues } from "./pods.ts";
 import { redisSettings } from "./redis.ts";
 import { scalingSettings } from "./scaling.ts";
 import { allowedHostsSettings, dnsLabel, selectorSettings } from "./selection.ts";
@@ -63,6 +63,9 @@ const controller = {
 
 export const configSchema = strictObject({
   shard,
+  profile: choice(["separate", "compact"]).describe(
+    "`separate` gives the controller, the interceptor and the scaler a Deployment each. `compact` runs all three in one process.",
+  ),
   selector: selectorSettings,
   allowedHosts: allowedHostsSettings.describe(
     "Hosts that objects may use; empty allows any. An entry is a host or wildcard, which may contain `{namespace}`, or `{host, namespaces}`.",
@@ -81,6 +84,7 @@ export const configSchema = strictObject({
   controller: section({ ...controller, ...controllerValues }),
   interceptor: section({ ...interceptorSettings.shape, ...interceptorValues }),
   scaler: section(scalerValues),
+  compact: section(compactValues),
   ...rootValues,
 }).refine(({ handover, leaderElection }) => handover.failoverAfter > leaderElection.leaseDuration, {
   path: ["handover", "failoverAfter"],

@@ -1,12 +1,8 @@
 /** The other things that can scale a workload: HorizontalPodAutoscalers and KEDA's ScaledObjects. */
 import { type KubeObject, makeKey, namespaceOf } from "../api/meta.ts";
-import { HPAS, SCALED_OBJECTS } from "../api/resources.ts";
 import type { RouteKind } from "../api/route-object.ts";
 import type { WorkloadRef } from "../api/scaling.ts";
-import { sourcesIn } from "./backends.ts";
-import type { Watch } from "./watch.ts";
 import type { Index, Store } from "./store.ts";
-import { Informer, type InformerContext } from "./informer.ts";
 
 type ScaleTargetRef = Partial<WorkloadRef>;
 
@@ -93,37 +89,11 @@ export class Autoscalers {
   }
 }
 
-class WatchedAutoscalers extends Autoscalers {
-  declare readonly hpas: Informer<Hpa>;
-  declare readonly scaledObjects: Informer<ScaledObject>;
-
-  /** Leaves out the watches that only wait for an optional CRD. */
-  get watches(): Watch[] {
-    return [...this.hpas.watches, ...this.scaledObjects.watches].filter((watch) => !watch.absent);
-  }
-
-  async waitForCacheSync(): Promise<void> {
-    await Promise.all([this.hpas.waitForCacheSync(), this.scaledObjects.waitForCacheSync()]);
-  }
+export function slimScaledObject(object: ScaledObject): ScaledObject {
+  return { ...object, status: { lastActiveTime: object.status?.lastActiveTime } };
 }
 
-/** Watches some namespaces, or all. Unless KEDA is required, a cluster without it simply has no ScaledObjects. */
-export function watchAutoscalers(
-  context: InformerContext,
-  namespaces: readonly string[] | undefined,
-  { hpas = true, kedaRequired = false }: { hpas?: boolean; kedaRequired?: boolean } = {},
-): WatchedAutoscalers {
-  return new WatchedAutoscalers(
-    new Informer<Hpa>(context, hpas ? sourcesIn(namespaces, HPAS) : [], slimHpa),
-    new Informer<ScaledObject>(
-      context,
-      sourcesIn(namespaces, SCALED_OBJECTS).map((source) => ({ ...source, optional: !kedaRequired })),
-      (object) => ({ ...object, status: { lastActiveTime: object.status?.lastActiveTime } }),
-    ),
-  );
-}
-
-function slimHpa({ kind, metadata, spec, status }: Hpa): Hpa {
+export function slimHpa({ kind, metadata, spec, status }: Hpa): Hpa {
   const { name, namespace, resourceVersion, ownerReferences, deletionTimestamp } = metadata;
   return {
     kind,

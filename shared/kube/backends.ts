@@ -1,7 +1,7 @@
 /** Services and their EndpointSlices, cut down to what routing and scaling read. */
 import { namespaceOf, type KubeObject, type StringMap } from "../api/meta.ts";
 import { IDLE_SINCE_ANNOTATION } from "../api/names.ts";
-import { ENDPOINT_SLICES, SERVICES, type Resource } from "../api/resources.ts";
+import { ENDPOINT_SLICES, type Resource } from "../api/resources.ts";
 import type { Source } from "./reflector.ts";
 import type { Index, Store } from "./store.ts";
 import { Informer, type InformerContext } from "./informer.ts";
@@ -9,6 +9,7 @@ import { Informer, type InformerContext } from "./informer.ts";
 export interface ServicePort {
   name?: string;
   port: number;
+  targetPort?: number | string;
   protocol?: string;
   appProtocol?: string;
 }
@@ -17,6 +18,7 @@ export interface Service extends KubeObject {
   spec: {
     type?: string;
     clusterIP?: string;
+    externalIPs?: string[];
     externalName?: string;
     ports?: ServicePort[];
     selector?: StringMap;
@@ -55,56 +57,47 @@ export function sourcesIn(
   return (namespaces ?? [undefined]).map((namespace) => ({ resource, namespace, labelSelector }));
 }
 
-/** `forFronting` also keeps the fields that decide whether interceptors can stand behind a Service. */
-export function watchServices(
-  context: InformerContext,
-  namespaces: readonly string[] | undefined,
-  forFronting = false,
-): Informer<Service> {
-  return new Informer<Service>(context, sourcesIn(namespaces, SERVICES), (service) =>
-    slimService(service, forFronting),
-  );
+/** The sources of the slices that belong to a Service. */
+export function sliceSources(namespaces: readonly string[] | undefined): Source[] {
+  return sourcesIn(namespaces, ENDPOINT_SLICES, SERVICE_NAME_LABEL);
 }
 
-/** Watches the slices of one Service or, without `service`, of all. Only the former, and front slices, keep their ownerReferences. */
-export function watchEndpointSlices(
+/** Watches the slices of one Service, with their ownerReferences. Without a Service, it stays empty. */
+export function watchSlicesOf(
   context: InformerContext,
-  namespaces: readonly string[] | undefined,
-  service?: string,
+  namespace: string,
+  service: string,
 ): Informer<EndpointSlice> {
-  const selector = service ? `${SERVICE_NAME_LABEL}=${service}` : SERVICE_NAME_LABEL;
-  const sources = sourcesIn(namespaces, ENDPOINT_SLICES, selector);
-  return new Informer<EndpointSlice>(context, sources, (slice) => slimSlice(slice, Boolean(service)));
+  const sources = sourcesIn(service ? [namespace] : [], ENDPOINT_SLICES, `${SERVICE_NAME_LABEL}=${service}`);
+  return new Informer<EndpointSlice>(context, sources, (slice) => slimSlice(slice, true));
 }
 
-function slimService(
-  { kind, metadata: { name, namespace, resourceVersion }, spec }: Service,
-  forFronting: boolean,
-): Service {
-  const {
-    type,
-    clusterIP,
-    externalName,
-    ports,
-    selector,
-    ipFamilies,
-    internalTrafficPolicy,
-    externalTrafficPolicy,
-  } = spec;
+export function slimService({
+  kind,
+  metadata: { name, namespace, resourceVersion },
+  spec,
+}: Service): Service {
+  const { type, clusterIP, externalIPs, externalName, ports, selector, ipFamilies } = spec;
+  const { internalTrafficPolicy, externalTrafficPolicy } = spec;
   return {
     kind,
     metadata: { name, namespace, resourceVersion },
     spec: {
       type,
       clusterIP,
+      externalIPs,
       externalName,
       ports,
-      ...(forFronting && { selector, ipFamilies, internalTrafficPolicy, externalTrafficPolicy }),
+      selector,
+      ipFamilies,
+      internalTrafficPolicy,
+      externalTrafficPolicy,
     },
   };
 }
 
-function slimSlice(slice: EndpointSlice, keepOwners: boolean): EndpointSlice {
+/** A front slice always keeps its ownerReferences. */
+export function slimSlice(slice: EndpointSlice, keepOwners = false): EndpointSlice {
   const { name, namespace, resourceVersion, ownerReferences, creationTimestamp, labels, annotations } =
     slice.metadata;
   const idleSince = annotations?.[IDLE_SINCE_ANNOTATION];

@@ -1,30 +1,22 @@
 /** The routes and Services by which requests can reach an app without passing an interceptor. */
 import { isDeepStrictEqual } from "node:util";
 import type { HttpRoute } from "../api/http-route.ts";
-import { type KubeObject, namespaceOf, type StringMap } from "../api/meta.ts";
-import { GRPC_ROUTES, HTTP_ROUTES, SERVICES } from "../api/resources.ts";
+import { type KubeObject, namespaceOf } from "../api/meta.ts";
+import { PARENT_LABEL } from "../api/names.ts";
+import { SERVICES } from "../api/resources.ts";
 import { Listeners } from "../runtime/listeners.ts";
-import { type ServicePort, sourcesIn } from "./backends.ts";
-import { Informer, type InformerContext } from "./informer.ts";
+import type { Service, ServicePort } from "./backends.ts";
 import type { Index, Store } from "./store.ts";
 
 /** An HTTPRoute or a GRPCRoute, cut down to where it sends requests. */
 export interface RouteSummary extends KubeObject {
   spec: { hostnames?: string[] | undefined };
+  /** Whether it has the label of the routes that shards generate. */
+  generated?: boolean;
   /** Each as `namespace/name`. */
   services?: string[];
   /** Each as `namespace/name:port`, with the port's number or name. */
   ports?: string[];
-}
-
-/** A Service, cut down to which pods it leads to and who can reach it. */
-export interface ServiceSummary extends KubeObject {
-  spec: {
-    type?: string | undefined;
-    externalIPs?: string[] | undefined;
-    selector?: StringMap | undefined;
-    ports?: (ServicePort & { targetPort?: number | string })[] | undefined;
-  };
 }
 
 /** Something that sends requests to the pods behind a Service, past the interceptors. */
@@ -43,15 +35,15 @@ export interface DirectRoute {
 /** The cached routes and Services, indexed by the Service whose pods they lead to. */
 export class DirectRoutes {
   readonly routes: Store<RouteSummary>;
-  readonly services: Store<ServiceSummary>;
+  readonly services: Store<Service>;
   readonly #routesTo: Index<RouteSummary>;
-  readonly #servicesWithLabel: Index<ServiceSummary>;
+  readonly #servicesWithLabel: Index<Service>;
   readonly #listeners = new Listeners<[service: string]>();
 
   /** Calls the listener with each Service, as `namespace/name`, that has changed or whose direct routes may have. */
   readonly onChange = this.#listeners.add;
 
-  constructor(routes: Store<RouteSummary>, services: Store<ServiceSummary>) {
+  constructor(routes: Store<RouteSummary>, services: Store<Service>) {
     this.routes = routes;
     this.services = services;
     this.#routesTo = routes.index((route) => route.services ?? []);
@@ -73,7 +65,7 @@ export class DirectRoutes {
   }
 
   /** Takes `namespace/name`. */
-  service(key: string): ServiceSummary | undefined {
+  service(key: string): Service | undefined {
     const [namespace = "", name = ""] = key.split("/");
     return this.services.find(SERVICES, namespace, name);
   }
@@ -97,43 +89,18 @@ export class DirectRoutes {
   }
 
   /** The Services that select every pod of this one. */
-  #covering(service: ServiceSummary | undefined): string[] {
+  #covering(service: Service | undefined): string[] {
     if (!service) return [];
     const related = selectorLabels(service).flatMap(this.#servicesWithLabel);
     return related.filter((other) => covers(other, service)).map(serviceKey);
   }
 
   /** The Services of which this one selects every pod. */
-  #coveredBy(service: ServiceSummary | undefined): string[] {
+  #coveredBy(service: Service | undefined): string[] {
     if (!service) return [];
     const related = selectorLabels(service).slice(0, 1).flatMap(this.#servicesWithLabel);
     return related.filter((other) => covers(service, other)).map(serviceKey);
   }
-}
-
-class WatchedDirectRoutes extends DirectRoutes {
-  declare readonly routes: Informer<RouteSummary>;
-  declare readonly services: Informer<ServiceSummary>;
-
-  async waitForCacheSync(): Promise<void> {
-    await Promise.all([this.routes.waitForCacheSync(), this.services.waitForCacheSync()]);
-  }
-}
-
-/** Watches some namespaces, or all. A cluster without the Gateway API simply has no routes. */
-export function watchDirectRoutes(
-  context: InformerContext,
-  namespaces: readonly string[] | undefined,
-): WatchedDirectRoutes {
-  const sources = [HTTP_ROUTES, GRPC_ROUTES].flatMap((resource) => sourcesIn(namespaces, resource));
-  return new WatchedDirectRoutes(
-    new Informer(
-      context,
-      sources.map((source) => ({ ...source, optional: true })),
-      summarizeRoute,
-    ),
-    new Informer(context, sourcesIn(namespaces, SERVICES), summarizeService),
-  );
 }
 
 /** Both kinds of route have the same `backendRefs`. */
@@ -157,6 +124,7 @@ export function summarizeRoute({ kind, metadata, spec, status }: HttpRoute): Rou
     kind,
     metadata: { name, namespace, resourceVersion },
     spec: { hostnames: spec?.hostnames?.length ? spec.hostnames : undefined },
+    generated: metadata.labels?.[PARENT_LABEL] !== undefined,
     ...summarizeBackends(refs),
   };
 }
@@ -170,38 +138,28 @@ export function summarizeBackends(
   };
 }
 
-function portsNamed({ ports = [] }: RouteSummary, service: ServiceSummary): ServicePort[] {
+function portsNamed({ ports = [] }: RouteSummary, service: Service): ServicePort[] {
   const isNamed = (port: number | string | undefined): boolean =>
     ports.includes(`${serviceKey(service)}:${port}`);
   return service.spec.ports?.filter(({ name, port }) => isNamed(port) || isNamed(name)) ?? [];
 }
 
-function summarizeService({ kind, metadata, spec }: ServiceSummary): ServiceSummary {
-  const { name, namespace, resourceVersion } = metadata;
-  const { type, externalIPs, selector, ports } = spec;
-  return {
-    kind,
-    metadata: { name, namespace, resourceVersion },
-    spec: { type, externalIPs, selector, ports },
-  };
-}
-
-function isExposed({ spec: { type, externalIPs } }: ServiceSummary): boolean {
+function isExposed({ spec: { type, externalIPs } }: Service): boolean {
   return type === "LoadBalancer" || type === "NodePort" || Boolean(externalIPs?.length);
 }
 
 /** Each as `namespace/key=value`. */
-function selectorLabels(service: ServiceSummary): string[] {
+function selectorLabels(service: Service): string[] {
   const labels = Object.entries(service.spec.selector ?? {});
   return labels.map(([key, value]) => `${namespaceOf(service)}/${key}=${value}`);
 }
 
-function covers(wide: ServiceSummary, narrow: ServiceSummary): boolean {
+function covers(wide: Service, narrow: Service): boolean {
   const labels = Object.entries(wide.spec.selector ?? {});
   return labels.every(([key, value]) => narrow.spec.selector?.[key] === value);
 }
 
-function serviceKey(service: ServiceSummary): string {
+function serviceKey(service: Service): string {
   return `${namespaceOf(service)}/${service.metadata.name}`;
 }
 

@@ -13,6 +13,13 @@ export interface InformerContext {
   readonly signal: AbortSignal;
 }
 
+interface Running<T extends KubeObject> {
+  readonly reflector: Reflector<T>;
+  readonly stop: AbortController;
+  /** Set once the source is no longer wanted. It runs on until those that replace it have been listed. */
+  retiring: boolean;
+}
+
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
 /**
@@ -22,7 +29,7 @@ const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 export class Informer<T extends KubeObject> extends Store<T> {
   readonly #context: InformerContext;
   readonly #transform: (object: T) => T;
-  readonly #running = new Map<string, { reflector: Reflector<T>; stop: AbortController }>();
+  readonly #running = new Map<string, Running<T>>();
 
   /** `transform` cuts an object down to what is read of it. It must keep the kind, name, namespace and resourceVersion. */
   constructor(
@@ -43,53 +50,72 @@ export class Informer<T extends KubeObject> extends Store<T> {
     return this.#reflectors().toArray();
   }
 
-  /** Resolves once every source has been listed or refused, or the watches were stopped. */
-  async waitForCacheSync(): Promise<void> {
-    await Promise.all(this.#reflectors().map((reflector) => reflector.waitForCacheSync()));
+  /** Resolves once every source, or every one of a namespace, has been listed or refused, or the watches were stopped. */
+  async waitForCacheSync(namespace?: string): Promise<void> {
+    await Promise.all(this.#covering(namespace).map(({ reflector }) => reflector.waitForCacheSync()));
   }
 
   override isSynced(namespace?: string): boolean {
-    return this.#reflectors().every(
-      (reflector) =>
-        reflector.synced || (namespace !== undefined && (reflector.namespace ?? namespace) !== namespace),
-    );
+    const covering = this.#covering(namespace);
+    const isReplacing = namespace !== undefined && covering.some(({ retiring }) => retiring);
+    return covering.every(({ reflector, retiring }) => reflector.synced || (isReplacing && !retiring));
   }
 
-  /** Starts the sources that are new and stops those that are no longer listed. */
+  /**
+   * Starts the sources that are new, and stops those that are no longer listed once the new ones have synced. An object
+   * that is in both an old and a new source thus never leaves the cache.
+   */
   setSources(sources: readonly Source[]): void {
     if (this.#context.signal.aborted) return;
     const wanted = new Map(sources.map((source) => [sourceId(source), source]));
-    for (const [id, { reflector, stop }] of this.#running) {
-      if (wanted.delete(id)) continue;
+    for (const [id, running] of this.#running) running.retiring = !wanted.delete(id);
+    for (const [id, source] of wanted) {
+      const store = {
+        put: (object: T) => this.#put(object, reflector),
+        leaving: (key: Key) => this.#keepIfMoving(key),
+        drop: (key: Key) => this.#drop(key),
+      };
+      const reflector: Reflector<T> = new Reflector<T>(this.#context.kube, source, store, this.#context.log);
+      const stop = new AbortController();
+      this.#running.set(id, { reflector, stop, retiring: false });
+      void reflector.run(stop.signal);
+      void reflector.waitForCacheSync().then(() => this.#stopRetiring());
+    }
+    this.#stopRetiring();
+  }
+
+  #stopRetiring(): void {
+    const isStarting = ({ reflector, retiring }: Running<T>): boolean => !retiring && reflector.starting;
+    if (this.#context.signal.aborted || this.#running.values().some(isStarting)) return;
+    for (const [id, { reflector, stop, retiring }] of this.#running) {
+      if (!retiring) continue;
       stop.abort();
       this.#running.delete(id);
       for (const key of reflector.keys) this.#drop(key);
     }
-    for (const [id, source] of wanted) {
-      const store = {
-        put: (object: T) => this.#put(object, id),
-        leaving: (key: Key) => this.#keepIfMoving(key),
-        drop: (key: Key) => this.#drop(key),
-      };
-      const reflector = new Reflector<T>(this.#context.kube, source, store, this.#context.log);
-      const stop = new AbortController();
-      this.#running.set(id, { reflector, stop });
-      void reflector.run(stop.signal);
-    }
+  }
+
+  #covering(namespace: string | undefined): Running<T>[] {
+    const covers = ({ reflector }: Running<T>): boolean =>
+      namespace === undefined || (reflector.namespace ?? namespace) === namespace;
+    return this.#running.values().filter(covers).toArray();
   }
 
   #reflectors(): IteratorObject<Reflector<T>> {
     return this.#running.values().map(({ reflector }) => reflector);
   }
 
-  #put(object: T, from: string): void {
+  #put(object: T, from: Reflector<T>): void {
     const key = keyOf(object);
     const cached = this.get(key);
     const order = cached
       ? compareVersions(object.metadata.resourceVersion, cached.metadata.resourceVersion)
       : 1;
     // An older version is stale if another source is ahead. From the only source, it means that etcd was restored.
-    if (order === 0 || (order < 0 && this.#reflectors().some(({ id, keys }) => id !== from && keys.has(key))))
+    if (
+      order === 0 ||
+      (order < 0 && this.#reflectors().some((other) => other !== from && other.keys.has(key)))
+    )
       return;
 
     const metadata = object.metadata as { managedFields?: unknown; annotations?: Record<string, unknown> };

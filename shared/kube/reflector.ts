@@ -49,6 +49,8 @@ export class Reflector<T extends KubeObject> implements Watch {
   lastChange = "";
   position = "";
   problem: Problem | undefined;
+  /** True until `waitForCacheSync` resolves. */
+  starting = true;
 
   readonly #kube: KubeClient;
   readonly #source: Source;
@@ -59,7 +61,8 @@ export class Reflector<T extends KubeObject> implements Watch {
   #attempt = new AbortController();
 
   constructor(kube: KubeClient, source: Source, store: ReflectorStore<T>, log: Logger) {
-    this.id = sourceId(source);
+    // Replicas may leave out different names, and their positions can still be compared.
+    this.id = sourceId({ ...source, fieldSelector: undefined });
     this.namespace = source.namespace;
     this.#kube = kube;
     this.#source = source;
@@ -115,6 +118,11 @@ export class Reflector<T extends KubeObject> implements Watch {
       const capMs = this.absent ? ABSENT_RETRY_CAP_MS : RETRY_CAP_MS;
       if (failures > 0) await pause(backoff(failures, RETRY_BASE_MS, capMs), attempt);
     }
+    this.#started();
+  }
+
+  #started(): void {
+    this.starting = false;
     this.#firstList.resolve();
   }
 
@@ -131,7 +139,7 @@ export class Reflector<T extends KubeObject> implements Watch {
     this.position = version;
     this.#mustList = false;
     this.#recovered();
-    this.#firstList.resolve();
+    this.#started();
   }
 
   async #watch(signal: AbortSignal, established: () => void): Promise<void> {
@@ -180,7 +188,7 @@ export class Reflector<T extends KubeObject> implements Watch {
     if (problem.reason !== this.problem?.reason)
       this.#log[level]({ reason: problem.reason }, problem.message);
     this.problem = problem;
-    if (hasStatus(error, 403, 404)) this.#firstList.resolve();
+    if (hasStatus(error, 403, 404)) this.#started();
   }
 
   #isExpected(problem: Problem | undefined): boolean {

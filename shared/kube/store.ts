@@ -51,6 +51,15 @@ export class Store<T extends KubeObject> {
     return Object.assign(lookUp, { has: (value: string) => keys.get(value).size > 0 });
   }
 
+  /** Gives a Store that follows those of this one's objects that pass a test. */
+  where(passes: (object: T) => boolean): Store<T> {
+    const subset = new Store<T>();
+    subset.isSynced = (namespace) => this.isSynced(namespace);
+    for (const object of this.values()) if (passes(object)) subset.set(object);
+    this.onChange((now, _before, key) => (now && passes(now) ? subset.set(now) : subset.delete(key)));
+    return subset;
+  }
+
   set(object: T): void {
     this.#replace(keyOf(object), object);
   }

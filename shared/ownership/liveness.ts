@@ -20,6 +20,7 @@ export class Liveness {
   readonly #shards = new Map<string, { silentSince: number; dead: boolean; renewed: boolean }>();
   /** By the Lease's name: how long it may stay unchanged, where that is longer than `failoverAfterMs`. */
   readonly #longPatienceMs = new Map<string, number>();
+  #ignored: ReadonlySet<string> = new Set();
   readonly #listeners = new Listeners<[]>();
   #lastEvent = -Infinity;
 
@@ -52,18 +53,30 @@ export class Liveness {
     }
   }
 
+  /** Names the shards whose Leases are not watched. Their silence means nothing, and is timed afresh once they are. */
+  ignore(shards: ReadonlySet<string>): void {
+    for (const name of this.#ignored.difference(shards)) {
+      if (this.#shards.has(name))
+        this.#shards.set(name, { silentSince: this.#clock(), dead: false, renewed: this.hasRenewed(name) });
+    }
+    this.#ignored = shards;
+  }
+
   isAlive(shard: string): boolean {
     return this.#shards.get(shard)?.dead === false;
   }
 
-  /** Whether this process has seen the shard renew its Lease. A shard counts as alive before that too. */
+  /** Whether this process has seen the shard renew its Lease, and for an ignored one lately. A shard is alive before that too. */
   hasRenewed(shard: string): boolean {
-    return this.#shards.get(shard)?.renewed === true;
+    const state = this.#shards.get(shard);
+    if (!state?.renewed) return false;
+    return !this.#ignored.has(shard) || this.#clock() - state.silentSince < this.#patienceMs(shard);
   }
 
   /** Whether another replica may take the shard for dead: this one has never seen it renew, or not for a long time. */
   mayBeDead(shard: string): boolean {
     const state = this.#shards.get(shard);
+    if (this.#ignored.has(shard)) return false;
     return (
       !state?.renewed || (!state.dead && this.#clock() - state.silentSince > this.#patienceMs(shard) / 2)
     );
@@ -83,7 +96,11 @@ export class Liveness {
           dead: false,
           renewed: renewal || shard.renewed,
         });
-      } else if (!shard.dead && this.#lastEvent - shard.silentSince >= this.#patienceMs(name)) {
+      } else if (
+        !shard.dead &&
+        !this.#ignored.has(name) &&
+        this.#lastEvent - shard.silentSince >= this.#patienceMs(name)
+      ) {
         changed = shard.dead = true;
       }
     }

@@ -3,6 +3,7 @@ import type { Shard } from "../api/shard.ts";
 import type { Store } from "../kube/store.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Liveness } from "./liveness.ts";
+import { mayOverlap } from "./selector.ts";
 import { toPeer, type Peer } from "../model/peer.ts";
 
 /** All shards of the cluster, this one included. */
@@ -24,11 +25,21 @@ export class Peers {
         .toArray()
         .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
       liveness?.track(objects.map(({ metadata }) => metadata.name));
-      const reportedDead = objects.find(({ metadata }) => metadata.name === self)?.status?.deadPeers ?? [];
+      const own = objects.find(({ metadata }) => metadata.name === self);
+      const ownSelector = own && toPeer(own, true).selector;
+      const reported = reportedDead(objects);
+      // The status of a dead shard is out of date.
+      const isCredible = ({ metadata: { name } }: Shard): boolean =>
+        !reported.has(name) || (liveness?.hasRenewed(name) === true && liveness.isAlive(name));
+      const crediblyReported = reportedDead(objects.filter(isCredible));
       const all = objects.map((shard): Peer => {
         const { name } = shard.metadata;
-        const presumedDead = reportedDead.includes(name) && !liveness?.hasRenewed(name);
-        return { ...toPeer(shard, liveness?.isAlive(name) ?? true), presumedDead };
+        const peer = toPeer(shard, liveness?.isAlive(name) ?? true);
+        const isUnseen = liveness?.hasRenewed(name) === false;
+        // Another's word is enough only where it cannot take an object from the peer, because none is selected by both.
+        const isSaidDead = isUnseen && crediblyReported.has(name) && !mayOverlap(ownSelector, peer.selector);
+        const presumedDead = isUnseen && (own?.status?.deadPeers?.includes(name) ?? false);
+        return { ...peer, alive: peer.alive && !isSaidDead, presumedDead };
       });
       const changed = [...without(this.#all, all), ...without(all, this.#all)];
       if (changed.length === 0) return;
@@ -52,6 +63,11 @@ export class Peers {
   isAlive(name: string): boolean {
     return this.get(name)?.alive ?? false;
   }
+}
+
+/** The names that any of these shards lists as dead. */
+export function reportedDead(shards: Iterable<Shard>): Set<string> {
+  return new Set(Array.from(shards).flatMap(({ status }) => status?.deadPeers ?? []));
 }
 
 function without(peers: readonly Peer[], others: readonly Peer[]): Peer[] {

@@ -3,6 +3,7 @@ import type { Selector } from "../api/shard.ts";
 import {
   formatLabelSelector,
   formatRequirement,
+  mayMatchBoth,
   satisfies,
   type LabelSelector,
   type Requirement,
@@ -20,6 +21,16 @@ export function selects(selector: Selector, object: KubeObject, namespaceLabels:
 
 export function selectsNamespace(selector: Selector, namespace: string, namespaceLabels: StringMap): boolean {
   return namespaceMismatch(selector, namespace, namespaceLabels) === undefined;
+}
+
+/** False only if no object can be selected by both. A selector that cannot be read may select anything. */
+export function mayOverlap(a: Selector = {}, b: Selector = {}): boolean {
+  return (
+    (!a.namespaces || !b.namespaces || a.namespaces.some((name) => b.namespaces?.includes(name))) &&
+    mayMatchBoth(a.namespaceSelector, b.namespaceSelector) &&
+    mayMatchBoth(a.labels, b.labels) &&
+    mayMatchBoth(a.annotations, b.annotations)
+  );
 }
 
 /** The first clause that keeps a selector from taking an object. */

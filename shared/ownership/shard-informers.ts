@@ -1,6 +1,7 @@
 import type { EnvironmentResource } from "../api/environment.ts";
 import { namespaceOf, type KubeObject } from "../api/meta.ts";
 import {
+  ownerOf,
   servesLabel,
   servingShards,
   SHARD_LABEL,
@@ -31,7 +32,9 @@ import { monotonic } from "../runtime/clock.ts";
 import { formatLabelSelector } from "../api/label-selector.ts";
 import { Liveness } from "./liveness.ts";
 import { NamespacePoll, slimNamespace } from "../kube/namespace-poll.ts";
-import { Peers } from "./peers.ts";
+import type { NamespaceScope } from "../kube/namespace-scope.ts";
+import { leaseSources, peersToIgnore } from "./peer-leases.ts";
+import { Peers, reportedDead } from "./peers.ts";
 import { ShardView } from "./shard-view.ts";
 import { Splits } from "../model/splits.ts";
 
@@ -39,9 +42,9 @@ export interface ShardInformers {
   readonly view: ShardView;
   readonly shards: Informer<Shard>;
   readonly peers: Peers;
-  /** The interceptor watches no Leases, so there every shard counts as alive. */
+  /** A separate interceptor watches no Leases, so there every shard counts as alive. */
   readonly liveness: Liveness;
-  /** Empty in the scaler, to which a split's members are route objects like any other. */
+  /** Empty in a separate scaler, to which a split's members are route objects like any other. */
   readonly splits: Splits;
   /** Brings a Namespace up to date where those are polled. */
   readonly readNamespace: (name: string) => Promise<void>;
@@ -55,7 +58,8 @@ const MAX_NAMESPACE_WATCHES = 16;
 
 interface Context extends InformerContext {
   readonly config: Config;
-  readonly component: Component;
+  /** Those that run in this process. */
+  readonly components: readonly Component[];
   /** The namespace that the shard is installed in. */
   readonly namespace: string;
 }
@@ -70,11 +74,12 @@ export function namespaceGrantResource({ gateway, selector }: Config): Resource 
 }
 
 /** Starts the watches behind a ShardView. Each component watches only what it needs, and is granted only that. */
-export function watchShard(context: Context): ShardInformers {
-  const { config, component, namespace } = context;
+export function watchShard(context: Context, scope: NamespaceScope): ShardInformers {
+  const { config, components, namespace } = context;
+  const runs = (...any: Component[]): boolean => any.some((component) => components.includes(component));
   const { selector, allowedHosts } = config;
   const { name } = config.shard;
-  const needsNamespaces = component === "controller" || selector.namespaceSelector !== undefined;
+  const needsNamespaces = runs("controller") || selector.namespaceSelector !== undefined;
   const when = (needed: boolean, sources: Source[]): Source[] => (needed ? sources : []);
 
   const namespaces = selector.namespaces
@@ -88,13 +93,10 @@ export function watchShard(context: Context): ShardInformers {
   );
   const objects = new Informer<RouteResource>(context, objectSources(config, []));
   const shards = new Informer<Shard>(context, [{ resource: SHARDS, namespace: SYSTEM_NAMESPACE }]);
-  const leases = new Informer<Lease>(
-    context,
-    when(component !== "interceptor", [{ resource: LEASES, namespace: SYSTEM_NAMESPACE }]),
-  );
+  const leases = new Informer<Lease>(context, []);
   const splitStore = new Informer<TrafficSplit>(
     context,
-    when(component !== "scaler", sourcesIn(selector.namespaces, TRAFFIC_SPLITS)),
+    when(runs("controller", "interceptor"), sourcesIn(selector.namespaces, TRAFFIC_SPLITS)),
   );
   // A shard may be upgraded before the platform chart brings this CRD.
   const environments = new Informer<EnvironmentResource>(
@@ -108,8 +110,23 @@ export function watchShard(context: Context): ShardInformers {
     config.handover.failoverAfter,
     config.leaderElection.leaseDuration,
   );
-  const peers = new Peers(shards, liveness, name);
-  const stores = { objects, environments, namespaces, namespaceGrants };
+  const timesPeers = runs("controller", "scaler");
+  const peers = new Peers(shards, timesPeers ? liveness : undefined, name);
+  const followPeers = (): void => {
+    const watcher = { shard: name, reports: runs("controller") };
+    const ignored = peersToIgnore(watcher, peers.all, reportedDead(shards.values()));
+    liveness.ignore(ignored);
+    leases.setSources(leaseSources(peers.all, ignored));
+  };
+  if (timesPeers) {
+    void shards.waitForCacheSync().then(() => {
+      for (const source of [shards, peers]) source.onChange(followPeers);
+      followPeers();
+    });
+  }
+
+  environments.onChange((now) => now && ownerOf(now) === name && scope.use(namespaceOf(now)));
+  const stores = { objects, environments, namespaces, namespaceGrants, scope };
   const view = new ShardView({ name, selector, allowedHosts }, stores, peers);
 
   if (selector.labels) {
@@ -126,7 +143,7 @@ export function watchShard(context: Context): ShardInformers {
     environments.onChange((now, before) => !(now && before) && followGroups());
   }
 
-  // `objects` is last, because the others decide what it watches.
+  // The order matters, because `shards` decides what `leases` watches, and the others what `objects` does.
   const caches = [namespaces, namespaceGrants, shards, leases, splitStore, environments, objects];
   return {
     view,

@@ -5,6 +5,7 @@ import { ownerOf, servingShards, TENANT_LABEL } from "../api/names.ts";
 import { type ParsedRoute, parseRoute } from "../api/parse-route.ts";
 import { NAMESPACES } from "../api/resources.ts";
 import type { RouteResource } from "../api/route-resource.ts";
+import type { NamespaceScope } from "../kube/namespace-scope.ts";
 import { type Index, Store } from "../kube/store.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { AllowedHost } from "../config/selection.ts";
@@ -32,6 +33,8 @@ export interface ShardStores {
   readonly namespaces: Store<KubeObject>;
   /** One for each namespace in which the shard has objects. They live in the shard's own namespace, out of tenants' reach. */
   readonly namespaceGrants: Store<KubeObject>;
+  /** An object is served only once the Services and endpoints of its namespace are known. */
+  readonly scope?: NamespaceScope;
 }
 
 /** Which route objects one shard selects, owns and serves. All three services see the cluster through it. */
@@ -72,6 +75,7 @@ export class ShardView implements ServedRoutes {
         if (namespace !== undefined && !this.selectsNamespace(namespace)) this.#updateNamespace(namespace);
       }
     });
+    stores.scope?.onReady((namespace) => this.#updateNamespace(namespace));
     for (const key of stores.objects.keys()) this.#update(key);
   }
 
@@ -133,6 +137,15 @@ export class ShardView implements ServedRoutes {
     );
   }
 
+  /** Whether the shard serves the object, or would if its spec were valid and its namespace ready. */
+  wants(resource: RouteResource): boolean {
+    // An object without an owner is served too, so that traffic neither waits for a controller nor stops when labels are wiped.
+    return (
+      this.ownsOrDrains(resource) ||
+      (ownerOf(resource) === undefined && this.selects(this.subjectOf(resource)))
+    );
+  }
+
   /** Parses an object of the store, at most once for each spec. */
   read(resource: RouteResource): ParsedSpec {
     const key = keyOf(resource);
@@ -180,12 +193,9 @@ export class ShardView implements ServedRoutes {
     const resource = this.stores.objects.get(key);
     if (!resource) this.#parsed.delete(key);
 
-    // An object without an owner is served too, so that traffic neither waits for a controller nor stops when labels are wiped.
-    const wanted =
-      resource &&
-      (this.ownsOrDrains(resource) ||
-        (ownerOf(resource) === undefined && this.selects(this.subjectOf(resource))));
-    const route = wanted ? this.read(resource).route : undefined;
+    const isReady =
+      resource && this.wants(resource) && (this.stores.scope?.use(namespaceOf(resource)) ?? true);
+    const route = isReady ? this.read(resource).route : undefined;
     const now = resource &&
       route && { resource, route, owned: this.owns(resource), ...this.#environmentInForce(key) };
     const before = this.#served.get(key);

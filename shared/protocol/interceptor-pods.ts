@@ -1,5 +1,5 @@
 import { ADMIN_PORT, componentName } from "../api/names.ts";
-import { isReady, watchEndpointSlices, type EndpointSlice } from "../kube/backends.ts";
+import { isReady, watchSlicesOf, type EndpointSlice } from "../kube/backends.ts";
 import type { Store } from "../kube/store.ts";
 import type { Informer, InformerContext } from "../kube/informer.ts";
 
@@ -13,7 +13,7 @@ export interface InterceptorPod {
 export function watchInterceptors(
   context: InformerContext & { shard: string; namespace: string },
 ): Informer<EndpointSlice> {
-  return watchEndpointSlices(context, [context.namespace], componentName(context.shard, "interceptor"));
+  return watchSlicesOf(context, context.namespace, componentName(context.shard, "interceptor"));
 }
 
 /** Lists a shard's interceptor pods, including unready and terminating ones. */

@@ -5,10 +5,10 @@ import { runInNewContext } from "node:vm";
  * Trades a little processor time for memory, since a cluster runs many shards and most are idle. The size of the young
  * generation cannot be changed in a running process, so the chart sets that.
  */
-export function favourSmallMemory(component: string): void {
+export function favourSmallMemory(components: readonly string[]): void {
   // By default the heap may grow to four times what is live before it is collected, and an idle process keeps all that.
   setFlagsFromString("--heap-growing-percent=20");
-  if (component === "interceptor") {
+  if (components.includes("interceptor")) {
     // After many requests were held, V8 would take every request to be long-lived, and allocate it where only a full collection frees it.
     setFlagsFromString("--no-allocation-site-pretenuring");
     // The young generation is so small that waiting for helper threads takes longer than collecting it.

@@ -8,36 +8,44 @@ import { loadCredentials } from "../kube/credentials.ts";
 import { serveAdmin } from "../runtime/admin-server.ts";
 import { createLogger, type Logger } from "../runtime/log.ts";
 import { Metrics } from "../runtime/metrics.ts";
+import { Readiness } from "../runtime/readiness.ts";
+import { type Informers, startInformers } from "./informers.ts";
 
 export const METRICS_PORT = 2223;
 
 /** What every service starts from. */
 export interface ServiceContext {
   readonly config: Config;
-  readonly component: Component;
+  /** The components that run in this process, this one included. */
+  readonly components: readonly Component[];
   readonly shard: string;
   /** The namespace that the shard is installed in. */
   readonly namespace: string;
   readonly pod: string;
   readonly kube: KubeClient;
   readonly log: Logger;
+  /** These three are shared by the components of the process. The informers run until all have returned. */
+  readonly informers: Informers;
+  readonly readiness: Readiness;
   readonly metrics: Metrics;
-  /** Aborts on SIGTERM or SIGINT. The process ends when the service's `run` has returned. */
+  /** Aborts on SIGTERM or SIGINT. The process ends when each component's `run` has returned. */
   readonly signal: AbortSignal;
 }
 
-/** Sets up logging, metrics and signals, runs one service until it has shut down, and gives the exit code. */
-export async function runService(
-  component: Component,
+export type Run = (context: ServiceContext) => Promise<void>;
+
+/** Sets up logging, metrics, caches and signals, runs some components until they have shut down, and gives the exit code. */
+export async function runServices(
+  name: string,
   config: Config,
-  run: (context: ServiceContext) => Promise<void>,
+  services: ReadonlyMap<Component, Run>,
 ): Promise<number> {
   const shard = config.shard.name;
   const pod = process.env.POD_NAME || hostname();
-  const log = createLogger(config.log.level, { shard, component, pod });
+  const baseLog = createLogger(config.log.level, { shard, pod });
+  const log = baseLog.child({ component: name });
   const credentials = await loadCredentials();
   const namespace = process.env.POD_NAMESPACE || credentials.namespace;
-  const kube = new KubeClient(credentials, `shardgate-${component}`);
 
   const stopping = new AbortController();
   const stopped = new AbortController();
@@ -71,7 +79,17 @@ export async function runService(
       stopped.signal,
     );
     log.info({ namespace }, "starting");
-    await run({ config, component, shard, namespace, pod, kube, log, metrics, signal: stopping.signal });
+    const components = [...services.keys()];
+    const common = { config, components, shard, namespace, pod, metrics };
+    // The API server records a client's name as the manager of the fields that it writes, in either profile.
+    const client = (user: string): KubeClient => new KubeClient(credentials, `shardgate-${user}`);
+    const informers = startInformers({ ...common, kube: client(name), log, signal: stopped.signal });
+    const shared = { ...common, informers, readiness: new Readiness(components), signal: stopping.signal };
+    await Promise.all(
+      Array.from(services, ([component, run]) =>
+        run({ ...shared, kube: client(component), log: baseLog.child({ component }) }),
+      ),
+    );
     log.info("stopped");
     return 0;
   } catch (err) {
@@ -79,6 +97,5 @@ export async function runService(
     return 1;
   } finally {
     stopped.abort();
-    kube.close();
   }
 }

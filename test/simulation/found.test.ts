@@ -234,7 +234,8 @@ test("a replica whose poll of a Namespace has failed reads it before it runs the
   const poll: any = { id: "poll", namespace: "store", position: "1", polled: true, problem: {} };
   poll.refresh = () => (poll.position = "2");
   const freshness = new Freshness({ config, namespace: "blue" }, () => [poll]);
-  const marks = async () => [freshness.marks().get("config")!, "2"];
+  const leaders = new Map([...freshness.marks(), [poll.id, "2"]]);
+  const marks = async (names: readonly string[]) => names.map((name) => leaders.get(name) ?? null);
   expect(await freshness.reached("store", { marks, signal: new AbortController().signal })).toBe(true);
   expect(poll.position).toBe("2");
 });

@@ -11,7 +11,8 @@ import type { Config } from "../../shared/config/schema.ts";
 import type { AdminRoutes } from "../../shared/runtime/admin-server.ts";
 import { Listeners } from "../../shared/runtime/listeners.ts";
 import { Metrics } from "../../shared/runtime/metrics.ts";
-import { watchShard } from "../../shared/ownership/shard-informers.ts";
+import { Readiness } from "../../shared/runtime/readiness.ts";
+import { startInformers } from "../../shared/service/informers.ts";
 import { Process } from "./machine/scheduler.ts";
 import type { World } from "./world.ts";
 
@@ -56,7 +57,8 @@ export class Pod extends Process {
     Object.assign(log, { child: () => log, error: report, warn: note, info: note });
     const context: any = {
       config,
-      component,
+      components: [component],
+      readiness: new Readiness([component]),
       shard,
       namespace: `shard-${shard}`,
       pod: this.name,
@@ -70,7 +72,10 @@ export class Pod extends Process {
       scaler: runScaler,
       interceptor: () => this.#intercept(context),
     };
-    const main = () => services[component](context);
+    const main = () => {
+      context.informers = startInformers(context);
+      return services[component](context);
+    };
     scheduler.after(0, () => void main().catch((err) => report({ err }, "crashed")), this);
   }
 
@@ -88,8 +93,8 @@ export class Pod extends Process {
   }
 
   async #intercept(context: any): Promise<void> {
-    const watch = watchShard(context);
-    await watch.waitForCacheSync();
+    const watch = context.informers.shard;
+    await context.informers.waitForCacheSync();
     const reporter = new LoadReporter(context.signal);
     const router = new Router(undefined as never, reporter, context.config.handover.drainPeriod);
     syncRoutes(router, watch);

@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 /** One request of a shard's ServiceAccount. */
 export interface AuditEntry {
   shard: string;
-  /** controller, interceptor, scaler, hook or installer. */
+  /** controller, interceptor, scaler, hook or installer. The shared watches of a compact shard have `compact`. */
   component: string;
   verb: string;
   group: string;
@@ -32,6 +32,8 @@ export type AuditFilter = Partial<Omit<AuditEntry, "body" | "time">>;
 
 const ACCOUNT =
   /^system:serviceaccount:([^:]+):shardgate-(.+)-(controller|interceptor|scaler|hook|installer)(?:-delete)?$/;
+/** A compact shard has only the interceptor's account, and its components name themselves as clients. */
+const COMPACT_CLIENT = /^shardgate-(controller|scaler|compact)$/;
 const RBAC = "rbac.authorization.k8s.io";
 const EVENT_START = '{"kind":"Event","apiVersion":"audit';
 const WRITES = new Set(["create", "update", "patch", "delete", "deletecollection"]);
@@ -105,7 +107,7 @@ function entryOf(event: any): AuditEntry[] {
   return [
     {
       shard,
-      component,
+      component: COMPACT_CLIENT.exec(component === "interceptor" ? event.userAgent : "")?.[1] ?? component,
       verb,
       group: target.apiGroup ?? "",
       resource: [target.resource, target.subresource].filter(Boolean).join("/"),

@@ -155,6 +155,7 @@ export class ShardRelease {
   }
 
   #selector(component: string = "controller,interceptor,scaler"): string {
-    return `app.kubernetes.io/instance=${this.name},app.kubernetes.io/component in (${component})`;
+    const host = this.#values.profile === "compact" ? "interceptor" : component;
+    return `app.kubernetes.io/instance=${this.name},app.kubernetes.io/component in (${host})`;
   }
 }

@@ -1,6 +1,7 @@
 {{/*
 Whoever can write EndpointSlices can redirect any Service in their reach (CVE-2021-25740), and RBAC cannot narrow that
 by label. This policy confines each shard to front slices, and keeps everyone else from making or repointing one.
+Both policies also match interceptors, because a compact shard runs everything under that ServiceAccount.
 */}}
 {{- if .Values.admissionPolicy }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -19,12 +20,12 @@ spec:
   matchConditions:
     - name: shard-or-front-slice
       expression: >-
-        request.userInfo.username.matches('^system:serviceaccount:[^:]+:shardgate-.+-controller$') ||
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:shardgate-.+-(controller|interceptor)$') ||
         [object, oldObject].exists(slice, slice != null &&
           slice.metadata.?labels[?'endpointslice.kubernetes.io/managed-by'].orValue('') == 'shardgate.dev')
   variables:
     - name: byShard
-      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:shardgate-.+-controller$')
+      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:shardgate-.+-(controller|interceptor)$')
     - name: versions
       expression: "[object, oldObject].filter(slice, slice != null)"
     - name: owner
@@ -32,7 +33,8 @@ spec:
     # A tenant can give a ServiceAccount a controller's name, but not its right to that Shard's status.
     - name: byOwner
       expression: >-
-        request.userInfo.username.endsWith(':shardgate-' + variables.owner + '-controller') &&
+        ['controller', 'interceptor'].exists(component,
+          request.userInfo.username.endsWith(':shardgate-' + variables.owner + '-' + component)) &&
         authorizer.group('shardgate.dev').resource('shards').subresource('status')
           .namespace('shardgate-system').name(variables.owner).check('patch').allowed()
     - name: keepsIdentity
@@ -80,7 +82,7 @@ spec:
         operations: [UPDATE]
   matchConditions:
     - name: by-scaler
-      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:shardgate-.+-scaler$')
+      expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:shardgate-.+-(scaler|interceptor)$')
   variables:
     - name: now
       expression: object.metadata.?annotations.orValue({})

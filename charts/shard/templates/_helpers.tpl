@@ -70,6 +70,11 @@ values file leaves empty, and this helper puts them back.
 shardgate-{{ include "shard.name" . }}
 {{- end }}
 
+{{/* The component whose Deployment and ServiceAccount run another. Takes (list $ component). */}}
+{{- define "shard.host" -}}
+{{ ternary "interceptor" (last .) (and (eq (first .).Values.profile "compact") (has (last .) (list "controller" "scaler"))) }}
+{{- end }}
+
 {{- define "shard.proxyService" -}}
 {{ .Values.interceptor.service.name | trim | default (printf "%s-proxy" (include "shard.prefix" .)) }}
 {{- end }}
@@ -106,7 +111,7 @@ labels: {{- include "shard.labels" . | nindent 2 }}
 
 {{/* The services' config file. It leaves out the values that only shape pods, because any change to it restarts all three services. */}}
 {{- define "shard.config" -}}
-{{- $config := omit (deepCopy .Values) "image" "imagePullSecrets" "commonLabels" "podSecurityContext" "securityContext" "networkPolicy" "serviceMonitor" "hooks" "installer" "global" -}}
+{{- $config := omit (deepCopy .Values) "image" "imagePullSecrets" "commonLabels" "podSecurityContext" "securityContext" "networkPolicy" "serviceMonitor" "hooks" "installer" "compact" "global" -}}
 {{- range $component := list "controller" "interceptor" "scaler" -}}
   {{- $_ := set $config $component (omit (get $config $component) "replicas" "resources" "podDisruptionBudget" "podLabels" "podAnnotations" "serviceAccountAnnotations" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "extraEnv" "extraVolumes" "extraVolumeMounts" "autoscaling") -}}
 {{- end -}}

@@ -34,13 +34,13 @@ terminationMessagePolicy: FallbackToLogsOnError
 
 {{/*
 A service's ServiceAccount, Deployment and PodDisruptionBudget. Takes a dict of root, component, ports (name to
-number), graceSeconds, and optionally autoscaled, env (name to a value or a valueFrom) and secrets (mount path to Secret name).
+number), graceSeconds, and optionally command, pod (values in place of the component's), autoscaled, env (name to a value or a valueFrom) and secrets (mount path to Secret name).
 */}}
 {{- define "shard.workload" -}}
 {{- $ctx := . -}}
 {{- $ := .root -}}
 {{- $id := list $ .component -}}
-{{- $pod := get $.Values .component -}}
+{{- $pod := .pod | default (get $.Values .component) -}}
 {{- $name := printf "%s-%s" (include "shard.prefix" $) .component -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -85,7 +85,7 @@ spec:
       containers:
         - name: {{ .component }}
           {{- include "shard.containerBasics" (list $ $pod) | nindent 10 }}
-          args: [{{ .component }}, --config, /etc/shardgate/config/config.yaml]
+          args: [{{ .command | default .component }}, --config, /etc/shardgate/config/config.yaml]
           env:
             {{- include "shard.identityEnv" $ | nindent 12 }}
             {{- /* These defaults save memory: the services gain nothing from a larger young generation or more malloc arenas. */}}
@@ -142,6 +142,37 @@ spec:
   selector:
     matchLabels: {{- include "shard.selectorLabels" $id | nindent 6 }}
 {{- end }}
+{{- end }}
+
+{{/*
+The values of a compact shard's pods, as YAML. They are the interceptor's, with the size from `compact`, and with what the
+other two components add to their pods. Where a name or mount path is given twice, the interceptor's wins.
+*/}}
+{{- define "shard.compactPod" -}}
+{{- $pod := deepCopy .Values.interceptor -}}
+{{- range $key, $value := .Values.compact }}{{ $_ := set $pod $key $value }}{{ end -}}
+{{- range $other := list .Values.controller .Values.scaler -}}
+  {{- range list "podLabels" "podAnnotations" "serviceAccountAnnotations" -}}
+    {{- $_ := set $pod . (merge (get $pod .) (get $other .)) -}}
+  {{- end -}}
+  {{- range $key, $id := dict "extraEnv" "name" "extraVolumes" "name" "extraVolumeMounts" "mountPath" -}}
+    {{- $taken := list -}}
+    {{- range get $pod $key }}{{ $taken = append $taken (get . $id) }}{{ end -}}
+    {{- range get $other $key -}}
+      {{- if not (has (get . $id) $taken) }}{{ $_ := set $pod $key (append (get $pod $key) .) }}{{ end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- $_ := set $pod.podLabels "shardgate.dev/compact" "true" -}}
+{{- toYaml $pod -}}
+{{- end }}
+
+{{/* Adds the Redis Secret to the arguments of "shard.workload". Takes that dict, which must have env and secrets. */}}
+{{- define "shard.addRedisSecret" -}}
+{{- with trim .root.Values.redis.existingSecret -}}
+  {{- $_ := set $.secrets "/etc/shardgate/redis" . -}}
+  {{- $_ := set $.env "REDIS_SECRET_DIR" "/etc/shardgate/redis" -}}
+{{- end -}}
 {{- end }}
 
 {{/* The labels of a pod that Helm runs as a hook. Takes (list $ component). The selector labels override hooks.podLabels, because NetworkPolicies rely on them. */}}

@@ -22,7 +22,8 @@ A component's roles and bindings. Takes (list $ component), and reads the rules 
 {{- define "shard.role" -}}
 {{- if .rules -}}
 {{- $account := printf "%s-%s" (include "shard.prefix" .root) (.account | default .component) -}}
-{{- $subject := ternary (trim .root.Values.installer.serviceAccount | splitList "/") (list .root.Release.Namespace $account) (eq .component "installer") -}}
+{{- $holder := printf "%s-%s" (include "shard.prefix" .root) (include "shard.host" (list .root (.account | default .component))) -}}
+{{- $subject := ternary (trim .root.Values.installer.serviceAccount | splitList "/") (list .root.Release.Namespace $holder) (eq .component "installer") -}}
 {{- $kind := ternary "ClusterRole" "Role" (eq .namespace "") -}}
 {{- $metadata := dict "name" (print $account .suffix) "labels" (include "shard.labels" (list .root .component) | fromYaml) -}}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end -}}

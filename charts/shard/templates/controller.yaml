@@ -1,12 +1,9 @@
 {{- include "shard.init" . }}
+{{- if eq .Values.profile "separate" }}
 {{- $id := list . "controller" }}
-{{- $secrets := dict }}
-{{- $env := dict }}
-{{- with trim .Values.redis.existingSecret }}
-  {{- $_ := set $secrets "/etc/shardgate/redis" . }}
-  {{- $_ := set $env "REDIS_SECRET_DIR" "/etc/shardgate/redis" }}
-{{- end }}
-{{- include "shard.workload" (dict "root" . "component" "controller" "ports" (dict "admin" 9090) "graceSeconds" 30 "secrets" $secrets "env" $env) }}
+{{- $workload := dict "root" . "component" "controller" "ports" (dict "admin" 9090) "graceSeconds" 30 "secrets" dict "env" dict }}
+{{- include "shard.addRedisSecret" $workload }}
+{{- include "shard.workload" $workload }}
 ---
 apiVersion: v1
 kind: Service
@@ -17,3 +14,4 @@ spec:
   ports:
     - {name: admin, port: 9090, targetPort: admin, protocol: TCP}
     - {name: metrics, port: 2223, targetPort: metrics, protocol: TCP}
+{{- end }}

@@ -16,7 +16,15 @@
 {{- /* V8's heap gets 75% of the memory limit instead of Node's 50%, because all the memory that requests may use can be in the heap. */}}
 {{- $env := dict "NODE_OPTIONS" "--max-semi-space-size=2 --max-old-space-size-percentage=75" }}
 {{- $_ := set $env "MEMORY_LIMIT" (dict "resourceFieldRef" (dict "resource" "limits.memory" "divisor" "1")) }}
-{{- include "shard.workload" (dict "root" . "env" $env "component" "interceptor" "ports" $ports "graceSeconds" $grace "secrets" $secrets "autoscaled" $values.autoscaling.enabled) }}
+{{- $workload := dict "root" . "env" $env "component" "interceptor" "ports" $ports "graceSeconds" $grace "secrets" $secrets "autoscaled" $values.autoscaling.enabled }}
+{{- /* A compact shard keeps this Deployment and its ServiceAccount, so that a change of profile is a rolling update of the proxy. */}}
+{{- if eq .Values.profile "compact" }}
+  {{- $_ := set $workload "command" "compact" }}
+  {{- $_ := set $workload "pod" (include "shard.compactPod" . | fromYaml) }}
+  {{- $_ := merge $ports (dict "reports" 9091 "grpc" 9092) }}
+  {{- include "shard.addRedisSecret" $workload }}
+{{- end }}
+{{- include "shard.workload" $workload }}
 ---
 apiVersion: v1
 kind: Service

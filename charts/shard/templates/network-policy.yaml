@@ -14,7 +14,8 @@
 {{- if $policy.enabled }}
 {{- $release := list (dict "podSelector" (dict "matchLabels" (include "shard.selectorLabels" (list . "") | fromYaml))) }}
 {{- $interceptors := list (dict "namespaceSelector" $policy.shardNamespaces "podSelector" (dict "matchLabels" (dict "app.kubernetes.io/name" "shardgate" "app.kubernetes.io/component" "interceptor"))) }}
-{{- range $component := list "controller" "interceptor" "scaler" }}
+{{- $compact := eq .Values.profile "compact" }}
+{{- range $component := ternary (list "interceptor") (list "controller" "interceptor" "scaler") $compact }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -27,7 +28,9 @@ spec:
     - from: {{- toYaml $release | nindent 8 }}
     {{- include "shard.admit" (list (list 2223) $policy.metricsFrom) | nindent 4 }}
     {{- if eq $component "interceptor" }}
-    {{- include "shard.admit" (list (list 8080 8443 8081) $policy.proxyFrom) | nindent 4 }}
+    {{- /* Besides interceptors, only a gateway that mirrors needs port 8081. */}}
+    {{- $mirrorPort := ternary (list 8081) list (or (eq $.Values.gateway.mirror "gateway") (not (empty $policy.proxyFrom))) }}
+    {{- include "shard.admit" (list (concat (list 8080 8443) $mirrorPort) $policy.proxyFrom) | nindent 4 }}
     {{- /* A tenant can copy an interceptor's pod labels, so peers may relay past proxyFrom only from named namespaces. */}}
     {{- include "shard.admit" (list (ternary (list 8081 8083) (list 8080 8443 8081 8083) (empty $policy.shardNamespaces)) $interceptors) | nindent 4 }}
     {{- if $.Values.frontServices.enabled }}
@@ -37,8 +40,9 @@ spec:
       from: {{- toYaml (concat . (ternary list $interceptors (empty $policy.shardNamespaces))) | nindent 8 }}
       {{- end }}
     {{- end }}
-    {{- else if eq $component "scaler" }}
-    {{- include "shard.admit" (list (list 9090) $policy.scalerFrom) | nindent 4 }}
+    {{- end }}
+    {{- if or $compact (eq $component "scaler") }}
+    {{- include "shard.admit" (list (list (ternary 9092 9090 $compact)) $policy.scalerFrom) | nindent 4 }}
     {{- with $policy.reportsFrom }}
     {{- include "shard.admit" (list (list 9091) .) | nindent 4 }}
     {{- end }}

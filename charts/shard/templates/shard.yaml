@@ -10,6 +10,9 @@ metadata:
     shardgate.dev/h2c-port: {{ include "shard.h2cPort" . | quote }}
     shardgate.dev/environments: "true"
     shardgate.dev/slots: "true"
+    {{- if eq .Values.profile "compact" }}
+    shardgate.dev/compact: "true"
+    {{- end }}
 spec:
   selector: {{- toYaml (ternary $selector (omit $selector "all") $selector.all) | nindent 4 }}
   priority: {{ include "shard.int" .Values.shard.priority }}

@@ -3,12 +3,8 @@ import { namespaceOf, type KubeObject } from "../../../shared/api/meta.ts";
 import { ALLOW_DIRECT_ROUTES, FRONT_SERVICE_ANNOTATION } from "../../../shared/api/names.ts";
 import { INGRESSES, SERVICES } from "../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
-import {
-  DirectRoutes,
-  type RouteSummary,
-  type ServiceSummary,
-  summarizeBackends,
-} from "../../../shared/kube/direct-routes.ts";
+import type { Service } from "../../../shared/kube/backends.ts";
+import { DirectRoutes, type RouteSummary, summarizeBackends } from "../../../shared/kube/direct-routes.ts";
 import { Store } from "../../../shared/kube/store.ts";
 import { serviceKeyOf } from "../../../shared/model/app.ts";
 import { leadsThroughFront } from "../../../shared/model/front-service.ts";
@@ -30,10 +26,7 @@ export const INGRESS_FAULT = "cannot wake the app or keep it awake";
 export const INGRESS_REMEDY = `name the Service that it sends to in ${FRONT_SERVICE_ANNOTATION}, as "shardgate init app" shows, or keep a minimum of one replica, or set ${ALLOW_DIRECT_ROUTES}: "true" if it may fail`;
 
 /** Indexes routes and Ingresses by the Services that they lead to. */
-export function indexRoutes(
-  routes: readonly RouteSummary[],
-  services: readonly ServiceSummary[],
-): DirectRoutes {
+export function indexRoutes(routes: readonly RouteSummary[], services: readonly Service[]): DirectRoutes {
   const direct = new DirectRoutes(new Store(), new Store());
   for (const route of routes) direct.routes.set(route);
   for (const service of services) direct.services.set(service);
@@ -43,7 +36,7 @@ export function indexRoutes(
 /** Indexes the Ingresses of a namespace, or of all. */
 export async function readIngresses(cluster: Cluster, namespace: string | undefined): Promise<DirectRoutes> {
   const ingresses = await cluster.list<Ingress>(INGRESSES, { namespace });
-  const services = ingresses.length > 0 ? await cluster.list<ServiceSummary>(SERVICES, { namespace }) : [];
+  const services = ingresses.length > 0 ? await cluster.list<Service>(SERVICES, { namespace }) : [];
   return indexRoutes(ingresses.map(summarizeIngress), services);
 }
 

@@ -5,7 +5,7 @@ import { pathOf } from "../../../shared/kube/client.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
 import type { Cluster } from "./cluster.ts";
-import type { InstalledShard } from "./shards.ts";
+import { hostOf, type InstalledShard } from "./shards.ts";
 
 export type QueueStats =
   | { readonly redisUp: false; readonly cause?: string | undefined }
@@ -27,7 +27,7 @@ const SILENCE_MS = 6000;
  * password. Any replica will do, leader or not. If none can be asked, warns and gives undefined.
  */
 export async function readQueue(cluster: Cluster, shard: InstalledShard): Promise<QueueStats | undefined> {
-  const port = `${componentName(shard.name, "controller")}:metrics`;
+  const port = `${componentName(shard.name, hostOf(shard, "controller"))}:metrics`;
   const path = pathOf(SERVICES, shard.namespace, port, "proxy", "metrics");
   const ask = async (): Promise<string> =>
     text(await cluster.kube.send({ method: "GET", path, silenceMs: SILENCE_MS }));

@@ -1,4 +1,10 @@
-import { componentName, SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
+import {
+  COMPACT_ANNOTATION,
+  type Component,
+  componentName,
+  isAnnotated,
+  SYSTEM_NAMESPACE,
+} from "../../../shared/api/names.ts";
 import { CONFIG_MAPS, LEASES, SHARDS } from "../../../shared/api/resources.ts";
 import type { Shard } from "../../../shared/api/shard.ts";
 import { parseConfig } from "../../../shared/config/load.ts";
@@ -53,6 +59,11 @@ export async function readShards(cluster: Cluster): Promise<InstalledShard[]> {
       leader: leaderOf(object),
     }))
     .sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+/** The component whose Deployment, ServiceAccount and Service run another. */
+export function hostOf({ object }: Pick<InstalledShard, "object">, component: Component): Component {
+  return isAnnotated(object, COMPACT_ANNOTATION) ? "interceptor" : component;
 }
 
 export function pickShard(shards: readonly InstalledShard[], name: string): InstalledShard {

@@ -4,7 +4,7 @@ import * as kinds from "../../../shared/api/resources.ts";
 import type { Config } from "../../../shared/config/schema.ts";
 import { PODS } from "../../../shared/kube/pods.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import type { InstalledShard } from "../cluster/shards.ts";
+import { hostOf, type InstalledShard } from "../cluster/shards.ts";
 import { APP_RESOURCES } from "../cluster/target.ts";
 import { count, some } from "../terminal/text.ts";
 import { failed, ok, type Outcome } from "./check.ts";
@@ -120,7 +120,7 @@ async function isAllowed(
   { component, ...request }: Permission,
 ): Promise<boolean> {
   const spec = {
-    user: `system:serviceaccount:${shard.namespace}:${componentName(shard.name, component)}`,
+    user: `system:serviceaccount:${shard.namespace}:${componentName(shard.name, hostOf(shard, component))}`,
     groups: ["system:serviceaccounts", `system:serviceaccounts:${shard.namespace}`, "system:authenticated"],
     resourceAttributes: request,
   };

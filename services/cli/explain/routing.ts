@@ -12,7 +12,8 @@ import {
 import type { RouteObject } from "../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { TrafficSplit } from "../../../shared/api/traffic-split.ts";
-import { type ServiceSummary, summarizeRoute } from "../../../shared/kube/direct-routes.ts";
+import type { Service } from "../../../shared/kube/backends.ts";
+import { summarizeRoute } from "../../../shared/kube/direct-routes.ts";
 import { frontProblemOf } from "../../../shared/model/front-service.ts";
 import { routeInForce } from "../../../shared/model/last-valid-spec.ts";
 import { memberKeys, olderFirst } from "../../../shared/model/splits.ts";
@@ -57,7 +58,7 @@ export async function readRouting(
     cluster.ifAllowed(cluster.list<T>(resource, scope), `list ${resource.plural}`, "they are not shown");
   const [ingresses, services, routes, grpcRoutes = [], splits, siblings = [object]] = await Promise.all([
     list<Ingress>(INGRESSES),
-    list<ServiceSummary>(SERVICES),
+    list<Service>(SERVICES),
     list<HttpRoute>(HTTP_ROUTES),
     list<HttpRoute>(GRPC_ROUTES),
     list<TrafficSplit>(TRAFFIC_SPLITS),

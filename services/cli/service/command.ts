@@ -1,12 +1,12 @@
 import type { Command } from "commander";
-import type { Component } from "../../../shared/api/names.ts";
+import { type Component, COMPONENTS } from "../../../shared/api/names.ts";
 import { favourSmallMemory } from "../../../shared/runtime/memory.ts";
-import type { ServiceContext } from "../../../shared/service/run-service.ts";
+import type { Run } from "../../../shared/service/run-service.ts";
 import { CONFIG_OPTION } from "../options.ts";
 
 interface Service {
   description: string;
-  load: () => Promise<{ run: (context: ServiceContext) => Promise<void> }>;
+  load: () => Promise<{ run: Run }>;
 }
 
 /** A service is imported only when it runs, so that no process spends memory on the libraries of the others. */
@@ -26,17 +26,21 @@ const SERVICES: Readonly<Record<Component, Service>> = {
 };
 
 export function addServiceCommands(program: Command): void {
-  for (const [component, { description, load }] of Object.entries(SERVICES)) {
+  const add = (name: string, description: string, components: readonly Component[]): void => {
     program
-      .command(component)
+      .command(name)
       .description(description)
       .requiredOption(...CONFIG_OPTION)
       .action(async ({ config: file }: { config: string }) => {
-        favourSmallMemory(component as Component);
+        favourSmallMemory(components);
         const { loadConfig } = await import("../../../shared/config/load.ts");
-        const { runService } = await import("../../../shared/service/run-service.ts");
+        const { runServices } = await import("../../../shared/service/run-service.ts");
         const config = await loadConfig(file);
-        process.exit(await runService(component as Component, config, (await load()).run));
+        const services = new Map<Component, Run>();
+        for (const component of components) services.set(component, (await SERVICES[component].load()).run);
+        process.exit(await runServices(name, config, services));
       });
-  }
+  };
+  for (const component of COMPONENTS) add(component, SERVICES[component].description, [component]);
+  add("compact", "Run the controller, the interceptor and the scaler in one process.", COMPONENTS);
 }

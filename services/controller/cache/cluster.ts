@@ -1,6 +1,6 @@
 import type { HttpRoute } from "../../../shared/api/http-route.ts";
 import type { KubeObject } from "../../../shared/api/meta.ts";
-import { PARENT_LABEL, ROUTES_PREFIX } from "../../../shared/api/names.ts";
+import { ROUTES_PREFIX } from "../../../shared/api/names.ts";
 import {
   ENDPOINT_SLICES,
   ENVIRONMENTS,
@@ -13,23 +13,17 @@ import {
 } from "../../../shared/api/resources.ts";
 import type { Shard } from "../../../shared/api/shard.ts";
 import type { Config } from "../../../shared/config/schema.ts";
-import {
-  type EndpointSlice,
-  sourcesIn,
-  watchEndpointSlices,
-  watchServices,
-  type Service,
-} from "../../../shared/kube/backends.ts";
-import { DirectRoutes, type RouteSummary, summarizeRoute } from "../../../shared/kube/direct-routes.ts";
+import { type EndpointSlice, sourcesIn, type Service } from "../../../shared/kube/backends.ts";
+import { DirectRoutes, type RouteSummary } from "../../../shared/kube/direct-routes.ts";
 import type { Watch } from "../../../shared/kube/watch.ts";
 import { Store } from "../../../shared/kube/store.ts";
 import { Informer } from "../../../shared/kube/informer.ts";
 import type { ServiceContext } from "../../../shared/service/run-service.ts";
 import { monotonic, type Clock } from "../../../shared/runtime/clock.ts";
-import { watchAutoscalers, type Autoscalers } from "../../../shared/kube/autoscalers.ts";
+import type { Autoscalers } from "../../../shared/kube/autoscalers.ts";
 import { AppIndex } from "../../../shared/model/app-index.ts";
 import { MatchIndex } from "../../../shared/model/match-index.ts";
-import { watchShard, type ShardInformers } from "../../../shared/ownership/shard-informers.ts";
+import type { ShardInformers } from "../../../shared/ownership/shard-informers.ts";
 import { FrontSlices } from "./front-slices.ts";
 import { GatewaySilence } from "./gateway-silence.ts";
 import { GeneratedRoutes } from "./generated-routes.ts";
@@ -97,37 +91,26 @@ export interface ClusterWatch extends Pick<ShardInformers, "readNamespace" | "wa
 }
 
 export function watchCluster(context: ServiceContext): ClusterWatch {
-  const { config, shard } = context;
-  const { namespaces } = config.selector;
-  const { watches, waitForCacheSync, readNamespace, ...shardStores } = watchShard(context);
-  const fronting = config.frontServices.enabled;
-  const services = watchServices(context, namespaces, fronting);
-  const slices = watchEndpointSlices(context, fronting ? namespaces : []);
+  const { config, shard, informers } = context;
+  const { view, peers, liveness, splits, shards, readNamespace } = informers.shard;
+  const { services, autoscalers } = informers;
   const httpRoutes = new Informer<HttpRoute>(
     context,
-    hasGateway(config) ? sourcesIn(namespaces, HTTP_ROUTES, ROUTES_PREFIX + shard) : [],
+    hasGateway(config) ? sourcesIn(config.selector.namespaces, HTTP_ROUTES, ROUTES_PREFIX + shard) : [],
   );
-  const usersRoutes = new Informer<RouteSummary>(
-    context,
-    hasGateway(config) ? sourcesIn(namespaces, HTTP_ROUTES, `!${PARENT_LABEL}`) : [],
-    summarizeRoute,
-  );
-  // In native mode, ScaledObjects are watched only to delete those that KEDA mode or the add-on left behind.
-  const keda = config.scaling.mode === "keda";
-  const autoscalers = watchAutoscalers(context, namespaces, { hpas: keda, kedaRequired: keda });
+  const usersRoutes = hasGateway(config)
+    ? informers.routes.where(({ kind, generated }) => kind === HTTP_ROUTES.kind && !generated)
+    : undefined;
+  const slices = config.frontServices.enabled ? informers.slices : undefined;
   const routeSchema = new HttpRouteSchemaPoll(context);
   const schemaRead = hasGateway(config) ? routeSchema.start() : undefined;
-  const caches = [services, slices, httpRoutes, usersRoutes, autoscalers];
+  const stores = { view, peers, liveness, splits, shards, services, slices, autoscalers };
   return {
-    cluster: clusterOf(
-      config,
-      { ...shardStores, services, slices, httpRoutes, usersRoutes, autoscalers, routeSchema },
-      monotonic,
-    ),
+    cluster: clusterOf(config, { ...stores, httpRoutes, usersRoutes, routeSchema }, monotonic),
     readNamespace,
-    watches: () => [...watches(), ...caches.flatMap((cache) => cache.watches)],
+    watches: () => [...informers.watches(), ...httpRoutes.watches],
     waitForCacheSync: async () => {
-      await Promise.all([waitForCacheSync(), schemaRead, ...caches.map((cache) => cache.waitForCacheSync())]);
+      await Promise.all([informers.waitForCacheSync(), schemaRead, httpRoutes.waitForCacheSync()]);
     },
   };
 }
@@ -137,8 +120,9 @@ export function isSynced(
   { view, splits, routes, directRoutes, services, fronts, shards }: Cluster,
   namespace: string,
 ): boolean {
-  const { objects, namespaces, namespaceGrants } = view.stores;
+  const { objects, namespaces, namespaceGrants, scope } = view.stores;
   return (
+    !scope?.isPending(namespace) &&
     [
       objects,
       view.environments.store,

@@ -157,11 +157,15 @@ export class WorkQueue {
 
   async #send(session: Session, keys: readonly Key[]): Promise<void> {
     const { marks, shard } = this.#options;
-    const changed = new Map([...marks()].filter(([name, value]) => this.#published.get(name) !== value));
+    const current = marks();
+    const changed = new Map([...current].filter(([name, value]) => this.#published.get(name) !== value));
+    const ended = [...this.#published.keys()].filter((name) => !current.has(name));
+    for (const name of ended) this.#published.delete(name);
     for (const [name, value] of changed) this.#published.set(name, value);
     // The priorities must be current, or a key that is running would get its old place again and not the last one.
     await Promise.all([
       changed.size > 0 && session.redis.hset(marksKey(shard), changed),
+      ended.length > 0 && session.redis.hdel(marksKey(shard), ...ended),
       session.followHead(),
     ]);
     await session.add(keys.map((key) => ({ key, failures: 0 })));

@@ -13,7 +13,7 @@ import type { ScaleInOrder } from "../../../shared/model/scale-in.ts";
 import { MultiMap } from "../../../shared/runtime/multimap.ts";
 import type { Dialer } from "../upstream/dialer.ts";
 import { Backend, type BackendOwner } from "./backend.ts";
-import type { Stores } from "./informers.ts";
+import type { Stores } from "./stores.ts";
 import { type BackendTarget, type Resolution, resolveBackend, serviceName } from "./resolve.ts";
 
 export type ServiceBackend = Backend & { readonly target: BackendTarget };

@@ -6,7 +6,7 @@ import type { Location } from "../../../shared/model/location.ts";
 import type { Backend } from "../control/backend.ts";
 import type { BurstOptions } from "../control/burst.ts";
 import type { Destination } from "../control/destination.ts";
-import type { ConfigMap } from "../control/informers.ts";
+import type { ConfigMap } from "../../../shared/kube/config-maps.ts";
 import type { OpenRequest } from "../control/open-requests.ts";
 import { Relay } from "../control/relay/relay.ts";
 import { Route } from "../control/route.ts";

@@ -4,7 +4,7 @@ import { CONFIG_MAPS } from "../../../shared/api/resources.ts";
 import type { StaticResponse } from "../../../shared/api/route-object.ts";
 import type { Store } from "../../../shared/kube/store.ts";
 import { decodeSegment } from "../../../shared/model/location.ts";
-import { type ConfigMap, RESPONSE_BODY_LABEL } from "../control/informers.ts";
+import { type ConfigMap, RESPONSE_BODY_LABEL } from "../../../shared/kube/config-maps.ts";
 import { fieldValue, sortFields, toFieldValue, withoutFields } from "../http/fields.ts";
 import { type LocalReply, localReply } from "../http/responses.ts";
 

@@ -1,13 +1,9 @@
 import { controllerOf, type Key, makeKey, type OwnerReference } from "../../../shared/api/meta.ts";
 import { ROUTE_RESOURCES } from "../../../shared/api/resources.ts";
-import { type EndpointSlice, watchEndpointSlices } from "../../../shared/kube/backends.ts";
+import { type EndpointSlice, watchSlicesOf } from "../../../shared/kube/backends.ts";
 import type { Informer } from "../../../shared/kube/informer.ts";
 import type { ServedRoutes } from "../../../shared/model/served-route.ts";
-import {
-  type InterceptorPod,
-  interceptorPods,
-  watchInterceptors,
-} from "../../../shared/protocol/interceptor-pods.ts";
+import { type InterceptorPod, interceptorPods } from "../../../shared/protocol/interceptor-pods.ts";
 import type { LoadMessage } from "../../../shared/protocol/load-stream.ts";
 import { monotonic, pause } from "../../../shared/runtime/clock.ts";
 import { Listeners } from "../../../shared/runtime/listeners.ts";
@@ -42,18 +38,14 @@ export class Scraper {
   constructor(context: ServiceContext, routes: ServedRoutes) {
     const { addOnInterceptors } = context.config.scaling;
     this.#context = context;
-    this.#own = watchInterceptors(context);
-    this.#addOn = watchEndpointSlices(
-      context,
-      addOnInterceptors ? [context.namespace] : [],
-      addOnInterceptors,
-    );
+    this.#own = context.informers.interceptors;
+    this.#addOn = watchSlicesOf(context, context.namespace, addOnInterceptors);
     this.#findRoute = (namespace, name) =>
       ROUTE_RESOURCES.map(({ kind }) => makeKey(kind, namespace, name)).find((key) => routes.served(key));
   }
 
   async waitForCacheSync(): Promise<void> {
-    await Promise.all([this.#own.waitForCacheSync(), this.#addOn.waitForCacheSync()]);
+    await this.#addOn.waitForCacheSync();
   }
 
   /** Keeps a connection to each interceptor, and passes its reports to the collector, until the service stops. */

@@ -1,7 +1,6 @@
 import { IDLE_SINCE_ANNOTATION, ownerOf } from "../../../shared/api/names.ts";
 import type { Key } from "../../../shared/api/meta.ts";
-import { type EndpointSlice, isReady } from "../../../shared/kube/backends.ts";
-import type { ServiceSummary } from "../../../shared/kube/direct-routes.ts";
+import { type EndpointSlice, isReady, type Service } from "../../../shared/kube/backends.ts";
 import type { FrontSlice } from "../../../shared/kube/front-slices.ts";
 import type { Pods, StayAwake } from "../../../shared/model/app-state.ts";
 import { type App, wakesOnRelease } from "../../../shared/model/app.ts";
@@ -23,7 +22,7 @@ export interface ClusterFacts {
   /** This shard's front slices for those route objects. */
   readonly frontSlices?: readonly FrontSlice[];
   /** Those of the App's Services that exist. */
-  readonly backends: readonly ServiceSummary[];
+  readonly backends: readonly Service[];
   /** The shard's value of that name. */
   readonly wakeOnRelease: boolean;
   /** Whether another live shard may be getting some of the App's traffic. */

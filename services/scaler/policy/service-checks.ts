@@ -2,8 +2,13 @@
 import { parseLabelSelector, satisfies, SelectorError } from "../../../shared/api/label-selector.ts";
 import type { Problem } from "../../../shared/api/meta.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
-import { findServicePort, findSlicePort, isReady, serviceOfSlice } from "../../../shared/kube/backends.ts";
-import type { ServiceSummary } from "../../../shared/kube/direct-routes.ts";
+import {
+  findServicePort,
+  findSlicePort,
+  isReady,
+  type Service,
+  serviceOfSlice,
+} from "../../../shared/kube/backends.ts";
 import { serviceKeyOf } from "../../../shared/model/app.ts";
 import type { ObservedApp } from "./observed-app.ts";
 
@@ -48,7 +53,7 @@ export function findMissingTargetPort(
   return withReadyPods.some((slice) => findSlicePort(slice, port)) ? undefined : message;
 }
 
-function serviceOf({ backends }: ObservedApp, { target }: RouteObject): ServiceSummary | undefined {
+function serviceOf({ backends }: ObservedApp, { target }: RouteObject): Service | undefined {
   return backends.find(({ metadata }) => metadata.name === target.service);
 }
 

@@ -293,3 +293,98 @@ test("the scaler's reports are open only to networkPolicy.reportsFrom", async ()
   expect(await rulesWith([])).toEqual([]);
   expect(await rulesWith(from)).toEqual([{ ports: [{ port: 9091, protocol: "TCP" }], from }]);
 });
+
+describe("the compact profile", () => {
+  const compact = { ...everything, profile: " Compact" };
+
+  test("has one Deployment and one account, which is bound to the roles of all three components", async () => {
+    const [objects, separate] = [await render(compact), await render(everything)];
+    const lasting = objects.filter(({ metadata }) => !metadata.annotations?.["helm.sh/hook"]);
+    const named = (kind: string) => lasting.filter((object) => object.kind === kind);
+    for (const kind of ["Deployment", "ServiceAccount", "PodDisruptionBudget", "NetworkPolicy"])
+      expect(named(kind).map(({ metadata }) => metadata.name)).toEqual(["shardgate-blue-interceptor"]);
+    const bindings = [...named("RoleBinding"), ...named("ClusterRoleBinding")];
+    expect(new Set(bindings.map(({ subjects }) => subjects[0].name))).toEqual(
+      new Set(["shardgate-blue-interceptor"]),
+    );
+    expect(grantsOf(objects)).toEqual(grantsOf(separate));
+    expect(named("Deployment")[0].spec.selector).toEqual(
+      find(separate, "Deployment", "interceptor").spec.selector,
+    );
+  });
+
+  test("is scraped once, and each Service leads to a port of its pods", async () => {
+    const objects = await render(compact);
+    const { metadata, spec } = podOf(objects, "interceptor");
+    const services = objects.filter(({ kind }) => kind === "Service");
+    const ports = services.flatMap((service) => service.spec.ports);
+    expect(ports.filter(({ name }) => name === "metrics")).toHaveLength(1);
+    for (const service of services) expect(metadata.labels).toMatchObject(service.spec.selector);
+    expect(spec.containers[0].ports.map(({ name }: any) => name)).toEqual(
+      expect.arrayContaining(ports.map(({ targetPort }) => targetPort)),
+    );
+  });
+
+  test("keeps what each component adds to its pods", async () => {
+    const mount = (name: string) => ({
+      extraEnv: [
+        { name: name.toUpperCase(), value: "1" },
+        { name: "SHARED", value: name },
+      ],
+      extraVolumes: [
+        { name, emptyDir: {} },
+        { name: "ca", emptyDir: {} },
+      ],
+      extraVolumeMounts: [
+        { name, mountPath: `/${name}` },
+        { name: "ca", mountPath: "/ca" },
+      ],
+      podLabels: { [name]: "yes" },
+    });
+    const { metadata, spec } = podOf(
+      await render({
+        ...listed,
+        profile: "compact",
+        redis: { existingSecret: "login" },
+        compact: { resources: { requests: { cpu: "7m" } } },
+        controller: mount("first"),
+        scaler: mount("second"),
+        interceptor: { ...mount("proxy"), nodeSelector: { pool: "edge" } },
+      }),
+      "interceptor",
+    );
+    const [{ env, volumeMounts, resources, args }] = spec.containers;
+    expect([args[0], resources.requests.cpu, spec.nodeSelector]).toEqual(["compact", "7m", { pool: "edge" }]);
+    expect(metadata.labels).toMatchObject({ first: "yes", second: "yes", proxy: "yes" });
+    expect(env.filter(({ name }: any) => /^(FIRST|SECOND|SHARED)$/.test(name))).toEqual([
+      { name: "SHARED", value: "proxy" },
+      { name: "FIRST", value: "1" },
+      { name: "SECOND", value: "1" },
+    ]);
+    expect(volumeMounts.map(({ mountPath }: any) => mountPath).sort()).toEqual([
+      "/ca",
+      "/etc/shardgate/config",
+      "/etc/shardgate/redis",
+      "/first",
+      "/proxy",
+      "/second",
+    ]);
+    expect(spec.volumes.map(({ name }: any) => name).sort()).toEqual(
+      volumeMounts.map(({ name }: any) => name).sort(),
+    );
+  });
+});
+
+test.each([
+  [{}, [2223, 8080, 8443, 9090]],
+  [{ profile: "compact" }, [2223, 8080, 8443, 9092]],
+  [{ gateway: { mirror: "gateway" } }, [2223, 8080, 8081, 8443, 9090]],
+])("with %j, only the ports for gateways, KEDA and Prometheus are open to everyone", async (values, open) => {
+  const rules = (await render({ ...listed, ...values }))
+    .filter(({ kind }) => kind === "NetworkPolicy")
+    .flatMap(({ spec }) => spec.ingress);
+  const ports = rules.flatMap(({ from, ports: admitted }) =>
+    from ? [] : admitted.map(({ port }: any) => port),
+  );
+  expect(new Set(ports)).toEqual(new Set(open));
+});

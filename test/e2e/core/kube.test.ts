@@ -12,6 +12,8 @@ import {
   type Lease,
   type LeaderElectionOptions,
 } from "../../../shared/kube/leader-election.ts";
+import { sourcesIn } from "../../../shared/kube/backends.ts";
+import { MAX_SCOPED_NAMESPACES, NamespaceScope } from "../../../shared/kube/namespace-scope.ts";
 import { Informer } from "../../../shared/kube/informer.ts";
 import { unique, useSandbox, waitFor } from "../../support/index.ts";
 
@@ -83,6 +85,57 @@ test("a watch cache reads every page, and misses nothing across a reset or a ver
       ]),
     );
   }
+});
+
+/** A scope over ConfigMaps, in namespaces of which only the test's own exists. */
+async function scopedCache() {
+  const { context } = await link();
+  const scope = new NamespaceScope(undefined);
+  const label = unique("scoped");
+  const cache = scope.confine(new Informer(context, []), (namespaces) =>
+    sourcesIn(namespaces, CONFIG_MAPS, label),
+  );
+  await configMap({ [label]: "yes" });
+  await scope.start();
+  const watched = () => cache.watches.map((watch) => watch.namespace);
+  return { scope, cache, watched };
+}
+
+test("a scope lists a namespace when it is first used, and lets go of it after a whole period without use", async () => {
+  const { scope, cache, watched } = await scopedCache();
+  const sizesWhenReady: number[] = [];
+  scope.onReady(() => sizesWhenReady.push(cache.size));
+  expect([watched(), scope.use(namespace), cache.isSynced(namespace)]).toEqual([[], false, false]);
+  await waitFor(() => scope.use(namespace));
+  expect(sizesWhenReady).toEqual([1]);
+
+  for (const inUse of [[], [namespace], []]) scope.sweep(inUse);
+  expect([watched(), cache.size]).toEqual([[namespace], 1]);
+  scope.sweep([]);
+  expect([watched(), cache.size]).toEqual([[], 0]);
+});
+
+test("a scope changes to a watch of the cluster and back, and no object leaves the cache on the way", async () => {
+  const { scope, cache, watched } = await scopedCache();
+  await waitFor(() => scope.use(namespace));
+  const changes: unknown[] = [];
+  cache.onChange((now) => changes.push(now));
+
+  for (let i = 1; i < MAX_SCOPED_NAMESPACES; i++) scope.use(`absent-${i}`);
+  expect(scope.clusterWide).toBe(false);
+  expect([scope.use("one-more"), cache.isSynced("one-more"), cache.isSynced(namespace)]).toEqual([
+    false,
+    false,
+    true,
+  ]);
+  await waitFor(() => expect(watched()).toEqual([undefined]));
+  await waitFor(() => scope.use("one-more"));
+  expect(scope.use("any-other")).toBe(true);
+
+  for (let i = 0; i < 2; i++) scope.sweep([namespace]);
+  expect(cache.isSynced(namespace)).toBe(true);
+  await waitFor(() => expect(watched()).toEqual([namespace]));
+  expect([cache.size, changes]).toEqual([1, []]);
 });
 
 test("a write or a deletion of an old version is refused", async () => {

@@ -42,7 +42,7 @@ async function unexplainedRefusals(audit: AuditLog, mark: Mark): Promise<AuditEn
     changes.some((change) =>
       change.name === ""
         ? change.namespace === namespace && time >= change.time
-        : change.name.startsWith(`shardgate-${shard}-${component}`) &&
+        : change.name.startsWith(`shardgate-${shard}-${component === "compact" ? "" : component}`) &&
           time >= change.time &&
           time < change.time + OUTLIVE_MS,
     );

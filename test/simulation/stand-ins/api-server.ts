@@ -104,10 +104,12 @@ export class ApiServer {
 
 export function filterOf({ namespace, labelSelector, fieldSelector }: Scope): (object: any) => boolean {
   const selector = labelSelector ? parseLabelSelector(labelSelector) : [];
-  const name = fieldSelector?.replace("metadata.name=", "");
+  const names = fieldSelector
+    ? fieldSelector.split(",").map((term) => /^metadata\.name(!?)=(.+)$/.exec(term)!)
+    : [];
   return ({ metadata }) =>
     (!namespace || metadata.namespace === namespace) &&
-    (!name || metadata.name === name) &&
+    names.every(([, not, name]) => (metadata.name === name) === !not) &&
     matchesLabels(selector, metadata.labels);
 }
 

@@ -82,6 +82,10 @@ export class Connection extends EventEmitter {
     return this.command(() => void hashes.set(name, new Map([...(hashes.get(name) ?? []), ...fields])));
   }
 
+  hdel(name: string, ...fields: string[]) {
+    return this.command(() => fields.forEach((field) => this.server.hashes.get(name)?.delete(field)));
+  }
+
   hmget(name: string, ...fields: string[]) {
     return this.command(() => fields.map((field) => this.server.hashes.get(name)?.get(field) ?? null));
   }

@@ -10,7 +10,7 @@ const ORDER = [
   /\/test\/component\//,
   /\/(handover|faults)\.test\.ts$/,
   /\/(pool|scaling-writers)\.test\.ts$/,
-  /\/(controller|interceptor|splits)\.test\.ts$/,
+  /\/(compact|controller|interceptor|splits)\.test\.ts$/,
   /\/e2e\/extended\/(?!least-privilege)/,
   /\/(children|scaling-load|late-dependencies|older-gateway-api)\.test\.ts$/,
   // least-privilege.test.ts judges the audit log of all the other files, so it alone matches nothing and runs last.

@@ -7,7 +7,7 @@ import {
   parseLabelSelector,
 } from "../../../shared/api/label-selector.ts";
 import { parseSelector } from "../../../shared/api/shard.ts";
-import { findMismatch, formatMismatch, selects } from "../../../shared/ownership/selector.ts";
+import { findMismatch, formatMismatch, mayOverlap, selects } from "../../../shared/ownership/selector.ts";
 import { fieldSelector, labels, stringSelector } from "../../support/arbitraries.ts";
 import { routeResource } from "../../support/objects.ts";
 
@@ -78,4 +78,31 @@ test.each([
     { host: "vip.example.org", namespaces: ["other"] },
   ];
   expect(checkHosts(list, "store", [host])?.reason).toBe(allowed ? undefined : "HostNotAllowed");
+});
+
+test("two selectors that select the same object are never taken to be disjoint", async () => {
+  const selector = fc.oneof(stringSelector, fieldSelector).map((spec) => parseSelector({ labels: spec }));
+  await fc.assert(
+    fc.property(selector, selector, labels, (a, b, given) => {
+      const object = { metadata: { name: "shop", labels: given } };
+      fc.pre(selects(a, object, {}) && selects(b, object, {}));
+      expect(mayOverlap(a, b)).toBe(true);
+    }),
+    seeded,
+  );
+});
+
+test.each([
+  [{ namespaces: ["a", "b"] }, { namespaces: ["c"] }, false],
+  [{ namespaces: ["a", "b"] }, { namespaces: ["b"] }, true],
+  [{ namespaces: ["a"] }, { namespaceSelector: "team=b" }, true],
+  [{ namespaceSelector: "team=a" }, { namespaceSelector: "team=b" }, false],
+  [{ labels: "team in (a,b)" }, { labels: "team notin (a,b,c)" }, false],
+  [{ labels: "team!=a" }, { labels: "team!=b,team" }, true],
+  [{ annotations: "team" }, { annotations: "!team" }, false],
+  [{ labels: "team=a" }, { annotations: "team=b" }, true],
+  [{ labels: "size>3" }, { labels: "size=4" }, true],
+  [{ all: true }, { labels: "team=a" }, true],
+])("whether %j and %j may overlap is %s", (a, b, expected) => {
+  expect(mayOverlap(parseSelector(a), parseSelector(b))).toBe(expected);
 });

@@ -26,6 +26,8 @@ spec:
           }
       # A Service leads only to ready pods, so an answer shows that the component has one.
       args:
-        - http://{{ include "shard.prefix" . }}-controller:9090/readyz
         - http://{{ include "shard.prefix" . }}-interceptor:9090/readyz
+        {{- if eq .Values.profile "separate" }}
+        - http://{{ include "shard.prefix" . }}-controller:9090/readyz
         - http://{{ include "shard.scalerService" . }}:2223/metrics
+        {{- end }}

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { CONFIG_MAPS } from "../../../../shared/api/resources.ts";
 import type { Store } from "../../../../shared/kube/store.ts";
-import { type ConfigMap, RESPONSE_BODY_LABEL } from "../../control/informers.ts";
+import { type ConfigMap, RESPONSE_BODY_LABEL } from "../../../../shared/kube/config-maps.ts";
 import type { Route } from "../../control/route.ts";
 import { secondsToRetry } from "../../http/refusals.ts";
 import { type LocalReply, localReply } from "../../http/responses.ts";
