@@ -31,7 +31,6 @@ ENTRYPOINT ["node", "/app/dist/tools/echo/main.js"]
 # The product. It has nothing of tools/.
 FROM runtime
 COPY --from=build /app/node_modules node_modules
-COPY --from=build /app/dist/shared dist/shared
 COPY --from=build /app/dist/services dist/services
 LABEL org.opencontainers.image.title="Shardgate" org.opencontainers.image.licenses="Apache-2.0"
 ENTRYPOINT ["node", "/app/dist/services/cli/main.js"]

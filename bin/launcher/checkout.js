@@ -1,14 +1,15 @@
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { cp, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { bundle } from "./bundle.js";
 import { withLock } from "./lock.js";
 import { runQuietly, withPath } from "./run.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
-const SOURCES = ["services", "shared", "tools/sandbox", "tools/echo", "charts"];
+const SOURCES = ["services", "shared", "tools/sandbox", "tools/echo", "charts", "bin/launcher"];
 const STAMP = join(ROOT, "dist/build-id");
 
 /**
@@ -29,8 +30,7 @@ export async function prepareCheckout(tools) {
 }
 
 /**
- * Compiles without checking types, which is `npm run typecheck`'s job, and copies the files that the
- * services read from beside their code.
+ * Compiles without checking types, which is `npm run typecheck`'s job.
  * @returns {Promise<void>}
  */
 export async function build() {
@@ -38,7 +38,7 @@ export async function build() {
   const tsc = join(ROOT, "node_modules/typescript/bin/tsc");
   await runQuietly(process.execPath, [tsc, "--project", "tsconfig.build.json"], { cwd: ROOT });
   const assets = sourceFiles().filter((name) => /^(services|shared)\b/.test(name) && !name.endsWith(".ts"));
-  for (const file of assets) await cp(join(ROOT, file), join(ROOT, "dist", file));
+  await bundle(ROOT, assets);
   await writeFile(STAMP, sources);
 }
 

@@ -54,6 +54,7 @@ export async function run(context: ServiceContext): Promise<void> {
     kube,
     askInterceptors: (key) => askInterceptors(interceptorPods(slices), key),
     readNamespace: watch.readNamespace,
+    findHttpRoutes: (parent, runSignal) => watch.routeFinder.find(parent, runSignal),
     checkWorkload: (workload, runSignal) => workloads.check(workload, runSignal),
     readReplicas: (workload, runSignal) => scales.replicasIfScalable(workload, runSignal),
     recordEvent: eventRecorder(kube, componentName(shard, "controller"), log),

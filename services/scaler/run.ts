@@ -146,10 +146,10 @@ export async function run(context: ServiceContext): Promise<void> {
     setStateGauges(metrics, [...summaries, ...environmentScalers.summaries()], Date.now());
   });
 
-  const kedaPort = components.includes("interceptor") ? COMPACT_SCALER_PORT : SCALER_PORT;
-  // The second address is for a node without IPv6.
-  await serveKeda(keda, `[::]:${kedaPort}`, signal).catch(() =>
-    serveKeda(keda, `0.0.0.0:${kedaPort}`, signal),
+  await serveKeda(
+    keda,
+    { port: components.includes("interceptor") ? COMPACT_SCALER_PORT : SCALER_PORT },
+    signal,
   );
   readiness.markReady("scaler");
   const housekeeping = repeat(HOUSEKEEPING_MS, signal, () => {

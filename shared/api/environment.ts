@@ -1,5 +1,5 @@
 /** The Environment resource: workloads that sleep and wake together, and the route objects that wake them. */
-import { z } from "zod";
+import * as z from "zod";
 import type { KubeObject } from "./meta.ts";
 import { conditionsSchema } from "./status-schema.ts";
 

@@ -1,5 +1,5 @@
 /** HTTPScaledObject and InterceptorRoute as the API server stores them. The CRDs are generated from these schemas. */
-import { z } from "zod";
+import * as z from "zod";
 import type { Condition, KubeObject } from "./meta.ts";
 
 const int32 = z.int32();

@@ -1,5 +1,5 @@
 /** The Shard resource: what one shard publishes so that all can work out who should own what. */
-import { z } from "zod";
+import * as z from "zod";
 import {
   parseLabelSelector,
   SelectorError,

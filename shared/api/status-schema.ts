@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 /** Standard Kubernetes conditions, for the generated CRDs. */
 export const conditionsSchema = z

@@ -1,5 +1,5 @@
 /** The TrafficSplit resource: weights and mirrors between route objects of one namespace. */
-import { z } from "zod";
+import * as z from "zod";
 import type { KubeObject } from "./meta.ts";
 import { conditionsSchema } from "./status-schema.ts";
 

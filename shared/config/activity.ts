@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { duration, list, section, strictObject, text } from "./fields.ts";
 
 export const NAME_PLACEHOLDERS = ["namespace", "service", "port", "portName", "route"] as const;

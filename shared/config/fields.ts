@@ -2,7 +2,7 @@
  * Building blocks of the configuration schema. Each accepts the spellings that people use in YAML (quoted
  * numbers, an empty section) and tells the generated JSON Schema so, for Helm to accept the same.
  */
-import { z } from "zod";
+import * as z from "zod";
 import { DURATION_HINT, parseDuration } from "../api/duration.ts";
 
 /** It admits a number without a unit, for the chart to refuse in better words than Helm's. */

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { DURATION_HINT, parseDuration } from "../api/duration.ts";
 import type { HttpRouteTimeouts } from "../api/http-route.ts";
 import { choice, flag, list, section, strictObject, stringMap } from "./fields.ts";

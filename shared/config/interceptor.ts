@@ -1,7 +1,7 @@
 import { choice, duration, flag, integer, list, section, strictObject, text } from "./fields.ts";
 import { openTelemetrySettings } from "./opentelemetry.ts";
 import { useSettings } from "./use.ts";
-import type { z } from "zod";
+import type * as z from "zod";
 
 const KIB = 1024;
 const MIB = 1024 * KIB;

@@ -1,5 +1,5 @@
 import { createReadStream } from "node:fs";
-import type { z } from "zod";
+import type * as z from "zod";
 import { messageOf } from "../runtime/log.ts";
 import { configSchema, type Config } from "./schema.ts";
 import { parseYaml } from "./yaml.ts";

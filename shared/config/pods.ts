@@ -1,5 +1,5 @@
 /** The values that only the chart reads: images, pods and the objects around them. */
-import { z } from "zod";
+import * as z from "zod";
 import { choice, duration, flag, integer, list, section, stringMap, text } from "./fields.ts";
 
 type Manifest = Record<string, unknown>;

@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { z } from "zod";
+import * as z from "zod";
 import { flag, list, section, text } from "./fields.ts";
 
 const address = z

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { activitySettings } from "./activity.ts";
 import { choice, duration, flag, integer, list, strictObject, text } from "./fields.ts";
 import { dnsLabel } from "./selection.ts";

@@ -1,5 +1,5 @@
 /** One schema for a shard's Helm values and for its services' config file. */
-import { z } from "zod";
+import * as z from "zod";
 import { LOG_LEVELS } from "../runtime/log.ts";
 import { choice, duration, flag, integer, list, section, strictObject, text } from "./fields.ts";
 import { gatewaySettings } from "./gateway.ts";

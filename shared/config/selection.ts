@@ -1,5 +1,5 @@
 /** The settings that say which objects and hosts are a shard's. They refuse an empty value, because it would select more than was meant. */
-import { z } from "zod";
+import * as z from "zod";
 import { parseHost } from "../api/host.ts";
 import { quote } from "../api/spec-error.ts";
 import {

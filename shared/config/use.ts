@@ -1,5 +1,5 @@
 /** A shard's defaults for the annotations that say what counts as use. */
-import { z } from "zod";
+import * as z from "zod";
 import { SpecError } from "../api/spec-error.ts";
 import {
   type EntryParser,

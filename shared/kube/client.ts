@@ -120,14 +120,18 @@ export class KubeClient {
     return (await Array.fromAsync(this.pages<T>(resource, scope, signal))).flatMap((page) => page.items);
   }
 
-  /** Resolves once the watch is established, with the events after `resourceVersion` until the server ends it. */
+  /**
+   * Resolves once the watch is established, with the events after `resourceVersion` until the server ends it. The
+   * server ends a `brief` one before its silence would count as a fault, which keeps the connection for the next.
+   */
   async watch<T>(
     resource: Resource,
     scope: Scope,
     resourceVersion: string,
     signal: AbortSignal,
+    brief = false,
   ): Promise<AsyncIterable<WatchEvent<T>>> {
-    const timeoutSeconds = String(300 + Math.floor(Math.random() * 300));
+    const timeoutSeconds = String(Math.floor(brief ? 60 + Math.random() * 10 : 300 + Math.random() * 300));
     const path = collectionPath(resource, scope, {
       watch: "true",
       allowWatchBookmarks: "true",

@@ -4,6 +4,7 @@ import type { RequestOptions } from "node:https";
 import { isIPv6 } from "node:net";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { createSecureContext } from "node:tls";
 
 const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -34,7 +35,8 @@ function inCluster(host: string, port: string): Credentials {
     server: new URL(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`),
     namespace: readFileSync(join(SERVICE_ACCOUNT, "namespace"), "utf8").trim(),
     requestOptions: async () => ({
-      ca: await read("ca.crt"),
+      // With `ca`, each connection would parse the certificate and keep a context of its own.
+      secureContext: createSecureContext({ ca: await read("ca.crt") }),
       headers: { authorization: `Bearer ${(await read("token")).trim()}` },
     }),
   };

@@ -58,6 +58,8 @@ export class Reflector<T extends KubeObject> implements Watch {
   readonly #log: Logger;
   readonly #firstList = Promise.withResolvers<void>();
   #mustList = true;
+  /** Whether the last watch brought nothing. The server sends no bookmarks for a resource that never changes. */
+  #wasSilent = false;
   #attempt = new AbortController();
 
   constructor(kube: KubeClient, source: Source, store: ReflectorStore<T>, log: Logger) {
@@ -144,11 +146,13 @@ export class Reflector<T extends KubeObject> implements Watch {
 
   async #watch(signal: AbortSignal, established: () => void): Promise<void> {
     const { resource, optional: _, passes: __, ...scope } = this.#source;
-    const events = await this.#kube.watch<T>(resource, scope, this.position, signal);
+    const events = await this.#kube.watch<T>(resource, scope, this.position, signal, this.#wasSilent);
+    this.#wasSilent = true;
     established();
     this.#recovered();
     for await (const { type, object } of events) {
       signal.throwIfAborted();
+      this.#wasSilent = false;
       if (type === "ERROR")
         throw new KubeError(object.code ?? 500, object.reason ?? "", object.message ?? "watch failed");
       const version = object.metadata.resourceVersion ?? this.position;

@@ -2,7 +2,7 @@
  * While a route object's spec is faulty, its last valid one stays in force. The owner then records that spec in an annotation,
  * for processes that start later and for the next owner. A valid object has no record, and costs no write.
  */
-import { z } from "zod";
+import * as z from "zod";
 import { LAST_VALID_SPEC_ANNOTATION } from "../api/names.ts";
 import { httpScaledObjectSpec, interceptorRouteSpec, type RouteResource } from "../api/route-resource.ts";
 import { parseRoute } from "../api/parse-route.ts";

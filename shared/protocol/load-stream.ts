@@ -4,7 +4,7 @@
  * Interceptors and scalers of different releases meet during every upgrade, so a reader skips fields and
  * message types that it does not know. The version changes only when a known field changes its meaning.
  */
-import { z } from "zod";
+import * as z from "zod";
 import { sanitizeRequest } from "../model/client-request.ts";
 
 export const LOAD_PATH = "/load";

@@ -1,5 +1,12 @@
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
+import { pause } from "./clock.ts";
+import type { Logger } from "./log.ts";
+
+const QUIET_MS = 10_000;
+/** A process that used less than this share of a core is taken to be at rest. */
+const QUIET_SHARE = 0.03;
+const WORTHWHILE_BYTES = 4 * 1024 * 1024;
 
 /**
  * Trades a little processor time for memory, since a cluster runs many shards and most are idle. The size of the young
@@ -28,4 +35,21 @@ export async function releaseMemory(): Promise<void> {
   runInNewContext('gc({ type: "major", execution: "sync", flavor: "last-resort" })');
   const { default: koffi } = await import("koffi");
   koffi.load("libc.so.6").func("int malloc_trim(size_t pad)")(0);
+}
+
+/** Releases memory whenever the process has grown and then come to rest, as after its start or a burst of work. */
+export async function releaseMemoryAtRest(log: Logger, signal: AbortSignal): Promise<void> {
+  let floor = 0;
+  while (!signal.aborted) {
+    const before = process.cpuUsage();
+    await pause(QUIET_MS, signal);
+    const { user, system } = process.cpuUsage(before);
+    const resident = process.memoryUsage.rss();
+    floor = Math.min(floor, resident);
+    if ((user + system) / 1000 > QUIET_MS * QUIET_SHARE || resident - floor < WORTHWHILE_BYTES) continue;
+    await releaseMemory().catch((err: unknown) =>
+      log.debug({ err }, "freed memory was not returned to the system"),
+    );
+    floor = process.memoryUsage.rss();
+  }
 }

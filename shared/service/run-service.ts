@@ -7,6 +7,7 @@ import { KubeClient } from "../kube/client.ts";
 import { loadCredentials } from "../kube/credentials.ts";
 import { serveAdmin } from "../runtime/admin-server.ts";
 import { createLogger, type Logger } from "../runtime/log.ts";
+import { releaseMemoryAtRest } from "../runtime/memory.ts";
 import { Metrics } from "../runtime/metrics.ts";
 import { Readiness } from "../runtime/readiness.ts";
 import { type Informers, startInformers } from "./informers.ts";
@@ -79,6 +80,7 @@ export async function runServices(
       stopped.signal,
     );
     log.info({ namespace }, "starting");
+    void releaseMemoryAtRest(log, stopping.signal);
     const components = [...services.keys()];
     const common = { config, components, shard, namespace, pod, metrics };
     // The API server records a client's name as the manager of the fields that it writes, in either profile.

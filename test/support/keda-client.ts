@@ -1,6 +1,6 @@
 import { promisify } from "node:util";
 import { type ClientReadableStream, credentials, makeGenericClientConstructor } from "@grpc/grpc-js";
-import { externalScalerDefinition } from "../../services/scaler/keda/server.ts";
+import { externalScalerDefinition } from "../../services/scaler/keda/grpc.ts";
 import type { Trigger } from "../../services/scaler/keda/service.ts";
 
 /** A real gRPC client that calls a scaler as KEDA does. */

@@ -1,5 +1,5 @@
 import { text } from "node:stream/consumers";
-import { z } from "zod";
+import * as z from "zod";
 import { SERVICES, type Resource } from "../../../shared/api/resources.ts";
 import { pathOf } from "../../../shared/kube/client.ts";
 import { hasStatus } from "../../../shared/kube/error.ts";

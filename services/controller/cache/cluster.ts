@@ -30,6 +30,7 @@ import { GeneratedRoutes } from "./generated-routes.ts";
 import { HttpRouteSchemaPoll } from "./http-route-schema-poll.ts";
 import { OwnershipTracker } from "./ownership-tracker.ts";
 import { PoolKeys } from "./pool-keys.ts";
+import { RouteFinder } from "./route-finder.ts";
 import { ScaledObjects } from "./scaled-objects.ts";
 
 export interface ClusterStores extends Pick<ShardInformers, "view" | "peers" | "liveness" | "splits"> {
@@ -87,6 +88,7 @@ export function clusterOf(
 
 export interface ClusterWatch extends Pick<ShardInformers, "readNamespace" | "waitForCacheSync"> {
   readonly cluster: Cluster;
+  readonly routeFinder: RouteFinder;
   readonly watches: () => Watch[];
 }
 
@@ -94,10 +96,10 @@ export function watchCluster(context: ServiceContext): ClusterWatch {
   const { config, shard, informers } = context;
   const { view, peers, liveness, splits, shards, readNamespace } = informers.shard;
   const { services, autoscalers } = informers;
-  const httpRoutes = new Informer<HttpRoute>(
-    context,
-    hasGateway(config) ? sourcesIn(config.selector.namespaces, HTTP_ROUTES, ROUTES_PREFIX + shard) : [],
-  );
+  const ownRoutes = hasGateway(config)
+    ? sourcesIn(config.selector.namespaces, HTTP_ROUTES, ROUTES_PREFIX + shard)
+    : [];
+  const httpRoutes = new Informer<HttpRoute>(context, ownRoutes);
   const usersRoutes = hasGateway(config)
     ? informers.routes.where(({ kind, generated }) => kind === HTTP_ROUTES.kind && !generated)
     : undefined;
@@ -105,8 +107,10 @@ export function watchCluster(context: ServiceContext): ClusterWatch {
   const routeSchema = new HttpRouteSchemaPoll(context);
   const schemaRead = hasGateway(config) ? routeSchema.start() : undefined;
   const stores = { view, peers, liveness, splits, shards, services, slices, autoscalers };
+  const cluster = clusterOf(config, { ...stores, httpRoutes, usersRoutes, routeSchema }, monotonic);
   return {
-    cluster: clusterOf(config, { ...stores, httpRoutes, usersRoutes, routeSchema }, monotonic),
+    cluster,
+    routeFinder: new RouteFinder(context.kube, httpRoutes, cluster.routes, ownRoutes),
     readNamespace,
     watches: () => [...informers.watches(), ...httpRoutes.watches],
     waitForCacheSync: async () => {

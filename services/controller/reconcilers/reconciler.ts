@@ -1,4 +1,5 @@
 /** What a reconciler is: `observe` reads, `plan` decides, and the shared `apply` writes. */
+import type { HttpRoute } from "../../../shared/api/http-route.ts";
 import type { Key, KubeObject, OwnerReference, Problem } from "../../../shared/api/meta.ts";
 import type { Resource } from "../../../shared/api/resources.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
@@ -100,6 +101,8 @@ export interface InterceptorAnswer {
 /** All that one reconcile can reach. */
 export interface ReconcileContext {
   readonly cluster: Cluster;
+  /** Unlike the cache, this also gives the routes that another shard wrote. */
+  readonly findHttpRoutes: (parent: KubeObject, signal: AbortSignal) => Promise<HttpRoute[]>;
   readonly kube: KubeApi;
   /** Ends every request of this reconcile. */
   readonly signal: AbortSignal;

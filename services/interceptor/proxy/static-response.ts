@@ -1,5 +1,5 @@
+import { createRequire } from "node:module";
 import { extname } from "node:path";
-import { contentType } from "mime-types";
 import { CONFIG_MAPS } from "../../../shared/api/resources.ts";
 import type { StaticResponse } from "../../../shared/api/route-object.ts";
 import type { Store } from "../../../shared/kube/store.ts";
@@ -55,4 +55,9 @@ export function contentOf(configMap: ConfigMap, key: string): Buffer | undefined
     decoded.set(configMap, contents);
   }
   return contents.get(key);
+}
+
+/** The table of types is large and few shards serve files, so it is loaded on first use. */
+function contentType(extension: string): string | false {
+  return (createRequire(import.meta.url)("mime-types") as typeof import("mime-types")).contentType(extension);
 }

@@ -7,7 +7,7 @@
  * skips the fields and message types that it does not know.
  */
 import type { Socket } from "node:net";
-import { z } from "zod";
+import * as z from "zod";
 
 const MAX_LINE_LENGTH = 256 * 1024;
 

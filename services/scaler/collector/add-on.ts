@@ -2,7 +2,7 @@
  * Counts the traffic that still passes through the KEDA HTTP add-on's interceptors, during a migration. They push
  * nothing, so they are polled, as the add-on's own scaler does.
  */
-import { z } from "zod";
+import * as z from "zod";
 import type { Key } from "../../../shared/api/meta.ts";
 import { LOAD_VERSION, type LoadMessage, LoadStreamError } from "../../../shared/protocol/load-stream.ts";
 import { monotonic, pause } from "../../../shared/runtime/clock.ts";

@@ -5,7 +5,7 @@ import { serviceKeyOf } from "../../../shared/model/app.ts";
 import { frontsOwnService } from "../../../shared/model/front-service.ts";
 import type { ServedRoutes } from "../../../shared/model/served-route.ts";
 import { REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
-import { monotonic, repeat } from "../../../shared/runtime/clock.ts";
+import { monotonic } from "../../../shared/runtime/clock.ts";
 import { MultiMap } from "../../../shared/runtime/multimap.ts";
 import type { ActivityPoller } from "./activity-poller.ts";
 import { type DirectTraffic, seriesNames, trafficOf } from "./activity-source.ts";
@@ -70,8 +70,7 @@ export async function collectDirectTraffic(parts: DirectTrafficParts, signal: Ab
       else collector.recordDirectLoad(key, traffic, spanMs, recordedAt);
     }
   };
-  await Promise.all([
-    poller.run(() => new Set(users.keys()), signal),
-    repeat(REPORT_INTERVAL_MS, signal, holdLoad),
-  ]);
+  const timer = setInterval(holdLoad, REPORT_INTERVAL_MS);
+  // Without a Prometheus, this returns at once.
+  await poller.run(() => new Set(users.keys()), signal).finally(() => clearInterval(timer));
 }

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { z } from "zod";
+import * as z from "zod";
 import type { ActivitySettings } from "../../../shared/config/activity.ts";
 
 const TIMEOUT_MS = 10_000;

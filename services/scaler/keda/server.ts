@@ -1,36 +1,25 @@
-import { fileURLToPath } from "node:url";
-import { promisify } from "node:util";
-import { Server, ServerCredentials, type ServiceDefinition } from "@grpc/grpc-js";
-import { loadSync } from "@grpc/proto-loader";
-import { HealthImplementation } from "grpc-health-check";
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
+import type { ConnectionInjector } from "@grpc/grpc-js";
 import type { KedaService } from "./service.ts";
 
-const SERVICE_NAME = "externalscaler.ExternalScaler";
-const SHUTDOWN_GRACE_MS = 1000;
-
-export function externalScalerDefinition(): ServiceDefinition {
-  const proto = fileURLToPath(new URL("external-scaler.proto", import.meta.url));
-  return loadSync(proto, { defaults: true, longs: Number })[SERVICE_NAME] as ServiceDefinition;
-}
-
-/** Serves KEDA and gRPC health checks on `address` until `signal` aborts. Resolves with the bound port. */
-export async function serveKeda(service: KedaService, address: string, signal: AbortSignal): Promise<number> {
-  const server = new Server({
-    "grpc.max_receive_message_length": 64 * 1024,
-    // Frees the streams of a KEDA whose node has vanished.
-    "grpc.keepalive_time_ms": 60_000,
-    "grpc.enable_channelz": 0,
+/**
+ * Listens for KEDA until `signal` aborts, and resolves with the bound port. Most shards never get a call, so the gRPC
+ * library is loaded only with the first connection. Without `host`, it listens on all addresses.
+ */
+export async function serveKeda(
+  service: KedaService,
+  address: { port: number; host?: string },
+  signal: AbortSignal,
+): Promise<number> {
+  let loading: Promise<ConnectionInjector> | undefined;
+  const server = createServer({ pauseOnConnect: true, noDelay: true }, (socket) => {
+    socket.on("error", () => undefined);
+    loading ??= import("./grpc.ts").then(({ grpcServer }) => grpcServer(service, signal));
+    void loading.then((grpc) =>
+      signal.aborted || socket.destroyed ? socket.destroy() : grpc.injectConnection(socket),
+    );
   });
-  server.addService(externalScalerDefinition(), service.handlers);
-  // The add-on's chart probes the names "liveness" and "readiness".
-  const names = ["", SERVICE_NAME, "liveness", "readiness"];
-  new HealthImplementation(Object.fromEntries(names.map((name) => [name, "SERVING"]))).addToServer(server);
-
-  const port = await promisify(server.bindAsync.bind(server))(address, ServerCredentials.createInsecure());
-  signal.addEventListener("abort", () => {
-    service.endStreams();
-    const deadline = setTimeout(() => server.forceShutdown(), SHUTDOWN_GRACE_MS);
-    server.tryShutdown(() => clearTimeout(deadline));
-  });
-  return port;
+  await once(server.listen({ ...address, signal }), "listening");
+  return (server.address() as AddressInfo).port;
 }

@@ -1,9 +1,9 @@
-import {
-  type sendUnaryData,
-  type ServerUnaryCall,
-  type ServerWritableStream,
+import type {
+  sendUnaryData,
+  ServerUnaryCall,
+  ServerWritableStream,
   status,
-  type UntypedServiceImplementation,
+  UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import { type Key, makeKey } from "../../../shared/api/meta.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
@@ -41,6 +41,11 @@ export interface KedaSource {
   /** Requests in progress in the whole shard. */
   totalOpen(): number;
 }
+
+// These are spelled out, because importing their values would load the library before any client has come.
+const INVALID_ARGUMENT: status.INVALID_ARGUMENT = 3;
+const NOT_FOUND: status.NOT_FOUND = 5;
+const RESOURCE_EXHAUSTED: status.RESOURCE_EXHAUSTED = 8;
 
 class GrpcError extends Error {
   readonly code: status;
@@ -96,7 +101,7 @@ export class KedaService {
     const text = trigger.metadata[INTERCEPTORS_KEY] ?? "";
     if (!/^\s*[1-9]\d{0,8}\s*$/.test(text)) {
       throw new GrpcError(
-        status.INVALID_ARGUMENT,
+        INVALID_ARGUMENT,
         `${INTERCEPTORS_KEY}: ${quote(text)} is not a whole number above 0`,
       );
     }
@@ -113,10 +118,7 @@ export class KedaService {
     const quantities = all.filter((candidate) => metric === "" || candidate.metric === metric);
     if (quantities.length > 0) return { quantities };
     const known = all.map((candidate) => candidate.metric).join(" and ");
-    throw new GrpcError(
-      status.NOT_FOUND,
-      `${snapshot.route.key} has no metric ${quote(metric)}, only ${known}`,
-    );
+    throw new GrpcError(NOT_FOUND, `${snapshot.route.key} has no metric ${quote(metric)}, only ${known}`);
   }
 
   #streamWakeUps(call: Stream<{ active: true }>): void {
@@ -147,7 +149,7 @@ export class KedaService {
   /** A stream for a route object that is not here yet stays open, since an error would make KEDA back off. */
   #subscribe<Message>(call: Stream<Message>, key: Key, listener: () => void): void {
     if (this.#streams.size >= MAX_STREAMS) {
-      throw new GrpcError(status.RESOURCE_EXHAUSTED, `this scaler already serves ${MAX_STREAMS} streams`);
+      throw new GrpcError(RESOURCE_EXHAUSTED, `this scaler already serves ${MAX_STREAMS} streams`);
     }
     listener();
     this.#listeners.add(key, listener);
@@ -163,7 +165,7 @@ export class KedaService {
     const snapshot = this.#source.snapshot(key, trigger.name);
     if (snapshot) return snapshot;
     throw new GrpcError(
-      status.NOT_FOUND,
+      NOT_FOUND,
       `this shard does not serve ${key}; check the name, and that scalerAddress is the scaler of the shard in its owner label`,
     );
   }
@@ -175,7 +177,7 @@ function routeKeyOf({ namespace, metadata }: Trigger): Key {
     if (name) return makeKey(kind, namespace, name);
   }
   const fields = [...Object.values(TRIGGER_KEYS), INTERCEPTORS_KEY].join(", ");
-  throw new GrpcError(status.INVALID_ARGUMENT, `set one of ${fields} in the trigger's metadata`);
+  throw new GrpcError(INVALID_ARGUMENT, `set one of ${fields} in the trigger's metadata`);
 }
 
 function scalesInterceptors({ metadata }: Trigger): boolean {

@@ -2,7 +2,8 @@ import { once } from "node:events";
 import { status } from "@grpc/grpc-js";
 import { afterEach, beforeEach, describe, expect, test } from "@jest/globals";
 import type { TriggerSnapshot } from "../../../services/scaler/keda/answers.ts";
-import { externalScalerDefinition, serveKeda } from "../../../services/scaler/keda/server.ts";
+import { externalScalerDefinition } from "../../../services/scaler/keda/grpc.ts";
+import { serveKeda } from "../../../services/scaler/keda/server.ts";
 import { KedaService } from "../../../services/scaler/keda/service.ts";
 import { parseRoute } from "../../../shared/api/parse-route.ts";
 import type { RouteObject } from "../../../shared/api/route-object.ts";
@@ -37,7 +38,7 @@ describe("the external-scaler service", () => {
       { snapshot: find, totalOpen: () => 42 },
       { stableWindow: 60_000, panicWindow: 6000 },
     );
-    keda = kedaClient(`127.0.0.1:${await serveKeda(service, "127.0.0.1:0", stop.signal)}`);
+    keda = kedaClient(`127.0.0.1:${await serveKeda(service, { host: "127.0.0.1", port: 0 }, stop.signal)}`);
   });
 
   afterEach(() => {

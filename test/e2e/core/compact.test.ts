@@ -64,7 +64,7 @@ describe("one process", () => {
     const trigger = { namespace, name: app.name, metadata: { httpScaledObject: app.name } };
     try {
       await app.request();
-      await waitFor(() => keda.isActive(trigger));
+      await waitFor(async () => expect(await keda.isActive(trigger)).toBe(true));
     } finally {
       keda.close();
     }

@@ -1,7 +1,7 @@
 import { existsSync, globSync, mkdtempSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "@jest/globals";
 import { init, parse } from "es-module-lexer";
 import { ROOT } from "../../../tools/sandbox/layout.ts";
@@ -11,6 +11,7 @@ import { buildStages, type Stage } from "./dockerfile.ts";
 
 // The folder is outside the checkout, where Node would find a missing package in the checkout's node_modules.
 const folder = mkdtempSync(join(tmpdir(), "shardgate-image-"));
+const BUNDLE = "app/dist/services/cli";
 let product: Stage;
 let echo: Stage;
 
@@ -26,17 +27,27 @@ function filesIn(cwd: string, pattern: string): string[] {
 const outsideModules = ({ root }: Stage) =>
   filesIn(root, "**/*").filter((path) => !path.startsWith("app/node_modules/"));
 
-test("the image has package.json, its packages, and the compiled services/ and shared/, and nothing else", () => {
-  const compiled = filesIn(ROOT, "{services,shared}/**/*")
-    .filter((path) => !path.endsWith(".d.ts"))
-    .map((path) => `app/dist/${path.replace(/\.ts$/, ".js")}`);
-  expect(outsideModules(product).sort()).toEqual(["app/package.json", ...compiled].sort());
+test("the image has package.json, its packages, and the bundle with its assets and licences, and nothing else", () => {
+  const assets = filesIn(ROOT, "{services,shared}/**/*").filter((path) => !path.endsWith(".ts"));
+  const bundled = [...assets.map((path) => basename(path)), "LICENSES.txt"].map(
+    (name) => `${BUNDLE}/${name}`,
+  );
+  const others = outsideModules(product).filter((path) => dirname(path) !== BUNDLE || !path.endsWith(".js"));
+  expect(others.sort()).toEqual(["app/package.json", ...bundled].sort());
+  const licences = readFileSync(join(product.root, BUNDLE, "LICENSES.txt"), "utf8");
+  for (const name of ["bullmq", "ioredis", "zod"]) expect(licences).toContain(`node_modules/${name}\n`);
 });
 
 test("every import in the image resolves there, and every package is there for one of them", async () => {
   await init;
   const app = join(product.root, "app");
-  const imported = new Set<string>();
+  // The bundle has its own copy of the packages that its licences name.
+  const licences = readFileSync(join(product.root, BUNDLE, "LICENSES.txt"), "utf8");
+  const imported = new Set(
+    Array.from(licences.matchAll(/^node_modules\/((?:@[^/]+\/)?[^/\n]+)/gm), ([, name]) => name!),
+  );
+  // This one is required, on first use.
+  imported.add("mime-types");
   for (const file of filesIn(app, "dist/**/*.js")) {
     const [imports] = parse(readFileSync(join(app, file), "utf8"));
     for (const name of imports.flatMap(({ n }) => n ?? [])) {

@@ -55,7 +55,7 @@ function fleet(count: number, selectorOf = (name: string): object => ({ namespac
     controllers,
     restart: (i: number) => void (controllers[i] = start(nameOf(i))),
     /** Gives the events and the writes of those seconds. */
-    pass(seconds: number) {
+    pass: (seconds: number) => {
       Object.assign(totals, { events: 0, writes: 0 });
       for (let i = 0; i < seconds; i++) {
         now += 1000;

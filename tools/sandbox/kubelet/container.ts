@@ -63,7 +63,7 @@ export function checkMounts({ volumeMounts = [] }: V1Container): void {
   }
 }
 
-/** The variables that an image would set. The compile cache spares each Node process most of its start-up work. */
+/** The variables that an image would set. */
 export function imageEnvironment(): Record<string, string> {
-  return { PATH: process.env.PATH ?? "", HOME: "/var", NODE_COMPILE_CACHE: join(TOOLS, "../compile-cache") };
+  return { PATH: process.env.PATH ?? "", HOME: "/var" };
 }

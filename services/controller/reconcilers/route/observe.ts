@@ -1,12 +1,11 @@
 /** Reads everything about one route object into a plain value. */
 import type { HttpRoute } from "../../../../shared/api/http-route.ts";
-import { controllerOf, keyOf, namespaceOf, type Key } from "../../../../shared/api/meta.ts";
-import { ownerOf, PARENT_LABEL, servingShards } from "../../../../shared/api/names.ts";
-import { HTTP_ROUTES, HTTP_SCALED_OBJECTS, SERVICES } from "../../../../shared/api/resources.ts";
+import { keyOf, namespaceOf, type Key } from "../../../../shared/api/meta.ts";
+import { ownerOf, servingShards } from "../../../../shared/api/names.ts";
+import { HTTP_SCALED_OBJECTS, SERVICES } from "../../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../../shared/api/route-resource.ts";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
-import { ignoreNotFound } from "../../../../shared/kube/error.ts";
 import { serviceKeyOf, wakesOnRelease } from "../../../../shared/model/app.ts";
 import { frontsOwnService } from "../../../../shared/model/front-service.ts";
 import type { Peer } from "../../../../shared/model/peer.ts";
@@ -43,7 +42,7 @@ export async function observeRoute(
   // A new object gets its children in the reconcile that claims it. One from another shard waits for the claim's watch event.
   const isNewClaim = handover.state === "Claiming" && neverServed && view.served(key) !== undefined;
   const keepsChildren = (facts.owned || isNewClaim) && !resource.metadata.deletionTimestamp;
-  const httpRoutes = keepsChildren ? await findHttpRoutes(context, resource, neverServed) : [];
+  const httpRoutes = keepsChildren ? await observeHttpRoutes(context, resource, neverServed) : [];
 
   const { route, version, problem } = view.read(resource);
   const observed: ObservedRoute = {
@@ -83,12 +82,13 @@ async function awaitsWake(
   return backendReasonOf(resource) !== "CannotWake" && (await readReplicas(app.workload, signal)) === 0;
 }
 
-/** The cache has only routes with this shard's label, so those of an earlier owner must be listed from the API server. */
-async function findHttpRoutes(
-  { cluster, kube, signal }: ReconcileContext,
+/** The cache need not have the routes of an earlier owner, so it is used only where there can be none. */
+async function observeHttpRoutes(
+  context: ReconcileContext,
   resource: RouteResource,
   neverServed: boolean,
 ): Promise<HttpRoute[]> {
+  const { cluster, signal } = context;
   if (!hasGateway(cluster.config)) return [];
   const { name } = cluster.config.shard;
   const cached = cluster.routes.childrenOf(resource);
@@ -96,13 +96,8 @@ async function findHttpRoutes(
   const isNew = !findCondition(resource.status?.conditions, "Ready");
   const needsNone =
     isReportedServed(resource, name) && !wantsHttpRoutes(resource, cluster.view.read(resource).route);
-  if (neverServed || ((isNew || needsNone || cached.length > 0) && shards.every((shard) => shard === name)))
-    return cached;
-
-  const { namespace, uid } = resource.metadata;
-  const scope = { namespace, labelSelector: `${PARENT_LABEL}=${uid}` };
-  const listed = await kube.list<HttpRoute>(HTTP_ROUTES, scope, signal).catch(ignoreNotFound);
-  return listed?.filter((route) => controllerOf(route)?.uid === uid) ?? [];
+  const isOnlyOurs = (isNew || needsNone || cached.length > 0) && shards.every((shard) => shard === name);
+  return neverServed || isOnlyOurs ? cached : context.findHttpRoutes(resource, signal);
 }
 
 function observeSpec(

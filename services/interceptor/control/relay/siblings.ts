@@ -1,5 +1,5 @@
 /** Departures live only in memory, so a new interceptor copies them from the other interceptors of its shard. */
-import { z } from "zod";
+import * as z from "zod";
 import { makeMatch } from "../../../../shared/api/match.ts";
 import { type Logger, messageOf } from "../../../../shared/runtime/log.ts";
 import { getFromAdmin } from "../../../../shared/protocol/admin-client.ts";

@@ -4,7 +4,8 @@ import { once } from "node:events";
 import { mock } from "node:test";
 import { status } from "@grpc/grpc-js";
 import { LoadReporter } from "../../../../services/interceptor/stats/load-reporter.ts";
-import { externalScalerDefinition, serveKeda } from "../../../../services/scaler/keda/server.ts";
+import { externalScalerDefinition } from "../../../../services/scaler/keda/grpc.ts";
+import { serveKeda } from "../../../../services/scaler/keda/server.ts";
 import { KedaService } from "../../../../services/scaler/keda/service.ts";
 import { LoadDecoder, REPORT_INTERVAL_MS } from "../../../../shared/protocol/load-stream.ts";
 import { httpApp } from "../../interceptor/support/apps.ts";
@@ -39,7 +40,7 @@ await trial("Open gRPC streams", async () => {
     { snapshot: () => undefined, totalOpen: () => 0 },
     { stableWindow: 1, panicWindow: 1 },
   );
-  const session = http2Session(await serveKeda(service, "127.0.0.1:0", stop.signal), {
+  const session = http2Session(await serveKeda(service, { host: "127.0.0.1", port: 0 }, stop.signal), {
     maxSessionMemory: 100,
   });
   const { path, requestSerialize } = externalScalerDefinition().StreamIsActive!;

@@ -99,32 +99,39 @@ export function createRouteObjects(
   return forEachApp(count, (name) => createRouteObject(sb, namespace, name, marks));
 }
 
-/** Resolves once `count` objects are Ready with a message that contains `message`. It watches, since polling would load the server. */
-export async function untilReady(
+/** Resolves once `count` objects are Ready with a message that contains `message`. */
+export function untilReady(
   sb: Sandbox,
   namespaces: readonly string[],
   count: number,
   message = "",
 ): Promise<void> {
+  return untilAll(sb, namespaces, count, ({ status }) => {
+    const condition = findCondition(status?.conditions, "Ready");
+    return condition?.status === "True" && condition.message.includes(message);
+  });
+}
+
+/** Resolves once `count` objects have passed a test. It watches, since polling would load the server. */
+export async function untilAll(
+  sb: Sandbox,
+  namespaces: readonly string[],
+  count: number,
+  passes: (object: RouteResource) => boolean,
+): Promise<void> {
   const stop = new AbortController();
   const signal = AbortSignal.any([stop.signal, AbortSignal.timeout(900_000)]);
-  const ready = new Set<string>();
+  const passed = new Set<string>();
   const cache = new Informer<RouteResource>(
     { kube: sb.kube, log: pino({ enabled: false }), signal },
     namespaces.map((namespace) => ({ resource: HTTP_SCALED_OBJECTS, namespace })),
   );
   await new Promise<void>((resolve, reject) => {
     signal.addEventListener("abort", () =>
-      reject(new Error(`only ${ready.size} of ${count} objects became Ready`)),
+      reject(new Error(`only ${passed.size} of ${count} objects got there`)),
     );
     cache.onChange((object, _before, key) => {
-      const condition = findCondition(object?.status?.conditions, "Ready");
-      if (
-        condition?.status === "True" &&
-        condition.message.includes(message) &&
-        ready.add(key).size === count
-      )
-        resolve();
+      if (object && passes(object) && passed.add(key).size === count) resolve();
     });
   }).finally(() => stop.abort());
 }
