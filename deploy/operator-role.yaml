@@ -66,6 +66,7 @@ rules:
     verbs: [create]
 
   # Each shard's values, and its controller's metrics. Replace `shop` with one entry for each of your shards.
+  # A compact shard has its metrics at shardgate-shop-interceptor:metrics.
   - apiGroups: [""]
     resources: [configmaps, services/proxy]
     resourceNames: [shardgate-shop-config, "shardgate-shop-controller:metrics"]

@@ -48,8 +48,8 @@ export class EventHandlers {
         this.#enqueueObject(keyOf(environment));
     });
     matches.onChange((match, _winner, before) => {
-      for (const { route } of [...matches.candidatesFor(match), ...(before ? [before] : [])])
-        this.#enqueueObject(route.key);
+      for (const key of [...matches.contendersFor(match), ...(before ? [before.route.key] : [])])
+        this.#enqueueObject(key);
     });
     splits.store.onChange((now, before) => {
       for (const split of [now, before]) if (split) this.#splitChanged(split);
@@ -143,9 +143,7 @@ export class EventHandlers {
   #childChanged(parent: Key | undefined): void {
     if (parent === undefined) return;
     const { matches } = this.#cluster;
-    const competitors = matches
-      .candidatesOf(parent)
-      .flatMap(({ match }) => matches.candidatesFor(match).map(({ route }) => route.key));
+    const competitors = matches.candidatesOf(parent).flatMap(({ match }) => matches.contendersFor(match));
     for (const key of new Set([parent, ...competitors])) this.#enqueueObject(key);
     this.#enqueueSuperseded(parent);
     for (const split of this.#splitsOf(parent)) this.#enqueueSplit(split);

@@ -4,6 +4,7 @@ import { HTTP_SCALED_OBJECTS, INTERCEPTOR_ROUTES } from "../api/resources.ts";
 import type { RouteObject } from "../api/route-object.ts";
 import { findCondition } from "../kube/conditions.ts";
 import { Listeners } from "../runtime/listeners.ts";
+import { MultiMap } from "../runtime/multimap.ts";
 import type { ServedRoute, ServedRoutes } from "./served-route.ts";
 import { memberKeys, type Split, type Splits } from "./splits.ts";
 
@@ -27,6 +28,9 @@ export class MatchIndex {
   readonly #splits: Splits;
   readonly #byMatch = new Map<string, MatchCandidate[]>();
   readonly #byObject = new Map<Key, MatchCandidate[]>();
+  /** The matches of hidden objects, by key, and those keys by match. */
+  readonly #hiddenMatches = new Map<Key, readonly Match[]>();
+  readonly #hiddenByMatch = new MultiMap<string, Key>();
   readonly #listeners = new Listeners<
     [match: Match, winner: MatchCandidate | undefined, before: MatchCandidate | undefined]
   >();
@@ -58,6 +62,11 @@ export class MatchIndex {
   /** The winner comes first. */
   candidatesFor(match: Match): readonly MatchCandidate[] {
     return this.#byMatch.get(match.id) ?? [];
+  }
+
+  /** The keys of the candidates, and of the hidden objects with that match, whose routes carry it until the winner's do. */
+  contendersFor(match: Match): Key[] {
+    return [...this.candidatesFor(match).map(({ route }) => route.key), ...this.#hiddenByMatch.get(match.id)];
   }
 
   candidatesOf(key: Key): readonly MatchCandidate[] {
@@ -95,6 +104,7 @@ export class MatchIndex {
           old.match.id,
           touch(old.match).filter((candidate) => candidate !== old),
         );
+      this.#updateHidden(key);
       const candidates = this.#candidates(key);
       for (const candidate of candidates)
         this.#byMatch.set(candidate.match.id, [...touch(candidate.match), candidate].sort(byPrecedence));
@@ -108,6 +118,15 @@ export class MatchIndex {
       if (winner?.route !== before?.route || winner?.split !== before?.split)
         this.#listeners.emit(match, winner, before);
     }
+  }
+
+  #updateHidden(key: Key): void {
+    for (const { id } of this.#hiddenMatches.get(key) ?? []) this.#hiddenByMatch.delete(id, key);
+    this.#hiddenMatches.delete(key);
+    const route = this.#view.served(key)?.route;
+    if (!route || !this.hiddenBy(route)) return;
+    this.#hiddenMatches.set(key, route.matches);
+    for (const { id } of route.matches) this.#hiddenByMatch.add(id, key);
   }
 
   #candidates(key: Key): MatchCandidate[] {

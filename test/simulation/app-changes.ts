@@ -133,6 +133,8 @@ export const APP_CHANGES: Readonly<Record<string, Action>> = {
   "scale by hand": onOne(objects, ({ metadata }, world) => {
     const { namespace, name } = world.workloads.of(metadata);
     const spec = { replicas: world.random.pick([0, 1, 3]) };
+    const service = world.api.get(kinds.SERVICES, namespace, metadata.name);
+    if (service?.spec.selector.app !== name) world.hasUnseenCount = true;
     world.edit(world.api.get(kinds.DEPLOYMENTS, namespace, name), { spec });
     return spec;
   }),

@@ -106,6 +106,10 @@ const relabel = edit(objects, ({ metadata }) => ({
 
 export const CHANGES: Readonly<Record<string, Action>> = {
   "create an object": createObject,
+  "add a namesake": onOne(objects, ({ kind, metadata }, world) => {
+    const other = kinds.ROUTE_RESOURCES.find((resource) => resource.kind !== kind)!;
+    return addObject(world, other, metadata, world.random.pick([metadata.labels.tier, "web", "isolated"]));
+  }),
   "delete an object": onOne(objects, (object, { api }) => api.delete(object)),
   "replace an object": onOne(objects, (object, world) => {
     const { kind, metadata, spec } = object;

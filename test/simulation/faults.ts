@@ -1,4 +1,5 @@
 /** What goes wrong. Every fault ends by itself, but for a shard that is lost for good. */
+import type { Component } from "../../shared/api/names.ts";
 import type { Action } from "./changes.ts";
 import type { Pod } from "./pods.ts";
 import { PERIODS } from "./shards.ts";
@@ -19,7 +20,12 @@ function forAWhile(world: World, end: () => void, maxMs = LONGEST_FAULT_MS, dela
   return `for ${ms} ms`;
 }
 
-function delayWatches(pod: Pod, world: World, ms: number, chosen: (kind: string) => boolean): string {
+function longestLagOf(pod: Pod): number {
+  return pod.runs("interceptor") ? LONGEST_INTERCEPTOR_LAG_MS : LONGEST_FAULT_MS;
+}
+
+function delayWatches(pod: Pod, world: World, wantedMs: number, chosen: (kind: string) => boolean): string {
+  const ms = Math.min(wantedMs, longestLagOf(pod));
   const watches = world.network.allWatches().filter(({ process, kind }) => process === pod && chosen(kind));
   for (const watch of watches) watch.silentUntil = Math.max(watch.silentUntil, world.scheduler.now + ms);
   world.history.noteFault(ms, pod);
@@ -36,9 +42,9 @@ function restart(pod: Pod, world: World): string {
   return forAWhile(world, () => world.replacePods(), 1000);
 }
 
-function onPod(component: Pod["component"], act: (pod: Pod, world: World) => string): Action {
+function onPod(component: Component, act: (pod: Pod, world: World) => string): Action {
   return (world) => {
-    const pod = world.random.pick(world.pods.filter((each) => each.component === component && !each.dead));
+    const pod = world.random.pick(world.pods.filter((each) => each.runs(component) && !each.dead));
     return pod && `${pod.name} ${act(pod, world)}`;
   };
 }
@@ -55,20 +61,19 @@ function pause(pod: Pod, world: World): string {
     world.scheduler.resume(pod);
     pod.resumedAt = world.scheduler.now;
   };
-  return forAWhile(world, resume, LONGEST_FAULT_MS, pod);
+  return forAWhile(world, resume, longestLagOf(pod), pod);
 }
 
 /** Strikes the next controller or scaler that writes, so that the fault comes between two steps of a reconcile. */
 function inMidReconcile(
   act: (pod: Pod, world: World) => string,
-  component: Pod["component"] = "controller",
+  component: Component = "controller",
 ): Action {
   return (world) => {
     let skip = world.random.pick([0, 0, 1, 2, 3]);
     const stop = world.api.onChange(({ now, before, by }) => {
       const pod = world.pods.find(({ name }) => name === by?.pod);
-      if (pod?.component !== component || ["Lease", "Shard"].includes((now ?? before).kind) || skip-- > 0)
-        return;
+      if (!pod?.runs(component) || ["Lease", "Shard"].includes((now ?? before).kind) || skip-- > 0) return;
       stop();
       world.scheduler.after(world.random.between(0, 4 * world.network.maxLatencyMs), () => {
         const what = act(pod, world);
@@ -99,6 +104,14 @@ export const FAULTS: Readonly<Record<string, Action>> = {
     return `for ${ms} ms`;
   }),
   "kill an interceptor": onPod("interceptor", crash),
+  "change a shard's profile": (world) => {
+    const release = world.random.pick([...world.releases.values()]);
+    if (!release) return undefined;
+    release.compact = !release.compact;
+    world.replacePods();
+    world.history.noteFault(1000);
+    return release.name;
+  },
   "lose a shard": (world) => {
     const release = world.random.pick([...world.releases.values()]);
     if (!release) return undefined;
@@ -117,6 +130,7 @@ export const FAULTS: Readonly<Record<string, Action>> = {
   // Kubernetes replaces the pod of an unreachable node only after five minutes.
   "lose the node of a lagging controller": onPod("controller", (pod, world) => {
     const release = world.releases.get(pod.shard)!;
+    if (pod.runs("interceptor")) return "is spared, as an interceptor must not lag so long";
     if (release.controllers < 2) return "is spared, as the only one";
     release.controllers = 1;
     for (const watch of world.network.allWatches())

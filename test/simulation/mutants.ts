@@ -152,6 +152,7 @@ export const MUTANTS: Readonly<Record<string, () => void>> = {
       settings: settings && { ...settings, pausedScaleIn: false, forceActivation: false },
     })),
   "wake-before-release": () => editObserved(() => ({ awaitsWake: false })),
+  "namesake-waits": () => editObserved(({ spec }) => ({ spec: spec && { ...spec, servesNamesake: true } })),
   "foreign-label-removed": () => editObserved(({ facts }) => ({ facts: { ...facts, strayLabels: [] } })),
   "ready-needs-gateway": () => wrap(GatewaySilence.prototype, "of", () => []),
   "ready-needs-start": () => wrap(StartMonitor.prototype, "problem", () => undefined),
@@ -182,6 +183,13 @@ export const MIXES: Readonly<Record<string, readonly string[]>> = {
   "pause-keeps-awake": ["pause or resume", "send a request"],
   "wake-before-release": ["uninstall every shard", "pause a scaler", LULL],
 
+  "namesake-waits": [
+    "add a namesake",
+    "create an object",
+    "create a split",
+    "change a split's members",
+    "relabel",
+  ],
   "foreign-label-removed": ["add a foreign serves label"],
   "ready-needs-gateway": ["delete or restore the Gateway", "create an object"],
   "ready-needs-start": ["make a start fail", LULL],

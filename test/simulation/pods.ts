@@ -7,6 +7,7 @@ import { Router } from "../../services/interceptor/control/router.ts";
 import type { Route } from "../../services/interceptor/control/route.ts";
 import { LoadReporter } from "../../services/interceptor/stats/load-reporter.ts";
 import { run as runScaler } from "../../services/scaler/run.ts";
+import type { Component } from "../../shared/api/names.ts";
 import type { Config } from "../../shared/config/schema.ts";
 import type { AdminRoutes } from "../../shared/runtime/admin-server.ts";
 import { Listeners } from "../../shared/runtime/listeners.ts";
@@ -17,11 +18,14 @@ import { Process } from "./machine/scheduler.ts";
 import type { World } from "./world.ts";
 
 const HOUR_MS = 3_600_000;
+const GRACE_MS = 6000;
+const DRAIN_POLL_MS = 250;
 const silent = pino({ enabled: false });
 
 export class Pod extends Process {
   readonly shard: string;
-  readonly component: "controller" | "interceptor" | "scaler";
+  /** All three in a compact shard. */
+  readonly components: readonly Component[];
   readonly address: string;
   /** These three are an interceptor's, once it is ready. */
   router: Router | undefined;
@@ -34,17 +38,21 @@ export class Pod extends Process {
   /** Its Deployment replaces it at once, also if it is paused and has not heard. */
   terminating = false;
   readonly #stopping = new AbortController();
+  readonly #drained = new AbortController();
   readonly #world: World;
   readonly #killed = new Listeners<[]>();
 
   readonly onKilled = this.#killed.add;
 
-  constructor(world: World, config: Config, component: Pod["component"], serial: number) {
+  constructor(world: World, config: Config, components: readonly Component[], serial: number) {
     const { scheduler, network } = world;
     const shard = config.shard.name;
-    super(`${shard}-${component}-${serial}`, scheduler.random.pick([-HOUR_MS, 0, HOUR_MS]));
+    super(
+      `${shard}-${components.length > 1 ? "compact" : components[0]}-${serial}`,
+      scheduler.random.pick([-HOUR_MS, 0, HOUR_MS]),
+    );
     this.shard = shard;
-    this.component = component;
+    this.components = components;
     this.address = `10.0.0.${serial}`;
     this.#world = world;
 
@@ -57,8 +65,8 @@ export class Pod extends Process {
     Object.assign(log, { child: () => log, error: report, warn: note, info: note });
     const context: any = {
       config,
-      components: [component],
-      readiness: new Readiness([component]),
+      components,
+      readiness: new Readiness(components),
       shard,
       namespace: `shard-${shard}`,
       pod: this.name,
@@ -73,10 +81,14 @@ export class Pod extends Process {
       interceptor: () => this.#intercept(context),
     };
     const main = () => {
-      context.informers = startInformers(context);
-      return services[component](context);
+      context.informers = startInformers({ ...context, signal: this.#drained.signal });
+      return Promise.all(components.map((component) => services[component](context)));
     };
     scheduler.after(0, () => void main().catch((err) => report({ err }, "crashed")), this);
+  }
+
+  runs(component: Component): boolean {
+    return this.components.includes(component);
   }
 
   kill(): void {
@@ -84,18 +96,32 @@ export class Pod extends Process {
     this.#killed.emit();
   }
 
-  /** SIGTERM. */
+  /** SIGTERM. An interceptor gets no new request, and ends after its last. */
   terminate(): void {
-    const { scheduler } = this.#world;
+    const world = this.#world;
+    const { scheduler } = world;
+    if (this.terminating) return;
     this.terminating = true;
     scheduler.after(0, () => this.#stopping.abort(), this);
-    scheduler.after(6000, () => (this.dead = true));
+    scheduler.after(GRACE_MS, () => this.dead || world.kill([this]));
+    if (!this.runs("interceptor")) return;
+
+    world.publishEndpoints(this.shard);
+    const drain = (): void => {
+      const isBusy = world.traffic.visits.some(
+        (visit) => visit.interceptor === this && visit.endedAt === Infinity,
+      );
+      if (isBusy) return void scheduler.after(DRAIN_POLL_MS, drain, this);
+      this.#drained.abort();
+      scheduler.after(DRAIN_POLL_MS, () => world.kill([this]));
+    };
+    scheduler.after(DRAIN_POLL_MS, drain, this);
   }
 
   async #intercept(context: any): Promise<void> {
     const watch = context.informers.shard;
     await context.informers.waitForCacheSync();
-    const reporter = new LoadReporter(context.signal);
+    const reporter = new LoadReporter(this.#drained.signal);
     const router = new Router(undefined as never, reporter, context.config.handover.drainPeriod);
     syncRoutes(router, watch);
     for (const source of [watch.view, watch.splits.store, watch.peers])

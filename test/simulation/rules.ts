@@ -77,7 +77,11 @@ export class Rules {
       const judged = !this.#unsettled.has(host) && !this.#excused.has(host.split(".")[1]!);
       if (judged && !routed.has(host)) world.violate(STAYS_ROUTED, `no HTTPRoute carries ${host} any more`);
     }
-    for (const [host, shards] of routed) this.#routed.set(host, shards);
+    for (const [host, shards] of routed) {
+      for (const left of this.#routed.get(host)?.filter((shard) => !shards.includes(shard)) ?? [])
+        for (const pod of world.interceptors(left)) this.#expected.get(pod)?.delete(host);
+      this.#routed.set(host, shards);
+    }
   }
 
   #checkDestination(route: any, host: string, shard: string): void {
@@ -90,8 +94,9 @@ export class Rules {
       world.violate(SERVED, `${what}, whose label is on no object`);
 
     if (this.#contestsSplit(route, host)) return;
-    // A route that joins another on its host moves no traffic. Only a handover must wait for the interceptors.
-    const joins = !this.#carriers.has(`${route.metadata.uid} ${host}`) && this.#carried(host, route);
+    // A route that joins another on its host need not wait for the interceptors, unless that one has its object's name.
+    const isNew = !this.#carriers.has(`${route.metadata.uid} ${host}`);
+    const joins = isNew && this.#carried(host, route) && !this.#joinsNamesake(route, host);
     this.#carriers.add(`${route.metadata.uid} ${host}`);
     const moved = !joins && this.#routed.get(host)?.includes(shard) === false;
     for (const pod of world.interceptors(shard)) {
@@ -113,6 +118,12 @@ export class Rules {
       );
       return members[0] && hostOf(members[0]) === host && !members.includes(this.parentOf(route));
     });
+  }
+
+  #joinsNamesake(route: any, host: string): boolean {
+    const { namespace, generation } = route.metadata;
+    const named = this.#world.api.get(kinds.HTTP_ROUTES, namespace, controllerOf(route)!.name);
+    return generation === 1 && named !== route && named?.spec.hostnames.includes(host);
   }
 
   #carried(host: string, besides: any): boolean {

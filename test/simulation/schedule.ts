@@ -13,7 +13,7 @@ import { takeOverTime } from "./machine/virtual-time.ts";
 import { shortfalls } from "./outcome.ts";
 import { probe } from "./probe.ts";
 import { Rules } from "./rules.ts";
-import { type Advance, checkSilence, settle } from "./settle.ts";
+import { type Advance, checkSilence, restartScalers, settle } from "./settle.ts";
 import { GENERAL, NAMESPACES, OTHERS, POOL } from "./shards.ts";
 import type { Change } from "./stand-ins/api-server.ts";
 import { current } from "./stand-ins/current.ts";
@@ -74,6 +74,7 @@ async function runRoutes(world: World, mix?: readonly string[]): Promise<void> {
       if (world.violation) throw world.violation;
     });
   await disturb(world, rules, advance, mix);
+  if (world.hasUnseenCount) restartScalers(world);
   await settle(world, advance, () => shortfalls(world, rules).next().value);
   appRules.checkNoneStranded();
   await checkSilence(world, advance);

@@ -27,10 +27,17 @@ export async function settle(
   }
 }
 
+/** `/scale` cannot be watched, and no resync comes within a schedule. A new leader reads every count. */
+export function restartScalers(world: World): void {
+  for (const pod of world.pods) if (pod.runs("scaler")) pod.terminate();
+  world.replacePods();
+  world.history.noteFault(PERIODS.lease);
+}
+
 /** New processes, new leaders and an empty Redis bring every key back. */
 export async function checkSilence(world: World, advance: Advance): Promise<void> {
   world.trace?.("== settled; restart all controllers and scalers");
-  for (const pod of world.pods) if (pod.component !== "interceptor") pod.terminate();
+  for (const pod of world.pods) if (pod.runs("controller") || pod.runs("scaler")) pod.terminate();
   await advance(500);
   world.redis.flush();
   world.replacePods();

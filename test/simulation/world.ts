@@ -1,6 +1,12 @@
 /** One simulated cluster: its servers, its shards' pods, and the parts of Kubernetes that act by themselves. */
 import { controllerOf } from "../../shared/api/meta.ts";
-import { componentName, ENVIRONMENTS_ANNOTATION, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import {
+  type Component,
+  componentName,
+  COMPONENTS,
+  ENVIRONMENTS_ANNOTATION,
+  SYSTEM_NAMESPACE,
+} from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { SERVICE_NAME_LABEL } from "../../shared/kube/backends.ts";
 import { Gateway } from "./cluster/gateway.ts";
@@ -17,6 +23,8 @@ import { RedisServer } from "./stand-ins/redis.ts";
 
 export interface Release extends Blueprint {
   readonly name: string;
+  /** A compact shard has as many pods as `interceptors`. */
+  compact: boolean;
   controllers: number;
   readonly interceptors: number;
   readonly scalers: number;
@@ -49,6 +57,8 @@ export class World {
   changed = false;
   /** The least time before the schedule's next action. */
   lullMs = 0;
+  /** Someone has scaled a workload whose pods no EndpointSlice shows. */
+  hasUnseenCount = false;
   violation: Violation | undefined;
   trace: ((line: string) => void) | undefined;
   #serial = 0;
@@ -110,7 +120,8 @@ export class World {
     });
     const [controllers, interceptors] = [this.random.pick([1, 2, 2]), this.random.pick([1, 1, 2])];
     const scalers = this.random.pick([1, 1, 2]);
-    this.releases.set(name, { ...blueprint, name, controllers, interceptors, scalers, lost: false });
+    const compact = this.random.chance(0.4);
+    this.releases.set(name, { ...blueprint, name, compact, controllers, interceptors, scalers, lost: false });
     this.replacePods();
   }
 
@@ -123,39 +134,56 @@ export class World {
 
   kill(pods: readonly Pod[]): void {
     for (const pod of pods) pod.kill();
-    for (const pod of pods) if (pod.component === "interceptor") this.publishEndpoints(pod.shard);
+    for (const pod of pods) if (pod.runs("interceptor")) this.publishEndpoints(pod.shard);
   }
 
-  /** Starts what the Deployments lack. */
+  /** Starts what the Deployments lack, and terminates the pods of the other profile. */
   replacePods(): void {
     this.pods = this.pods.filter(({ dead }) => !dead);
-    for (const { name, config, lost, controllers, interceptors, scalers } of this.releases.values()) {
+    for (const {
+      name,
+      config,
+      compact,
+      lost,
+      controllers,
+      interceptors,
+      scalers,
+    } of this.releases.values()) {
       if (lost) continue;
-      for (const [component, wanted] of [
-        ["controller", controllers],
-        ["interceptor", interceptors],
-        ["scaler", scalers],
-      ] as const) {
-        const running = this.pods.filter(
-          (pod) => pod.shard === name && pod.component === component && !pod.terminating,
-        );
+      const own = this.pods.filter((pod) => pod.shard === name);
+      for (const pod of own) if (pod.components.length > 1 !== compact) pod.terminate();
+      const deployments: [readonly Component[], number][] = compact
+        ? [[COMPONENTS, interceptors]]
+        : [
+            [["controller"], controllers],
+            [["interceptor"], interceptors],
+            [["scaler"], scalers],
+          ];
+      const profile = compact ? "compact" : "separate";
+      for (const [components, wanted] of deployments) {
+        const running = own.filter((pod) => pod.runs(components[0]!) && !pod.terminating);
         for (let i = running.length; i < wanted; i++)
-          this.pods.push(new Pod(this, config, component, ++this.#serial));
+          this.pods.push(new Pod(this, { ...config, profile }, components, ++this.#serial));
       }
     }
   }
 
+  /** Those that get requests. */
   interceptors(shard: string): Pod[] {
-    return this.pods.filter((pod) => pod.shard === shard && pod.router && !pod.dead);
+    return this.#listed(shard).filter(({ terminating }) => !terminating);
   }
 
   publishEndpoints(shard: string): void {
-    const endpoints = this.interceptors(shard).map(({ address }) => ({
+    const endpoints = this.#listed(shard).map(({ address, terminating }) => ({
       addresses: [address],
-      conditions: { ready: true },
+      conditions: { ready: !terminating, terminating },
     }));
     if (this.releases.has(shard)) this.edit(this.#sliceOf(shard), { endpoints });
     this.changed = true;
+  }
+
+  #listed(shard: string): Pod[] {
+    return this.pods.filter((pod) => pod.shard === shard && pod.router && !pod.dead);
   }
 
   #sliceOf(shard: string): any {

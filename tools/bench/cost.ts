@@ -4,9 +4,10 @@ import { ENDPOINT_SLICES, SERVICES } from "../../shared/api/resources.ts";
 import { hasPeers, startAddOn } from "../../test/support/peers.ts";
 import type { Pod } from "../../test/support/pod.ts";
 import type { Sandbox } from "../../test/support/sandbox.ts";
+import { apiServerLoad } from "./support/api-server.ts";
 import type { Bench, Values } from "./support/bench.ts";
 import * as fleet from "./support/controller/fleet.ts";
-import { IdleShards, watchEventsPerSecond } from "./support/cost/idle-shards.ts";
+import { IdleShards } from "./support/cost/idle-shards.ts";
 import { memoryMiB } from "./support/usage.ts";
 
 const APPS = 50;
@@ -58,7 +59,7 @@ export default async function (bench: Bench) {
   const others = new IdleShards(sb);
   for (const count of [25, 50, 100]) {
     await others.growTo(count - 1);
-    bench.record(`${count} shards`, await watchEventsPerSecond(sb, REST_S));
+    bench.record(`${count} shards`, await apiServerLoad(sb, () => sleep(REST_S * 1000)));
   }
   await measure("beside 99 shards");
   await others.remove();

@@ -38,6 +38,8 @@ export class RouteLoad {
   #busyMs = 0;
   #changedAt: number;
   #reporting = false;
+  /** Whether the last sample had open requests. Their end must be reported, even if the clock has not moved since. */
+  #reportedOpen = false;
   /** The latest counted request. `#client` replaces it at the next sample or sooner, because a head can be large. */
   #latest: RequestHead | undefined;
   #client: ClientRequest | undefined;
@@ -114,12 +116,13 @@ export class RouteLoad {
   /** Returns the counts since the last call and resets them. After undefined, there are none until `onBusy`. */
   collect(spanMs: number): LoadSample | undefined {
     if (this.open > 0) this.#integrate();
-    else if (this.#arrivals === 0 && this.#busyMs === 0) {
+    else if (this.#arrivals === 0 && this.#busyMs === 0 && !this.#reportedOpen) {
       this.#reporting = false;
       return undefined;
     }
     const sample = { ...this.snapshot(), spanMs, arrivals: this.#arrivals, busyMs: Math.ceil(this.#busyMs) };
     this.#arrivals = this.#busyMs = 0;
+    this.#reportedOpen = this.open > 0;
     return sample;
   }
 

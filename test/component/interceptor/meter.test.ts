@@ -102,3 +102,15 @@ describe("the load meter", () => {
     expect(await readTo("bye")).toContainEqual(expect.objectContaining({ key: "a", arrivals: 1 }));
   });
 });
+
+test("a request that ends in the very instant of a report is still reported as ended", async () => {
+  const until = await connect();
+  await until("tick");
+  const load = meter.route("InterceptorRoute/store/shop");
+  load.arrive();
+  jest.advanceTimersByTime(1000);
+  expect(await until("tick")).toContainEqual(expect.objectContaining({ type: "sample", open: 1 }));
+  load.finish();
+  jest.advanceTimersByTime(1000);
+  expect(await until("tick")).toContainEqual(expect.objectContaining({ type: "sample", open: 0 }));
+});

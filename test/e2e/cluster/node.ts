@@ -1,4 +1,5 @@
-// The first process of a sandbox whose pods run in containerd, under a real kubelet. Its argument is a folder of images.
+// The first process of a sandbox whose pods run in containerd, under a real kubelet. Its arguments are a folder of images
+// and, to enforce NetworkPolicies, the path of kube-router.
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { serve } from "../../../tools/sandbox/boot.ts";
@@ -16,7 +17,7 @@ import { Daemon } from "../../../tools/sandbox/program.ts";
 import { run, waitFor } from "../../../tools/sandbox/shell.ts";
 import { PAUSE_IMAGE, PUSHED_AS } from "./images.ts";
 
-const images = process.argv[2]!;
+const [images = "", kubeRouter] = process.argv.slice(2);
 
 function configure(layout: Layout): Record<string, string[]> {
   const file = (name: string, content: string | object): string => {
@@ -82,6 +83,15 @@ function configure(layout: Layout): Record<string, string[]> {
       "--conntrack-tcp-timeout-established=0",
       "--conntrack-tcp-timeout-close-wait=0",
     ],
+    "kube-router": [
+      kubeconfig,
+      `--hostname-override=${NODE_NAME}`,
+      `--service-cluster-ip-range=${SERVICE_RANGE}`,
+      "--run-firewall",
+      "--run-router=false",
+      "--run-service-proxy=false",
+      "--enable-cni=false",
+    ],
     kubelet: [
       kubeconfig,
       `--config=${file("kubelet.json", kubelet)}`,
@@ -91,7 +101,7 @@ function configure(layout: Layout): Record<string, string[]> {
   };
 }
 
-let start: (name: string) => Daemon;
+let start: (name: string, binary?: string) => Daemon;
 
 serve({
   async prepare(layout) {
@@ -103,7 +113,8 @@ serve({
     ]);
 
     const programs = configure(layout);
-    start = (name) => new Daemon({ files: layout.program(name), command: [name, ...programs[name]!] });
+    start = (name, binary = name) =>
+      new Daemon({ files: layout.program(name), command: [binary, ...programs[name]!] });
     start("containerd");
     await waitFor("containerd", () => run("ctr", ["version"]));
     for (const archive of readdirSync(images).filter((name) => name.endsWith(".tar"))) {
@@ -123,10 +134,11 @@ serve({
       "application/merge-patch+json",
     );
 
-    ["kube-scheduler", "kubelet", "kube-proxy"].forEach(start);
+    for (const name of ["kube-scheduler", "kubelet", "kube-proxy"]) start(name);
 
     // The node lifecycle controller, which would lift this taint, does not run.
     await waitFor("the node", () => run("kubectl", ["wait", "--for=condition=Ready", `node/${NODE_NAME}`]));
     await run("kubectl", ["taint", "node", NODE_NAME, "node.kubernetes.io/not-ready-"]);
+    if (kubeRouter) start("kube-router", kubeRouter);
   },
 });

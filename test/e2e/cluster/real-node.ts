@@ -6,8 +6,8 @@ import { type Sandbox, unique, usePrivateSandbox, waitFor } from "../../support/
 import { RUN_FOLDER } from "../../support/run-folder.ts";
 import { buildImages } from "./images.ts";
 
-/** A sandbox for this file alone, whose pods run under a kubelet and containerd, behind kube-proxy. */
-export function useRealNode(): Sandbox {
+/** A sandbox for this file alone, whose pods run under a kubelet and containerd, behind kube-proxy. With the path of kube-router, it enforces NetworkPolicies. */
+export function useRealNode(kubeRouter = ""): Sandbox {
   const CGROUP = unique("shardgate");
   /** Names a folder that keeps the images from one run to the next. */
   const kept = process.env.SHARDGATE_IMAGES;
@@ -25,7 +25,7 @@ export function useRealNode(): Sandbox {
 
   const here = import.meta.dirname;
   const sb = usePrivateSandbox({
-    init: [join(here, "enter.sh"), CGROUP, process.execPath, join(here, "node.ts"), images],
+    init: [join(here, "enter.sh"), CGROUP, process.execPath, join(here, "node.ts"), images, kubeRouter],
   });
 
   afterAll(async () => {

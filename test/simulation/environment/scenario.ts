@@ -2,7 +2,7 @@
 import { ownerOf, servingShards } from "../../../shared/api/names.ts";
 import { FAULTS, LONGEST_FAULT_MS } from "../faults.ts";
 import { Rules } from "../rules.ts";
-import { type Advance, checkSilence, settle } from "../settle.ts";
+import { type Advance, checkSilence, restartScalers, settle } from "../settle.ts";
 import { GENERAL, OTHERS, POOL } from "../shards.ts";
 import { Violation, type World } from "../world.ts";
 import {
@@ -47,9 +47,8 @@ export async function runEnvironment(world: World, advance: Advance, mix?: reado
 
   world.trace?.("== left in peace");
   world.edit(environmentOf(world), { ...command(), spec: { workloads: WORKLOADS } });
-  // Nothing shows that someone has scaled a sleeping worker, and here no resync finds it. A new leader reads every count.
-  for (const pod of world.pods) if (pod.component === "scaler") pod.terminate();
-  world.replacePods();
+  // Nothing shows that someone has scaled a sleeping worker.
+  restartScalers(world);
   await settle(world, advance, () => findShortfall(world));
   await checkSilence(world, advance);
   await checkWakeUp(world, rules, advance);

@@ -161,8 +161,16 @@ describe("an owner", () => {
 
   test("takes another name, once, if the other kind's object of its name has the route", () => {
     const namesake = refused("NameTaken", HTTP_ROUTES, { kind: "InterceptorRoute", name: "shop" });
-    expect(outline(plan({}, namesake))[0]).toMatch(/^apply HTTPRoute shop-\w{10}$/);
+    expect(outline(plan({ spec: { servesNamesake: true } }, namesake))[0]).toMatch(
+      /^apply HTTPRoute shop-\w{10}$/,
+    );
     expect(outline(plan({}, namesake, namesake))[0]).toBe("status Ready=NameTaken");
+  });
+
+  test("waits for the interceptors before its first route joins that of another shard's namesake", () => {
+    const given = { spec: { supersedes: true } };
+    expect(outline(plan({ ...given, interceptors: [answer("unknown")] })).join()).not.toContain("HTTPRoute");
+    expect(outline(plan({ ...given, interceptors: [answer()] }))[0]).toMatch(/^apply HTTPRoute shop-\w{10}$/);
   });
 
   test("reports a workload that cannot be scaled, and keeps the route", () => {

@@ -19,8 +19,15 @@ spec:
         - --input-type=module
         - --eval
         - |
+          // A network plug-in takes a moment to admit a new pod.
+          const get = (url, triesLeft = 10) =>
+            fetch(url, { signal: AbortSignal.timeout(3000) }).catch(async (error) => {
+              if (triesLeft === 0) throw error;
+              await new Promise((resolve) => setTimeout(resolve, 1000));
+              return get(url, triesLeft - 1);
+            });
           for (const url of process.argv.slice(1)) {
-            const { status } = await fetch(url, { signal: AbortSignal.timeout(10000) });
+            const { status } = await get(url);
             console.log(status, url);
             if (status !== 200) process.exitCode = 1;
           }

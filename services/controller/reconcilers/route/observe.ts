@@ -1,8 +1,8 @@
 /** Reads everything about one route object into a plain value. */
 import type { HttpRoute } from "../../../../shared/api/http-route.ts";
-import { keyOf, namespaceOf, type Key } from "../../../../shared/api/meta.ts";
+import { keyOf, makeKey, namespaceOf, type Key } from "../../../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../../../shared/api/names.ts";
-import { HTTP_SCALED_OBJECTS, SERVICES } from "../../../../shared/api/resources.ts";
+import { HTTP_SCALED_OBJECTS, ROUTE_RESOURCES, SERVICES } from "../../../../shared/api/resources.ts";
 import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../../shared/api/route-resource.ts";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
@@ -129,6 +129,7 @@ function observeSpec(
         : cluster.directRoutes.to(serviceKeyOf(route)),
     poolService: cluster.poolKeys.serviceFor(resource, route),
     supersedes: namesake !== undefined && keyOf(namesake) !== key,
+    servesNamesake: ROUTE_RESOURCES.every(({ kind }) => view.served(makeKey(kind, namespace, name))),
     superseded: matches.hiddenBy(route) !== undefined,
     conflict: matches.conflictOf(key),
     service: services.find(SERVICES, namespace, route.target.service),

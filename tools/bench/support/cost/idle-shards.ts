@@ -1,6 +1,5 @@
 /** Stands in for many idle shards, with the product's own elections and its choice of Leases to watch. */
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
 import { componentName, SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
 import { SHARDS } from "../../../../shared/api/resources.ts";
@@ -10,8 +9,6 @@ import { type Lease, LeaderElection } from "../../../../shared/kube/leader-elect
 import { toPeer } from "../../../../shared/model/peer.ts";
 import { leaseSources, peersToIgnore } from "../../../../shared/ownership/peer-leases.ts";
 import type { Sandbox } from "../../../../test/support/sandbox.ts";
-import type { Values } from "../bench.ts";
-import { cpuMs } from "../usage.ts";
 
 const REPLICAS = 2;
 const LEASES = [
@@ -66,25 +63,4 @@ export class IdleShards {
       }
     }
   }
-}
-
-/** By the API server's own count, for all its clients. */
-export async function watchEventsPerSecond(sb: Sandbox, seconds: number): Promise<Values> {
-  const read = async () => {
-    const series = (await sb.kubectl("get", "--raw=/metrics")).matchAll(
-      /^apiserver_watch_events_total\{.*\} (\S+)$/gm,
-    );
-    const events = series.reduce((sum, [, value]) => sum + Number(value), 0);
-    return { events, cpu: cpuMs(sb.program("kube-apiserver").pid()), at: performance.now() };
-  };
-  // New followers first have to see their Lease.
-  await sleep(5000);
-  const before = await read();
-  await sleep(seconds * 1000);
-  const after = await read();
-  const ms = after.at - before.at;
-  return {
-    "Watch events of idle shards (per second)": (1000 * (after.events - before.events)) / ms,
-    "Meanwhile, the API server (% of a core)": (100 * (after.cpu - before.cpu)) / ms,
-  };
 }

@@ -67,8 +67,8 @@ export function planHttpRoutes(observed: ObservedRoute, refusals: readonly Refus
   try {
     const { matches, withheld } = matchesFor(observed, spec);
     const desired = routesFor(observed, spec, matches, own.length > 0);
-    if (desired.length > 0 && isRoutedElsewhere(observed) && !canTakeTraffic)
-      return { state: "Waiting", actions };
+    const hasTraffic = isRoutedElsewhere(observed) || joinsNamesake(observed, spec, own.length > 0);
+    if (desired.length > 0 && hasTraffic && !canTakeTraffic) return { state: "Waiting", actions };
     return { ...replaceRoutes(observed, desired, actions), withheld };
   } catch (error) {
     if (error instanceof Refusal) return { state: "Blocked", actions, problem: error.problem };
@@ -85,7 +85,12 @@ export function movesTraffic(observed: ObservedRoute): boolean {
   const mark = wantedSplitMark(observed);
   const joinsSplit =
     mark !== undefined && mark !== observed.facts.resource.metadata.annotations?.[SPLIT_READY_ANNOTATION];
-  return joinsSplit || (observed.spec !== undefined && getsRoutes(observed) && isRoutedElsewhere(observed));
+  // An object that has no route after its claim may be waiting beside a namesake.
+  const awaitsRoute = observed.facts.owned && observed.httpRoutes.length === 0;
+  return (
+    joinsSplit ||
+    (observed.spec !== undefined && getsRoutes(observed) && (awaitsRoute || isRoutedElsewhere(observed)))
+  );
 }
 
 /** Writes the routes that the object should have before it deletes the others, so that no match is ever without one. */
@@ -152,6 +157,11 @@ export function wantsHttpRoutes(resource: RouteResource, route: RouteObject | un
 
 function getsRoutes({ config, facts, route }: ObservedRoute): boolean {
   return hasGateway(config) && wantsHttpRoutes(facts.resource, route);
+}
+
+/** Whether the object's first route may take requests from another shard's object of the same name. */
+function joinsNamesake({ httpRoutes }: ObservedRoute, spec: ObservedSpec, nameIsTaken: boolean): boolean {
+  return httpRoutes.length === 0 && (nameIsTaken || spec.supersedes) && !spec.servesNamesake;
 }
 
 function isRoutedElsewhere({ httpRoutes, facts: { resource, shard } }: ObservedRoute): boolean {
