@@ -8,7 +8,7 @@ import { Applier } from "../../services/controller/apply.ts";
 import { reconcile } from "../../services/controller/reconcile.ts";
 import { objectStates } from "../../services/controller/reconcilers/shard/object-states.ts";
 import { EventHandlers } from "../../services/controller/event-handlers.ts";
-import { controlledBy, keyOf } from "../../shared/api/meta.ts";
+import { controlledBy, controllerOf, keyOf } from "../../shared/api/meta.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { parseConfig } from "../../shared/config/load.ts";
 import { Store } from "../../shared/kube/store.ts";
@@ -66,10 +66,14 @@ function controller(api: ApiServer) {
     routeSchema: { current: undefined, onChange: () => () => {} },
   };
   const cluster = clusterOf(config, { view, peers, liveness, splits, shards, ...rest }, () => time.now);
+  const answers: object[] = [];
   const context: any = {
     cluster,
     sharedWrites: new Map(),
     checkWorkload: async () => undefined,
+    findHttpRoutes: async (parent: any) =>
+      api.list(kinds.HTTP_ROUTES).filter((route) => controllerOf(route)?.uid === parent.metadata.uid),
+    askInterceptors: async () => answers,
     kube: {
       get: async (resource: any, namespace: string, name: string) => api.get(resource, namespace, name),
       list: async (resource: any, scope: any) => api.list(resource, scope),
@@ -82,6 +86,7 @@ function controller(api: ApiServer) {
   };
   return {
     time,
+    answers,
     cluster,
     kube: context.kube,
     run: (key: string) => reconcile(context, key, new Applier(context)),
@@ -145,7 +150,15 @@ test("an object gets a route although the other kind's object of its name, in an
     spec: {},
   });
   const shop = app(api, "shop", MINE);
-  await controller(api).run(keyOf(shop));
+  const { run, time, answers, cluster } = controller(api);
+  await run(keyOf(shop));
+  expect(api.list(kinds.HTTP_ROUTES)).toHaveLength(1);
+
+  cluster.view.stores.objects.set(api.find(keyOf(shop)));
+  cluster.view.stores.namespaceGrants.set(api.list(kinds.REFERENCE_GRANTS)[0]);
+  time.now += 1000;
+  answers.push({ ready: true, report: { uid: shop.metadata.uid, generation: 1 } });
+  await run(keyOf(shop));
   expect(api.list(kinds.HTTP_ROUTES).map(({ spec }) => spec.hostnames)).toEqual([
     undefined,
     ["shop.example.com"],

@@ -3,13 +3,13 @@ import { parseArgs } from "node:util";
 import { substituteModules } from "./machine/modules.ts";
 
 substituteModules();
-const { MIXES, MUTANTS } = await import("./mutants.ts");
+const { MIXES, MUTANTS, SCENARIO_OF } = await import("./mutants.ts");
 
 const PROGRESS_EVERY = 500;
 
 const { values } = parseArgs({
   options: {
-    scenario: { type: "string", default: "routes" },
+    scenario: { type: "string" },
     seed: { type: "string", default: "1" },
     schedules: { type: "string", default: "1" },
     trace: { type: "boolean", default: false },
@@ -18,17 +18,18 @@ const { values } = parseArgs({
     mix: { type: "string" },
   },
 });
+const scenario = values.scenario ?? SCENARIO_OF[values.mix ?? values.break ?? ""] ?? "routes";
 const [first, count] = [Number(values.seed), Number(values.schedules)];
 const maxFailures = Number(values.failures);
 const mutant = values.break === undefined ? undefined : MUTANTS[values.break];
-const isKnown = ["routes", "environment"].includes(values.scenario);
+const isKnown = ["routes", "environment", "front"].includes(scenario);
 if (
   !isKnown ||
   ![first, count, maxFailures].every(Number.isSafeInteger) ||
   (values.break !== undefined && !mutant)
 ) {
   console.error(
-    "usage: npm run simulate -- [--scenario routes|environment] [--seed N] [--schedules N] [--trace] [--failures N] [--break SAFEGUARD | --mix SAFEGUARD]",
+    "usage: npm run simulate -- [--scenario routes|environment|front] [--seed N] [--schedules N] [--trace] [--failures N] [--break SAFEGUARD | --mix SAFEGUARD]",
   );
   console.error(`safeguards: ${Object.keys(MUTANTS).join(", ")}`);
   process.exit(2);
@@ -49,7 +50,7 @@ if (!values.trace) Error.stackTraceLimit = 0;
 while (total.schedules < count && total.failures < maxFailures) {
   const seed = first + total.schedules++;
   const { violation, steps, virtualMs, handovers, requests, sleeps } = await runSchedule(
-    values.scenario,
+    scenario,
     seed,
     MIXES[values.mix ?? values.break ?? ""],
     values.trace ? console.log : undefined,

@@ -21,6 +21,8 @@ import { GatewaySilence } from "../../services/controller/cache/gateway-silence.
 import { PoolKeys } from "../../services/controller/cache/pool-keys.ts";
 import { AppScaler } from "../../services/scaler/policy/app-scaler.ts";
 import type { ObservedApp } from "../../services/scaler/policy/observed-app.ts";
+import { ListeningPorts } from "../../services/controller/reconcilers/front-service/listening.ts";
+import { SleepGate } from "../../services/scaler/policy/sleep-gate.ts";
 import { StartMonitor } from "../../services/scaler/policy/start-monitor.ts";
 import { DirectRoutes } from "../../shared/kube/direct-routes.ts";
 
@@ -152,6 +154,13 @@ export const MUTANTS: Readonly<Record<string, () => void>> = {
       settings: settings && { ...settings, pausedScaleIn: false, forceActivation: false },
     })),
   "wake-before-release": () => editObserved(() => ({ awaitsWake: false })),
+  "sleep-gate": () =>
+    wrap(
+      SleepGate.prototype,
+      "advance",
+      (advance, app, wanted, ...rest) => advance(app, wanted, ...rest) || wanted === "sleep",
+    ),
+  "listed-once-listening": () => wrap(ListeningPorts.prototype, "of", async () => ({ has: () => true })),
   "namesake-waits": () => editObserved(({ spec }) => ({ spec: spec && { ...spec, servesNamesake: true } })),
   "foreign-label-removed": () => editObserved(({ facts }) => ({ facts: { ...facts, strayLabels: [] } })),
   "ready-needs-gateway": () => wrap(GatewaySilence.prototype, "of", () => []),
@@ -193,4 +202,10 @@ export const MIXES: Readonly<Record<string, readonly string[]>> = {
   "foreign-label-removed": ["add a foreign serves label"],
   "ready-needs-gateway": ["delete or restore the Gateway", "create an object"],
   "ready-needs-start": ["make a start fail", LULL],
+};
+
+/** The safeguards that only another scenario than `routes` needs. */
+export const SCENARIO_OF: Readonly<Record<string, string>> = {
+  "sleep-gate": "front",
+  "listed-once-listening": "front",
 };

@@ -2,6 +2,8 @@
 import { pino } from "pino";
 import { run as runController } from "../../services/controller/run.ts";
 import { adminRoutes } from "../../services/interceptor/admin.ts";
+import type { FrontRouter } from "../../services/interceptor/control/front/front-router.ts";
+import { FrontPorts } from "../../services/interceptor/front-ports.ts";
 import { syncRoutes } from "../../services/interceptor/control/sync-routes.ts";
 import { Router } from "../../services/interceptor/control/router.ts";
 import type { Route } from "../../services/interceptor/control/route.ts";
@@ -15,11 +17,17 @@ import { Metrics } from "../../shared/runtime/metrics.ts";
 import { Readiness } from "../../shared/runtime/readiness.ts";
 import { startInformers } from "../../shared/service/informers.ts";
 import { Process } from "./machine/scheduler.ts";
+import { PERIODS } from "./shards.ts";
 import type { World } from "./world.ts";
 
 const HOUR_MS = 3_600_000;
 const GRACE_MS = 6000;
 const DRAIN_POLL_MS = 250;
+/** The model of traffic finds pods by itself. */
+const NO_BACKENDS: any = {
+  open: (target: object) => ({ target, raiseFence() {}, liftFence() {} }),
+  close() {},
+};
 const silent = pino({ enabled: false });
 
 export class Pod extends Process {
@@ -31,6 +39,9 @@ export class Pod extends Process {
   router: Router | undefined;
   admin: AdminRoutes | undefined;
   readyAt = Infinity;
+  /** With front Services: the ports, and the router of each that is open. */
+  frontPorts: FrontPorts | undefined;
+  readonly listening = new Map<number, FrontRouter>();
   /** No load report leaves it before this time. */
   cutOffUntil = 0;
   /** When its last pause ended. Infinity during one. */
@@ -107,11 +118,13 @@ export class Pod extends Process {
     if (!this.runs("interceptor")) return;
 
     world.publishEndpoints(this.shard);
+    let lingerUntil = 0;
     const drain = (): void => {
       const isBusy = world.traffic.visits.some(
         (visit) => visit.interceptor === this && visit.endedAt === Infinity,
       );
-      if (isBusy) return void scheduler.after(DRAIN_POLL_MS, drain, this);
+      if (this.frontPorts?.isListed([this.address])) lingerUntil = scheduler.now + PERIODS.propagation;
+      if (isBusy || scheduler.now < lingerUntil) return void scheduler.after(DRAIN_POLL_MS, drain, this);
       this.#drained.abort();
       scheduler.after(DRAIN_POLL_MS, () => world.kill([this]));
     };
@@ -122,15 +135,32 @@ export class Pod extends Process {
     const watch = context.informers.shard;
     await context.informers.waitForCacheSync();
     const reporter = new LoadReporter(this.#drained.signal);
-    const router = new Router(undefined as never, reporter, context.config.handover.drainPeriod);
+    const router = new Router(NO_BACKENDS, reporter, context.config.handover.drainPeriod);
     syncRoutes(router, watch);
     for (const source of [watch.view, watch.splits.store, watch.peers])
       source.onChange(() => (this.#world.changed = true));
 
+    if (context.config.frontServices.enabled) await this.#openFrontPorts(context, router);
     this.router = router;
     this.admin = adminRoutes(router, watch.splits, reporter);
     this.readyAt = this.#world.scheduler.now;
     this.#world.scheduler.after(0, () => this.#world.publishEndpoints(this.shard));
+  }
+
+  async #openFrontPorts({ config, informers: { shard, slices }, log }: any, router: Router): Promise<void> {
+    const addListener = (front: FrontRouter) => ({
+      front,
+      listen: async (port: number) => void this.listening.set(port, front),
+      refuseIf() {},
+      shedConnections() {},
+    });
+    const removeListener = async ({ front }: any) => {
+      if (this.listening.get(front.front.port) === front) this.listening.delete(front.front.port);
+    };
+    const server: any = { router, telemetry: {}, addListener, removeListener };
+    const quarantineMs = config.frontServices.portQuarantine;
+    this.frontPorts = new FrontPorts({ server, shard, slices, quarantineMs, log });
+    await this.frontPorts.start();
   }
 
   /** What an interceptor tells the controller about a route object. */

@@ -1,7 +1,12 @@
 /** The rules that hold after every step. They read the API server and the interceptors' tables, never a controller. */
 import { isDeepStrictEqual } from "node:util";
 import { controllerOf, keyOf } from "../../shared/api/meta.ts";
-import { ownerOf, servesLabel, servingShards } from "../../shared/api/names.ts";
+import {
+  LAST_FRONT_SERVICE_ANNOTATION,
+  ownerOf,
+  servesLabel,
+  servingShards,
+} from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { hostOf } from "./changes.ts";
 import { shardsOf } from "./cluster/gateway.ts";
@@ -163,7 +168,9 @@ export class Rules {
     const fail = (rule: string, what: string): void =>
       this.#world.violate(rule, `${by!.pod} ${now ? "wrote" : "deleted"} ${keyOf(object)} ${what}`);
     const reconcile = by!.reconcile && network.logOf(by!.reconcile);
-    if (!now && reconcile?.failed) fail(NO_DELETE_AFTER_ERROR, "in a reconcile that had met an error");
+    // The reconciles of front slices share the signal of their leader's term, so they cannot be told apart.
+    if (!now && reconcile?.failed && object.kind !== "EndpointSlice")
+      fail(NO_DELETE_AFTER_ERROR, "in a reconcile that had met an error");
 
     if (object.kind === "HTTPRoute") {
       if (!controllerOf(object)) return fail(ONE_WRITER, "which is a team's own");
@@ -184,8 +191,13 @@ export class Rules {
     } else if (kinds.ROUTE_RESOURCES.some(({ kind }) => kind === object.kind)) {
       if (!now || !isDeepStrictEqual(now.spec, before.spec)) return fail(ONE_WRITER, "against its user");
       const { [servesLabel(by!.shard)]: _, ...drained } = before.metadata.labels;
+      // A claim also records the object's front Service.
+      const annotations = (version: any) => ({
+        ...version.metadata.annotations,
+        [LAST_FRONT_SERVICE_ANNOTATION]: "",
+      });
       const onlyLabels =
-        now.status === before.status && now.metadata.annotations === before.metadata.annotations;
+        now.status === before.status && isDeepStrictEqual(annotations(now), annotations(before));
       const mayWrite =
         ownerOf(before) === by!.shard ||
         (onlyLabels && (ownerOf(now) === by!.shard || isDeepStrictEqual(now.metadata.labels, drained)));

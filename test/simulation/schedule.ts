@@ -9,6 +9,7 @@ import { APPS, CHANGES, createObject, createSplit, type Action } from "./changes
 import { shardsOf } from "./cluster/gateway.ts";
 import { runEnvironment } from "./environment/scenario.ts";
 import { FAULTS, LONGEST_FAULT_MS } from "./faults.ts";
+import { runFronts } from "./front/scenario.ts";
 import { takeOverTime } from "./machine/virtual-time.ts";
 import { shortfalls } from "./outcome.ts";
 import { probe } from "./probe.ts";
@@ -20,6 +21,13 @@ import { current } from "./stand-ins/current.ts";
 import { Violation, World } from "./world.ts";
 
 const ACTIONS = { ...CHANGES, ...TRAFFIC, ...APP_CHANGES, ...FAULTS };
+
+const SCENARIOS: Record<string, (world: World, advance: Advance, mix?: readonly string[]) => Promise<void>> =
+  {
+    routes: (world, _, mix) => runRoutes(world, mix),
+    environment: runEnvironment,
+    front: runFronts,
+  };
 
 export interface Result {
   readonly violation: Violation | undefined;
@@ -54,7 +62,7 @@ export async function runSchedule(
       if (world.violation) throw world.violation;
     });
   try {
-    await (scenario === "environment" ? runEnvironment(world, advance, mix) : runRoutes(world, mix));
+    await SCENARIOS[scenario]!(world, advance, mix);
   } catch (error) {
     if (!(error instanceof Violation)) throw error;
     world.violation = error;
@@ -127,6 +135,8 @@ function describe({ now, before, by }: Change): string {
   const head = `${by!.pod} ${now ? "writes" : "deletes"} ${keyOf(now ?? before)}`;
   if (!now) return head;
   if (now.kind === "Deployment") return `${head} ${before.spec.replicas} -> ${now.spec.replicas}`;
+  if (now.kind === "EndpointSlice")
+    return `${head} ${now.endpoints.map(({ addresses }: any) => addresses[0]).join()}`;
   if (now.kind === "HTTPRoute") {
     const members = now.metadata.annotations["shardgate.dev/split-members"] ?? "";
     return `${head} of ${controllerOf(now)?.uid} ${now.spec.hostnames} -> ${shardsOf(now).join()} ${members}`;

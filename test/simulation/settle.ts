@@ -44,6 +44,7 @@ export async function checkSilence(world: World, advance: Advance): Promise<void
   // A new process takes as long as the old one did to find that a shard is dead.
   const anyLost = [...world.releases.values()].some(({ lost }) => lost);
   await advance(anyLost ? QUIET_MS + PERIODS.lease : PERIODS.lease);
-  const { writes } = world.network;
+  // A new compact pod is also a new interceptor, which the front slices must list.
+  const writes = world.network.writes.filter((write) => !/-compact-\d+: patch EndpointSlice/.test(write));
   if (writes.length > 0) throw new Violation("silence", `a restart caused writes: ${writes.join("; ")}`);
 }

@@ -3,7 +3,15 @@ import { parseConfig } from "../../shared/config/load.ts";
 import type { Config } from "../../shared/config/schema.ts";
 import { GATEWAY } from "./cluster/gateway.ts";
 
-export const PERIODS = { lease: 4000, failover: 8000, drain: 5000, grace: 6000, idle: 6000, start: 40_000 };
+export const PERIODS = {
+  lease: 4000,
+  failover: 8000,
+  drain: 5000,
+  grace: 6000,
+  idle: 6000,
+  start: 40_000,
+  propagation: 1000,
+};
 export const NAMESPACES = ["red", "blue"];
 
 export interface Blueprint {
@@ -59,5 +67,22 @@ export const OTHERS: readonly Blueprint[] = [
   ),
   blueprint({ name: "rest", priority: -1 }, { all: true }, () => true),
 ];
+
+/** The same shard, with front Services and the activity query `edge`. */
+export function fronting({ config, selects }: Blueprint): Blueprint {
+  const activity = {
+    prometheusUrl: "http://prometheus",
+    interval: "1s",
+    maxAge: "5s",
+    queries: { edge: { requests: "requests", age: "age" } },
+  };
+  const frontServices = { enabled: true, propagationDelay: `${PERIODS.propagation}ms` };
+  const added = parseConfig(
+    JSON.stringify({ selector: { all: true }, frontServices, scaling: { activity } }),
+    "any",
+  );
+  const scaling = { ...config.scaling, activity: added.scaling.activity };
+  return { config: { ...config, frontServices: added.frontServices, scaling }, selects };
+}
 
 export const POOL = OTHERS.filter(({ config }) => config.shard.pool);

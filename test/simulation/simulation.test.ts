@@ -34,6 +34,13 @@ test.concurrent(
   TIMEOUT_MS,
 );
 
+test.concurrent(
+  "60 schedules of front Services leave none without an endpoint",
+  async () =>
+    expect(await simulate({ scenario: "front", schedules: 60 })).toMatch(/^\{"schedules":60,"failures":0,/),
+  TIMEOUT_MS,
+);
+
 test("a seed gives the same schedule every time", async () => {
   const [first, second] = await Promise.all([1, 2].map(() => simulate({ seed: 8 }, "--trace")));
   expect(first).toContain("writes HTTPRoute");

@@ -19,6 +19,7 @@ import { Pod } from "./pods.ts";
 import type { Blueprint } from "./shards.ts";
 import { ApiServer, type Change } from "./stand-ins/api-server.ts";
 import { Network } from "./stand-ins/network.ts";
+import { Prometheus } from "./stand-ins/prometheus.ts";
 import { RedisServer } from "./stand-ins/redis.ts";
 
 export interface Release extends Blueprint {
@@ -26,7 +27,7 @@ export interface Release extends Blueprint {
   /** A compact shard has as many pods as `interceptors`. */
   compact: boolean;
   controllers: number;
-  readonly interceptors: number;
+  interceptors: number;
   readonly scalers: number;
   /** All its pods are gone, and none is started. */
   lost: boolean;
@@ -47,6 +48,7 @@ export class World {
   readonly api = new ApiServer();
   readonly network: Network;
   readonly redis: RedisServer;
+  readonly prometheus: Prometheus;
   readonly history: History;
   readonly gateway: Gateway;
   readonly workloads: Workloads;
@@ -68,6 +70,7 @@ export class World {
     this.scheduler = new Scheduler(this.random);
     this.network = new Network(this.scheduler, this.api);
     this.redis = new RedisServer(this.scheduler);
+    this.prometheus = new Prometheus(this.scheduler);
     this.history = new History(this.scheduler, this.api);
     this.gateway = new Gateway(this.scheduler, this.api);
     this.workloads = new Workloads(this.scheduler, this.api);
@@ -193,7 +196,9 @@ export class World {
   #collectGarbage({ now, before }: Change): void {
     if (now && before) return;
     this.scheduler.after(this.random.between(1, 300), () => {
-      for (const child of [kinds.HTTP_ROUTES, kinds.LEASES].flatMap((resource) => this.api.list(resource))) {
+      for (const child of [kinds.HTTP_ROUTES, kinds.LEASES, kinds.ENDPOINT_SLICES].flatMap((resource) =>
+        this.api.list(resource),
+      )) {
         const owner = controllerOf(child);
         const parent = owner && this.api.find(`${owner.kind}/${child.metadata.namespace}/${owner.name}`);
         if (owner && parent?.metadata.uid !== owner.uid) this.api.delete(child);

@@ -18,11 +18,6 @@ const OTHER_SHARDS = 99;
 const RENEW_MS = 1500;
 
 export default async function (bench: Bench) {
-  if (!process.env.SHARDGATE_ETCD) {
-    throw new Error(
-      "the handovers would take hours with the sandbox's own etcd; set SHARDGATE_ETCD to the path of etcd 3.5.13 or later",
-    );
-  }
   const sb = await bench.sandbox();
   const all = await Promise.all(Array.from({ length: 10 }, () => sb.namespace("growth", {})));
   const shares = [

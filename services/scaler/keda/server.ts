@@ -16,8 +16,9 @@ export async function serveKeda(
   const server = createServer({ pauseOnConnect: true, noDelay: true }, (socket) => {
     socket.on("error", () => undefined);
     loading ??= import("./grpc.ts").then(({ grpcServer }) => grpcServer(service, signal));
+    // The HTTP/2 server would never read from a socket that stays paused.
     void loading.then((grpc) =>
-      signal.aborted || socket.destroyed ? socket.destroy() : grpc.injectConnection(socket),
+      signal.aborted || socket.destroyed ? socket.destroy() : grpc.injectConnection(socket.resume()),
     );
   });
   await once(server.listen({ ...address, signal }), "listening");

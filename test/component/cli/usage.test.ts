@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "@jest/globals";
@@ -20,7 +20,10 @@ test("--help loads no library but the one that parses arguments", async () => {
     "--help",
   ]);
   expect(output).toContain("Usage: shardgate");
-  expect(new Set(output.match(/(?<=node_modules\/)[^/]+/g))).toEqual(new Set(["commander"]));
+  const files = output.match(/^file:.*/gm)!.map((url) => readFileSync(new URL(url), "utf8"));
+  // The bundle keeps the names of a library's classes.
+  const libraries = ["CommanderError", "ZodError", "YAMLError", "KubeConfig", "UnrecoverableError"];
+  expect(libraries.filter((name) => files.some((text) => text.includes(name)))).toEqual(["CommanderError"]);
 });
 
 test.concurrent.each([

@@ -1,4 +1,5 @@
 /** Requests: through the gateway and a shard's interceptor, which counts and holds them, or straight to a Service. */
+import type { Route } from "../../../services/interceptor/control/route.ts";
 import { Listeners } from "../../../shared/runtime/listeners.ts";
 import type { Pod } from "../pods.ts";
 import type { World } from "../world.ts";
@@ -57,7 +58,8 @@ export class Traffic {
   send(host: string, request: Request, arrived?: (visit: Visit) => void): void {
     const { gateway, random, scheduler } = this.#world;
     const pod = random.pick(this.#world.interceptors(gateway.pickShard(host) ?? ""));
-    if (pod) scheduler.after(0, () => this.#intercept(pod, host, request, arrived), pod);
+    if (pod)
+      scheduler.after(0, () => this.intercept(pod, pod.find(host, Math.random), request, arrived), pod);
   }
 
   sendDirect(namespace: string, service: string): void {
@@ -66,9 +68,9 @@ export class Traffic {
       this.#refused.emit(workloads.of({ namespace, name: service }));
   }
 
-  #intercept(pod: Pod, host: string, request: Request, arrived?: (visit: Visit) => void): void {
+  /** Call this in a task of the interceptor. */
+  intercept(pod: Pod, route: Route | undefined, request: Request, arrived?: (visit: Visit) => void): void {
     const { scheduler, workloads } = this.#world;
-    const route = pod.find(host, Math.random);
     if (!route) return;
     const { key, namespace, target } = route.object;
     const workload = workloads.of({ namespace, name: target.service });

@@ -99,7 +99,8 @@ export class Workloads {
 
   #follow({ now, before, by }: Change): void {
     const { kind, metadata } = now ?? before;
-    if (kind === "Service") this.#soon(() => this.#publishSlice(this.of(metadata), metadata.name));
+    if (kind === "Service" && (now ?? before).spec.selector)
+      this.#soon(() => this.#publishSlice(this.of(metadata), metadata.name));
     if (kind !== "Deployment" || now.spec.replicas === before?.spec.replicas) return;
     const workload = this.of(metadata);
     if (workload.replicas === 0 && now.spec.replicas > 0) {

@@ -1,6 +1,6 @@
 /** An Environment suffers changes and faults. It must then fall asleep, be woken by a request, and give every count back. */
 import { ownerOf, servingShards } from "../../../shared/api/names.ts";
-import { FAULTS, LONGEST_FAULT_MS } from "../faults.ts";
+import { disturb, PASSING_FAULTS } from "../disturb.ts";
 import { Rules } from "../rules.ts";
 import { type Advance, checkSilence, restartScalers, settle } from "../settle.ts";
 import { GENERAL, OTHERS, POOL } from "../shards.ts";
@@ -16,7 +16,6 @@ import {
 } from "./changes.ts";
 import { EnvironmentRules } from "./rules.ts";
 
-const { "lose a shard": _, ...PASSING_FAULTS } = FAULTS;
 const ACTIONS = { ...ENVIRONMENT_CHANGES, ...PASSING_FAULTS };
 
 export async function runEnvironment(world: World, advance: Advance, mix?: readonly string[]): Promise<void> {
@@ -35,17 +34,8 @@ export async function runEnvironment(world: World, advance: Advance, mix?: reado
     ...Object.keys(ENVIRONMENT_CHANGES).filter((_name, i) => i < 2 || random.chance(0.5)),
     ...Object.keys(PASSING_FAULTS).filter((name) => random.chance(name.includes("scaler") ? 0.4 : 0.1)),
   ];
-  for (let left = random.pick([6, 15, 30]); left > 0; left--) {
-    const name = random.pick([...menu]);
-    world.trace?.(`== ${name}`);
-    const done = ACTIONS[name]!(world, routeRules);
-    if (done) world.trace?.(`   ${done}`);
-    await advance(world.lullMs + random.next() ** 2 * random.pick([30, 1500, 9000]));
-    world.lullMs = 0;
-  }
-  await advance(LONGEST_FAULT_MS);
+  await disturb(world, advance, routeRules, ACTIONS, menu);
 
-  world.trace?.("== left in peace");
   world.edit(environmentOf(world), { ...command(), spec: { workloads: WORKLOADS } });
   // Nothing shows that someone has scaled a sleeping worker.
   restartScalers(world);

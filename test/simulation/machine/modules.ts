@@ -5,6 +5,8 @@ const STAND_INS: Readonly<Record<string, string>> = {
   "/shared/runtime/admin-server.ts": "admin-server.ts",
   "/services/controller/queue/connection.ts": "redis.ts",
   "/services/controller/reconcilers/route/interceptors.ts": "admin-server.ts",
+  "/shared/protocol/admin-client.ts": "admin-server.ts",
+  "/services/scaler/collector/prometheus.ts": "prometheus.ts",
   "/services/scaler/keda/server.ts": "admin-server.ts",
 };
 
