@@ -1,12 +1,10 @@
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
-import { pause } from "./clock.ts";
+import { monotonic, pause } from "./clock.ts";
 import type { Logger } from "./log.ts";
+import { ReleasePolicy } from "./release-policy.ts";
 
-const QUIET_MS = 10_000;
-/** A process that used less than this share of a core is taken to be at rest. */
-const QUIET_SHARE = 0.03;
-const WORTHWHILE_BYTES = 4 * 1024 * 1024;
+const REST_CHECK_MS = 10_000;
 
 /**
  * Trades a little processor time for memory, since a cluster runs many shards and most are idle. The size of the young
@@ -39,17 +37,16 @@ export async function releaseMemory(): Promise<void> {
 
 /** Releases memory whenever the process has grown and then come to rest, as after its start or a burst of work. */
 export async function releaseMemoryAtRest(log: Logger, signal: AbortSignal): Promise<void> {
-  let floor = 0;
+  const policy = new ReleasePolicy();
   while (!signal.aborted) {
     const before = process.cpuUsage();
-    await pause(QUIET_MS, signal);
+    await pause(REST_CHECK_MS, signal);
     const { user, system } = process.cpuUsage(before);
-    const resident = process.memoryUsage.rss();
-    floor = Math.min(floor, resident);
-    if ((user + system) / 1000 > QUIET_MS * QUIET_SHARE || resident - floor < WORTHWHILE_BYTES) continue;
+    const cpuShare = (user + system) / 1000 / REST_CHECK_MS;
+    if (signal.aborted || !policy.isDue(cpuShare, process.memoryUsage.rss(), monotonic())) continue;
     await releaseMemory().catch((err: unknown) =>
       log.debug({ err }, "freed memory was not returned to the system"),
     );
-    floor = process.memoryUsage.rss();
+    policy.released(process.memoryUsage.rss(), monotonic());
   }
 }

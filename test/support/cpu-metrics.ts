@@ -1,6 +1,7 @@
 /** Stands in for the metrics server, which needs a real kubelet. It serves one pod's CPU use, read from the pod's own metrics. */
 import { readFileSync } from "node:fs";
 import { createServer } from "node:https";
+import { setTimeout as sleep } from "node:timers/promises";
 
 const GROUP = "metrics.k8s.io/v1beta1";
 const [certFile, keyFile, metricsUrl, pod] = process.argv.slice(2) as [string, string, string, string];
@@ -12,6 +13,8 @@ async function read(): Promise<{ seconds: number; at: number }> {
 }
 
 let last = await read();
+// Like the metrics server, it never reports on a shorter window, in which one garbage collection would look like load.
+await sleep(15_000);
 
 async function podMetrics(): Promise<object> {
   const [before, now] = [last, (last = await read())];

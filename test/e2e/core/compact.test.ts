@@ -7,7 +7,7 @@ import { KubeClient } from "../../../shared/kube/client.ts";
 import { PODS } from "../../../shared/kube/pods.ts";
 import { credentialsOf } from "../../../tools/sandbox/api.ts";
 import { START } from "../../support/audit.ts";
-import { runCli } from "../../support/cli.ts";
+import { startCli } from "../../support/cli.ts";
 import { Preview } from "../../support/environment.ts";
 import { asleep, frontedApp, FRONTING, WAYS } from "../../support/fronted.ts";
 import { type ShardRelease, unique, useSandbox, waitFor } from "../../support/index.ts";
@@ -79,7 +79,7 @@ describe("one process", () => {
       await waitFor(async () =>
         expect(await sb.cli("explain", app.name, "-n", namespace)).toContain("/seen"),
       );
-      const { stdout } = await runCli(sb.kubeconfig, ["doctor", name, "--output=json"]);
+      const { stdout } = await startCli(sb.kubeconfig, ["doctor", name, "--output=json"]).ended;
       const checks = JSON.parse(stdout).checks.filter((check: any) => check.shard === name);
       expect(checks.length).toBeGreaterThan(3);
       expect(checks.filter(({ result }: any) => result !== "ok")).toEqual([]);

@@ -7,8 +7,8 @@ import { readFileSync, symlinkSync } from "node:fs";
 import { get } from "node:http";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "@jest/globals";
-import { COMPONENTS, ownerOf, servingShards } from "../../../shared/api/names.ts";
-import { HTTP_ROUTES, ROUTE_RESOURCES, TRAFFIC_SPLITS } from "../../../shared/api/resources.ts";
+import { COMPONENTS, ownerOf, servingShards, SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
+import { HTTP_ROUTES, LEASES, ROUTE_RESOURCES, TRAFFIC_SPLITS } from "../../../shared/api/resources.ts";
 import { Api } from "../../../tools/sandbox/api.ts";
 import { ROOT } from "../../../tools/sandbox/layout.ts";
 import { run } from "../../../tools/sandbox/shell.ts";
@@ -31,6 +31,7 @@ const PATIENT = { timeoutMs: 180_000 };
 const namespace = "tenant";
 const SHARDS = ["blue", "green"] as const;
 const KINDS = ["HTTPScaledObject", "InterceptorRoute"] as const;
+const OLD_FAILOVER_MS = 60_000;
 const CLI = "dist/services/cli/main.js";
 const PLATFORM_VALUES = `--values=${join(OLD_ROOT, "deploy/sandbox/platform.yaml")}`;
 
@@ -55,8 +56,9 @@ const watching = new AbortController();
 afterAll(() => watching.abort());
 
 /** Installs or upgrades a shard with the chart and the image of the release in `root`. Hooks run as for a user. */
-async function deployShard(root: string, name: ShardName): Promise<ShardRelease> {
+async function deployShard(root: string, name: ShardName, more = {}): Promise<ShardRelease> {
   const values = {
+    ...more,
     shard: { pool: "both" },
     selector: { namespaces: [namespace], labels: `pinned!=${otherThan(name)}` },
     handover: { drainPeriod: "3s" },
@@ -385,11 +387,31 @@ test("the upgraded shard exports every metric with its labels", async () => {
 });
 
 test(
+  "the upgraded shard turns compact, and the old one takes it for alive and trades objects with it",
+  async () => {
+    for (const app of sleeping) await waitFor(async () => (await app.replicas()) === 0, PATIENT);
+    await expectUndisturbedBy(async () => {
+      blue = await deployShard(ROOT, "blue", { profile: "compact" });
+      const timesOf = async () =>
+        (await sb.kube.get<any>(LEASES, SYSTEM_NAMESPACE, "shardgate-blue-controller")).spec;
+      const since = Date.parse((await timesOf()).renewTime);
+      await waitFor(async () => Date.parse((await timesOf()).renewTime) - since > OLD_FAILOVER_MS, PATIENT);
+    });
+    expect((await green.object()).status?.deadPeers).toEqual([]);
+    for (let move = 0; move < 2; move++) await swap(busy);
+    await splitIsPublished();
+    await expectUnbrokenTraffic();
+  },
+  STEP_TIMEOUT_MS,
+);
+
+test(
   "a rollback to the old release fails no request, moves no object and wakes no app",
   async () => {
     for (const app of sleeping) await waitFor(async () => (await app.replicas()) === 0, PATIENT);
     await expectUndisturbedBy(async () => {
-      await sb.helm("rollback", "blue", `--namespace=${blue.namespace}`);
+      await sb.helm("rollback", "blue", "1", `--namespace=${blue.namespace}`);
+      blue = sb.release("blue", "blue", {});
       await replaced(blue);
     });
     await expectRuns(blue, OLD_ROOT);
