@@ -16,12 +16,10 @@ export const CAN_WAKE = "a sleeping app can be woken";
 export const READY_IS_TRUE = "Ready means served";
 
 /** A report and the write that crosses it. */
-const REPORT_LAG_MS = 200;
+export const REPORT_LAG_MS = 200;
 /** A scaler takes this long to notice that a load stream has stopped, or that it has itself stalled. */
 const SILENCE_MS = 3500 + REPORT_LAG_MS;
 const WAKE_WITHIN_MS = 5000;
-/** After a fault, a scaler may have to wait for its Lease and for a back-off. */
-const RECOVERY_MS = 15_000;
 export const CONDITION_WITHIN_MS = 30_000;
 
 export function saysReady({ status }: any): boolean {
@@ -137,7 +135,7 @@ export class AppRules {
     const before = arrivedAt - USUAL_LAG_MS;
     const deployment = makeKey("Deployment", workload.namespace, workload.name);
     if (!history.throughout(arrivedAt, deployment, ({ spec }) => spec.replicas === 0)) return;
-    if (!this.#calmSince(arrivedAt) || this.#wasPaused(workload, before)) return;
+    if (!this.#world.history.isCalmSince(arrivedAt) || this.#wasPaused(workload, before)) return;
     if (history.throughout(before, key, (object) => servingShards(object).includes(interceptor.shard)))
       world.violate(
         CAN_WAKE,
@@ -150,7 +148,12 @@ export class AppRules {
     const world = this.#world;
     const since = world.scheduler.now - WAKE_WITHIN_MS;
     const direct = apps.directPathSince(world, workload, since);
-    if (!direct || !workload.putToSleep || !this.#calmSince(since) || this.#wasPaused(workload, since))
+    if (
+      !direct ||
+      !workload.putToSleep ||
+      !this.#world.history.isCalmSince(since) ||
+      this.#wasPaused(workload, since)
+    )
       return;
     const versions = apps.versionsSince(world, workload, since);
     const owned = apps.objectsOf(world, workload).some((object) => apps.hasRunningOwner(world, object));
@@ -194,11 +197,6 @@ export class AppRules {
         world.violate(READY_IS_TRUE, `${keyOf(object)} has said Ready=True for 30 s, but ${obstacle}`);
     }
     this.#wrongSince = wrongSince;
-  }
-
-  #calmSince(time: number): boolean {
-    const { calmSince } = this.#world.history;
-    return calmSince === 0 || calmSince + RECOVERY_MS < time;
   }
 
   #wasPaused(workload: Workload, since: number): boolean {

@@ -5,6 +5,8 @@ import type { ApiServer } from "./stand-ins/api-server.ts";
 
 /** Without a fault, a watch event and the write that follows it take less than this together. */
 export const USUAL_LAG_MS = 1000;
+/** After a fault, a process may have to wait for its Lease and for a back-off. */
+const RECOVERY_MS = 15_000;
 
 interface Outage {
   readonly from: number;
@@ -48,6 +50,12 @@ export class History {
   /** When the last fault ended, or will end. */
   get calmSince(): number {
     return Math.max(0, ...this.#outages.map(({ to }) => to));
+  }
+
+  /** Whether the shards had recovered from every fault by `time`. */
+  isCalmSince(time: number): boolean {
+    const { calmSince } = this;
+    return calmSince === 0 || calmSince + RECOVERY_MS < time;
   }
 
   /** The pod has had the chance to hear of every change up to this time. */

@@ -95,8 +95,7 @@ async function disturb(world: World, rules: Rules, advance: Advance, mix?: reado
     const done = action(world, rules);
     if (done !== undefined) world.trace?.(`== ${name}: ${done}`);
   };
-  network.maxLatencyMs = random.pick([2, 10, 80]);
-  network.maxLagMs = random.pick([2, 30, 400]);
+  network.pickDelays();
   for (const name of NAMESPACES) {
     api.create(NAMESPACE_RESOURCE, { metadata: { name, labels: { tenancy: "shared" } } });
     for (const app of APPS) {

@@ -9,7 +9,7 @@ import { type Source, sourceId } from "../../../shared/kube/reflector.ts";
 import type { GeneratedRoutes } from "./generated-routes.ts";
 
 /** A namespace that needs more lists than this, with no long pause between them, is watched instead. */
-export const LISTS_BEFORE_WATCHING = 32;
+const LISTS_BEFORE_WATCHING = 32;
 const FORGET_AFTER_MS = 20_000;
 
 interface Demand {

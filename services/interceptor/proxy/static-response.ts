@@ -57,7 +57,11 @@ export function contentOf(configMap: ConfigMap, key: string): Buffer | undefined
   return contents.get(key);
 }
 
+type MimeTypes = typeof import("mime-types");
+let mimeTypes: MimeTypes | undefined;
+
 /** The table of types is large and few shards serve files, so it is loaded on first use. */
 function contentType(extension: string): string | false {
-  return (createRequire(import.meta.url)("mime-types") as typeof import("mime-types")).contentType(extension);
+  mimeTypes ??= createRequire(import.meta.url)("mime-types") as MimeTypes;
+  return mimeTypes.contentType(extension);
 }

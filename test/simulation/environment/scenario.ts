@@ -22,8 +22,7 @@ export async function runEnvironment(world: World, advance: Advance, mix?: reado
   const { random, network } = world;
   const rules = new EnvironmentRules(world);
   const routeRules = new Rules(world);
-  network.maxLatencyMs = random.pick([2, 10, 80]);
-  network.maxLagMs = random.pick([2, 30, 400]);
+  network.pickDelays();
   world.gateway.create();
   for (const blueprint of [GENERAL, ...random.pick([POOL, OTHERS.slice(0, 1), OTHERS.slice(0, 4)])])
     world.install(blueprint);

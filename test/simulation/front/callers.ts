@@ -1,7 +1,7 @@
 /** Requests to front Services, as kube-proxy routes them from its lagging view of the EndpointSlices, and their rules. */
 import { keyOf } from "../../../shared/api/meta.ts";
 import { isFrontSlice, readyAddresses, serviceOfSlice } from "../../../shared/kube/backends.ts";
-import { saysReady, SLEEPS_ONLY_IDLE } from "../app-rules.ts";
+import { REPORT_LAG_MS, saysReady, SLEEPS_ONLY_IDLE } from "../app-rules.ts";
 import { PERIODS } from "../shards.ts";
 import type { Change } from "../stand-ins/api-server.ts";
 import type { World } from "../world.ts";
@@ -11,11 +11,8 @@ const FRONT_ANSWERS = "a front Service leads somewhere";
 const RIGHT_APP = "a port leads to its own app";
 
 const MAX_LAG_MS = PERIODS.propagation / 2;
-/** After a fault, a new leader and a back-off take this long at most. */
-const RECOVERY_MS = 15_000;
 /** A request that passes no interceptor is known to the scaler after a scrape, a poll and a reconcile. */
 const DIRECT_LAG_MS = 3500;
-const REPORT_LAG_MS = 200;
 
 export class Callers {
   readonly #world: World;
@@ -82,12 +79,15 @@ export class Callers {
 
   #fail(app: FrontedApp, what: string): void {
     const { history, scheduler } = this.#world;
-    if (this.#isCalm && history.throughout(scheduler.now - MAX_LAG_MS, keyOfApp(app), saysReady))
+    if (
+      history.isCalmSince(scheduler.now) &&
+      history.throughout(scheduler.now - MAX_LAG_MS, keyOfApp(app), saysReady)
+    )
       this.#world.violate(FRONT_ANSWERS, `Service ${app.namespace}/${app.front} ${what}`);
   }
 
   #checkIdle({ now: deployment, by }: Change): void {
-    const { scheduler, traffic } = this.#world;
+    const { history, scheduler, traffic } = this.#world;
     const app = FRONTED.find(({ name }) => name === deployment.metadata.name)!;
     const since = scheduler.now - PERIODS.idle + REPORT_LAG_MS;
     const isUsed =
@@ -96,12 +96,7 @@ export class Callers {
         ({ key, arrivedAt, endedAt }) =>
           key === keyOfApp(app) && endedAt > since && arrivedAt < scheduler.now - REPORT_LAG_MS,
       );
-    if (isUsed && this.#isCalm)
+    if (isUsed && history.isCalmSince(scheduler.now))
       this.#world.violate(SLEEPS_ONLY_IDLE, `${by!.pod} put ${app.name} to sleep while it was in use`);
-  }
-
-  get #isCalm(): boolean {
-    const { history, scheduler } = this.#world;
-    return history.calmSince === 0 || history.calmSince + RECOVERY_MS < scheduler.now;
   }
 }

@@ -15,8 +15,7 @@ export async function runFronts(world: World, advance: Advance, mix?: readonly s
   const { random, network } = world;
   const callers = new Callers(world);
   const rules = new Rules(world);
-  network.maxLatencyMs = random.pick([2, 10, 80]);
-  network.maxLagMs = random.pick([2, 30, 400]);
+  network.pickDelays();
   world.gateway.create();
   world.prometheus.start();
   for (const blueprint of [GENERAL, ...POOL, ...OTHERS.slice(0, random.pick([0, 1]))])

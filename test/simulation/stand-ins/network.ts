@@ -36,6 +36,13 @@ export class Network {
     });
   }
 
+  /** Draws how slow requests and watches are for a whole schedule. */
+  pickDelays(): void {
+    const { random } = this.#scheduler;
+    this.maxLatencyMs = random.pick([2, 10, 80]);
+    this.maxLagMs = random.pick([2, 30, 400]);
+  }
+
   logOf(signal: AbortSignal): ReconcileLog {
     if (!this.#logs.has(signal)) this.#logs.set(signal, { failed: false, seen: new Map() });
     return this.#logs.get(signal)!;
