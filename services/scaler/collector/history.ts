@@ -8,6 +8,12 @@ export interface Seconds {
   readonly end: number;
 }
 
+/** A stretch of the scaler's clock, in milliseconds. */
+export interface Period {
+  readonly from: number;
+  readonly to: number;
+}
+
 /** The latest window for which every interceptor has reported, ending on a multiple of the granularity. */
 export function latestWindow(now: number, windowMs: number, granularityMs = 1000): Seconds {
   const step = Math.ceil(granularityMs / 1000);
@@ -25,13 +31,14 @@ export class LoadHistory {
    */
   add(
     { spanMs, arrivals, busyMs }: Pick<LoadSample, "spanMs" | "arrivals" | "busyMs">,
-    now: number,
+    period: Period,
     keepMs: number,
   ): void {
     if (spanMs === 0) return;
-    const from = now - Math.min(spanMs, keepMs);
-    for (let second = Math.floor(from / 1000); second * 1000 < now; second++) {
-      const share = (Math.min(now, (second + 1) * 1000) - Math.max(from, second * 1000)) / spanMs;
+    const { to } = period;
+    const from = Math.max(period.from, to - keepMs);
+    for (let second = Math.floor(from / 1000); second * 1000 < to; second++) {
+      const share = (Math.min(to, (second + 1) * 1000) - Math.max(from, second * 1000)) / spanMs;
       const load = this.#seconds.get(second) ?? { concurrency: 0, rate: 0 };
       load.concurrency += (busyMs / 1000) * share;
       load.rate += arrivals * share;

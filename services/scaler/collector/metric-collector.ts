@@ -4,6 +4,7 @@ import { type LoadMessage, REPORT_INTERVAL_MS } from "../../../shared/protocol/l
 import type { DirectTraffic } from "./activity-source.ts";
 import { LoadHistory, type Metric, type Seconds } from "./history.ts";
 import { type PodLoad, PodReports, sumByPod } from "./pod-loads.ts";
+import { ReportTimes } from "./report-times.ts";
 
 /** An interceptor that misses three reports in a row is silent. */
 export const SILENCE_MS = 3.5 * REPORT_INTERVAL_MS;
@@ -37,6 +38,7 @@ interface Interceptor {
   heardAt: number;
   readonly open: Map<Key, { open: number; held: number }>;
   readonly pods: PodReports;
+  readonly times: ReportTimes;
 }
 
 /** Adds up what a shard's interceptors report, and tracks whether any traffic may have gone unseen. It reads no clock. */
@@ -72,6 +74,7 @@ export class MetricCollector {
           heardAt: now,
           open: new Map(),
           pods: new PodReports(),
+          times: new ReportTimes(),
         });
       else if (serving && !known.serving && known.state !== "reporting") {
         Object.assign(known, { serving, state: "unheard", heardAt: now });
@@ -83,6 +86,7 @@ export class MetricCollector {
     const interceptor = this.#interceptors.get(id);
     if (!interceptor) return;
     interceptor.pods.record(message, now);
+    interceptor.times.record(message, now);
     if (
       "key" in message &&
       interceptor.pods.get(message.key)?.pods.some(({ oldestMs }) => oldestMs >= this.#longRequestMs)
@@ -109,7 +113,7 @@ export class MetricCollector {
         else interceptor.open.delete(key);
         return this.#markActive(key, now - idleMs).add(
           message,
-          now,
+          interceptor.times.place(message.spanMs, now),
           this.#retentionMs(key) ?? UNKNOWN_ROUTE_MS,
         );
       }
@@ -133,7 +137,7 @@ export class MetricCollector {
   /** Adds the load of such requests over the span that ends now. */
   recordDirectLoad(key: Key, { rate, concurrency }: DirectTraffic, spanMs: number, now: number): void {
     const load = { spanMs, arrivals: (rate * spanMs) / 1000, busyMs: concurrency * spanMs };
-    this.#markActive(key, -Infinity).add(load, now, this.#retentionMs(key) ?? UNKNOWN_ROUTE_MS);
+    this.#markActive(key, -Infinity).add(load, { from: now - spanMs, to: now }, this.#retentionMs(key) ?? UNKNOWN_ROUTE_MS);
   }
 
   /** The time up to which the activity queries have counted the requests of all these route objects. */

@@ -1,9 +1,11 @@
 import { describe, expect, test } from "@jest/globals";
+import * as fc from "fast-check";
 import { latestWindow } from "../../../services/scaler/collector/history.ts";
 import { completeSince } from "../../../services/scaler/collector/windows.ts";
 import { observed, served } from "./fixtures.ts";
 import { MetricCollector } from "../../../services/scaler/collector/metric-collector.ts";
 import type { LoadSample } from "../../../shared/protocol/load-stream.ts";
+import { seeded } from "../../support/seeded.ts";
 
 const sample = (fields: Partial<LoadSample>): LoadSample => ({
   type: "sample",
@@ -47,9 +49,48 @@ describe("the metric collector", () => {
     let previous = 10_000;
     for (const now of [10_990, 12_010, 12_990, 14_010, 14_990]) {
       collector.record("a", sample({ spanMs: now - previous, arrivals: now - previous }), now);
+      collector.record("a", { type: "tick" }, now);
       previous = now;
     }
     expect(collector.average(["shop"], "rate", latestWindow(15_000, 1000))).toBeCloseTo(1000);
+  });
+
+  /** The load in each whole second, if six requests stay open and each report is on its way for so long. */
+  const steadyLoad = (delaysMs: number[]) => {
+    const { collector } = setUp();
+    let now = 0;
+    for (const [i, delayMs] of delaysMs.entries()) {
+      now = Math.max(now, 11_400 + 1000 * i + delayMs);
+      collector.record("a", sample({ open: 6, busyMs: 6000 }), now);
+      collector.record("a", { type: "tick" }, now);
+    }
+    return delaysMs
+      .slice(1)
+      .map((_, i) => collector.average(["shop"], "concurrency", { first: 11 + i, end: 12 + i }));
+  };
+
+  test("a report that is late on its way is not counted over the next one", () => {
+    fc.assert(
+      fc.property(fc.array(fc.nat(3000), { minLength: 2, maxLength: 30 }), (delaysMs) => {
+        expect(Math.max(...steadyLoad(delaysMs))).toBeLessThan(6.001);
+      }),
+      seeded(1, 200),
+    );
+  });
+
+  test("reports that a stalled scaler reads at once keep their places", () => {
+    const loads = steadyLoad([0, 0, 3000, 2000, 1000, 0, 0]);
+    expect(Math.min(...loads)).toBeGreaterThan(5.5);
+    expect(Math.max(...loads)).toBeLessThan(6.001);
+  });
+
+  test("the latest seconds have their load again some time after an interceptor's clock has stood still", () => {
+    const { collector } = setUp();
+    for (let now = 13_000; now <= 200_000; now += 1000) {
+      collector.record("a", sample({ open: 6, busyMs: 6000 }), now);
+      collector.record("a", { type: "tick" }, now);
+    }
+    expect(collector.average(["shop"], "concurrency", latestWindow(200_000, 2000))).toBeCloseTo(6);
   });
 
   test("a rolling update leaves no gap", () => {
