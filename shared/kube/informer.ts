@@ -14,6 +14,7 @@ export interface InformerContext {
 }
 
 interface Running<T extends KubeObject> {
+  readonly source: Source;
   readonly reflector: Reflector<T>;
   readonly stop: AbortController;
   /** Set once the source is no longer wanted. It runs on until those that replace it have been listed. */
@@ -57,8 +58,10 @@ export class Informer<T extends KubeObject> extends Store<T> {
 
   override isSynced(namespace?: string): boolean {
     const covering = this.#covering(namespace);
-    const isReplacing = namespace !== undefined && covering.some(({ retiring }) => retiring);
-    return covering.every(({ reflector, retiring }) => reflector.synced || (isReplacing && !retiring));
+    // A new source need not have been listed if one that it replaces still brings the same objects of that namespace.
+    const isStoodInFor = ({ source }: Running<T>): boolean =>
+      namespace !== undefined && covering.some((old) => old.retiring && selectsAtLeast(old.source, source));
+    return covering.every((each) => each.reflector.synced || (!each.retiring && isStoodInFor(each)));
   }
 
   /**
@@ -77,7 +80,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
       };
       const reflector: Reflector<T> = new Reflector<T>(this.#context.kube, source, store, this.#context.log);
       const stop = new AbortController();
-      this.#running.set(id, { reflector, stop, retiring: false });
+      this.#running.set(id, { source, reflector, stop, retiring: false });
       void reflector.run(stop.signal);
       void reflector.waitForCacheSync().then(() => this.#stopRetiring());
     }
@@ -142,4 +145,8 @@ export class Informer<T extends KubeObject> extends Store<T> {
       this.#context.log.error({ err, key }, "could not take in a change");
     }
   }
+}
+
+function selectsAtLeast({ resource, labelSelector }: Source, other: Source): boolean {
+  return resource === other.resource && (!labelSelector || labelSelector === other.labelSelector);
 }

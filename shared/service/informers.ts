@@ -1,6 +1,6 @@
 /** The caches of one process. Components that run together share them, so that nothing is watched or kept twice. */
 import { type KubeObject, namespaceOf } from "../api/meta.ts";
-import { type Component, OWNER_LABEL, ownerOf, PARENT_LABEL } from "../api/names.ts";
+import { type Component, COMPONENTS, OWNER_LABEL, ownerOf, PARENT_LABEL } from "../api/names.ts";
 import {
   CONFIG_MAPS,
   ENDPOINT_SLICES,
@@ -61,9 +61,7 @@ const MIN_LINGER_MS = 5 * 60_000;
 
 export function startInformers(context: Context): Informers {
   const { config, components } = context;
-  const [controller, interceptor, scaler] = (["controller", "interceptor", "scaler"] as const).map(
-    (component) => components.includes(component),
-  );
+  const [controller, interceptor, scaler] = COMPONENTS.map((component) => components.includes(component));
   const scope = new NamespaceScope(config.selector.namespaces);
   const shard = watchShard(context, scope);
   const scoped = <T extends KubeObject>(

@@ -85,11 +85,16 @@ export async function runServices(
     const common = { config, components, shard, namespace, pod, metrics };
     // The API server records a client's name as the manager of the fields that it writes, in either profile.
     const client = (user: string): KubeClient => new KubeClient(credentials, `shardgate-${user}`);
-    const informers = startInformers({ ...common, kube: client(name), log, signal: stopped.signal });
+    const kube = client(name);
+    const informers = startInformers({ ...common, kube, log, signal: stopped.signal });
     const shared = { ...common, informers, readiness: new Readiness(components), signal: stopping.signal };
     await Promise.all(
       Array.from(services, ([component, run]) =>
-        run({ ...shared, kube: client(component), log: baseLog.child({ component }) }),
+        run({
+          ...shared,
+          kube: component === name ? kube : client(component),
+          log: baseLog.child({ component }),
+        }),
       ),
     );
     log.info("stopped");

@@ -26,8 +26,9 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
     const own = routes.filter((route) => rules.parentOf(route) === object);
     const selecting = world.selecting(object);
     if (selecting.length === 0) {
+      const releasers = releases.has(owner ?? "") ? [owner!] : servingShards(object);
       if (
-        (isUp(owner) && !rules.hasLostGrant(owner!, namespace)) ||
+        releasers.some((shard) => isUp(shard) && !rules.hasLostGrant(shard, namespace)) ||
         (owner === undefined && own.length > 0 && !rules.isExcused(namespace))
       )
         yield `${key} is selected by no shard, but was not released`;

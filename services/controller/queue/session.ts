@@ -16,6 +16,8 @@ export interface Depth {
 /** How long a job, or a key's lock, outlives a worker that died. */
 export const LOCK_TTL_MS = 5000;
 const AGE_SAMPLE = 20;
+const TIMER_SAMPLE = 20;
+const CLOCK_SLACK_MS = 2000;
 const CLOSE_TIMEOUT_MS = 5000;
 
 /** A shard's BullMQ queue over one connection. It ends for good at the first error. */
@@ -109,6 +111,17 @@ export class Session {
   async followHead(): Promise<void> {
     const [head] = await this.#queue.getPrioritized(0, 0);
     this.#priorities.advanceTo(head?.priority);
+  }
+
+  /**
+   * Fires the timers that were set by a clock ahead of this one. BullMQ dates a timer by the clock of the replica that set
+   * it, so if that replica has died, the timer would be late by the difference. A key that runs early sets its timer again.
+   */
+  async fireTimersFromFuture(): Promise<void> {
+    const latest = await this.#queue.getJobs(["delayed"], 0, TIMER_SAMPLE - 1, false);
+    const ahead = latest.filter((job: Job | undefined) => job && job.timestamp > Date.now() + CLOCK_SLACK_MS);
+    // Another replica may have fired or replaced a timer meanwhile. Any other error shows in the next call too.
+    await Promise.allSettled(ahead.map((job) => job.promote()));
   }
 
   async depth(): Promise<Depth> {

@@ -18,6 +18,7 @@ export interface WorkQueueOptions extends WorkerOptions {
 }
 
 const HEARTBEAT_MS = 1000;
+const BEATS_PER_TIMER_CHECK = 10;
 const SILENCE_MS = 4000;
 /** A session that lasted this long was healthy, however it ended. */
 const HEALTHY_MS = 10_000;
@@ -116,7 +117,9 @@ export class WorkQueue {
       this.#session = session;
       this.#reset();
 
+      let beats = 0;
       for (await pause(HEARTBEAT_MS, wake); !wake.aborted; await pause(HEARTBEAT_MS, wake)) {
+        if (++beats % BEATS_PER_TIMER_CHECK === 0) await within(session, session.fireTimersFromFuture());
         const [current] = await within(
           session,
           Promise.all([session.epoch({ renew: false }), session.followHead()]),

@@ -17,7 +17,9 @@ const MAX_LINGER_PERIODS = 10;
 
 interface SplitMatch {
   readonly split: Split;
-  linger?: NodeJS.Timeout;
+  linger?: NodeJS.Timeout | undefined;
+  /** Set while a route object has the match. If that object leaves before this timer ends, the split lingers after all. */
+  displaced?: NodeJS.Timeout | undefined;
 }
 
 /** What a router needs to pass on the requests for matches that it no longer serves. */
@@ -106,9 +108,14 @@ export class Router implements RouteFinder {
     const existing = this.#splitMatches.get(match.id);
     clearInterval(existing?.linger);
     this.#relaying?.departures.delete(match);
+    if (typeof to !== "string") clearTimeout(existing?.displaced);
     const target = typeof to === "string" ? to : new Split(to, this.#routes, existing?.split);
     if (target instanceof Split) this.#splitMatches.set(match.id, { split: target });
-    else this.#splitMatches.delete(match.id);
+    else if (existing !== undefined) {
+      // The object may be one that another shard is about to claim, while the gateway still sends the split's share here.
+      existing.linger = undefined;
+      existing.displaced ??= setTimeout(() => this.#splitMatches.delete(match.id), this.#drainPeriod).unref();
+    }
     this.#table.set(match, target, createdAt);
   }
 
@@ -126,6 +133,9 @@ export class Router implements RouteFinder {
       this.addDeparture(departed);
     };
     if (existing === undefined) return remove();
+    clearTimeout(existing.displaced);
+    existing.displaced = undefined;
+    this.#table.set(match, existing.split, departed.createdAt);
     this.#lingering.set(existing.split, remove);
     existing.split.stopMirroring();
     let periods = 0;

@@ -137,7 +137,11 @@ export class MetricCollector {
   /** Adds the load of such requests over the span that ends now. */
   recordDirectLoad(key: Key, { rate, concurrency }: DirectTraffic, spanMs: number, now: number): void {
     const load = { spanMs, arrivals: (rate * spanMs) / 1000, busyMs: concurrency * spanMs };
-    this.#markActive(key, -Infinity).add(load, { from: now - spanMs, to: now }, this.#retentionMs(key) ?? UNKNOWN_ROUTE_MS);
+    this.#markActive(key, -Infinity).add(
+      load,
+      { from: now - spanMs, to: now },
+      this.#retentionMs(key) ?? UNKNOWN_ROUTE_MS,
+    );
   }
 
   /** The time up to which the activity queries have counted the requests of all these route objects. */

@@ -49,6 +49,8 @@ export interface ObservedApp
   readonly pods: Pods;
   /** Since when a pod has been ready. Infinity while none is, and -Infinity if the pods cannot be seen. */
   readonly readySince: number;
+  /** Since when it has had pods, but no ready one. Infinity otherwise. */
+  readonly unreadySince: number;
   /** When the App was last observed with a ready pod, or to lose it. */
   readonly lastReadyAt: number;
   /** Whether requests may reach the App unseen. A Service that misses the App's pods hides the other ways to them. */
@@ -117,6 +119,7 @@ export function observeApp(
     timetable,
     pods,
     readySince: readySinceOf(pods, before, now),
+    unreadySince: pods === "unready" ? Math.min(before?.unreadySince ?? now, now) : Infinity,
     lastReadyAt: pods === "ready" || before?.pods === "ready" ? now : lastReadyAt,
     mayBeBypassed,
     lastUnseenAt: mayBeBypassed || before?.mayBeBypassed || lostKeys.length > 0 ? now : lastUnseenAt,

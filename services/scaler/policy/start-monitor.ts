@@ -13,21 +13,21 @@ export type StartProblem = "SlowStart" | "NeverReady" | "StartFailed" | "Unreach
 export class StartMonitor {
   readonly #neverReadyAfterMs: number;
   /** Since when the workload has had replicas but no ready pod. */
-  #wakingSince = Infinity;
+  #wakingSince: number;
   /** Since when requests have been held with no sign of progress, and when one last was. */
   #heldSince = Infinity;
   #lastHeldAt = -Infinity;
   #hasReadyPod = false;
   #lastStartFailed = false;
 
-  /** Starts from what the last leader reported, so that a change of leader rewrites no condition. */
-  constructor({ served, pods }: ObservedApp, neverReadyAfterMs: number, now: number) {
+  /** Starts from what the last leader reported and this process saw meanwhile, so that a change of leader loses no time. */
+  constructor({ served, pods, unreadySince }: ObservedApp, neverReadyAfterMs: number, now: number) {
     this.#neverReadyAfterMs = neverReadyAfterMs;
     const reasons = served.flatMap(({ resource }) =>
       ["Scaling", BACKEND_READY].map((type) => findCondition(resource.status?.conditions, type)?.reason),
     );
     if (reasons.includes("NeverReady")) this.#wakingSince = -Infinity;
-    else if (reasons.includes("SlowStart")) this.#wakingSince = now - SLOW_MS;
+    else this.#wakingSince = Math.min(unreadySince, reasons.includes("SlowStart") ? now - SLOW_MS : Infinity);
     if (reasons.includes("Unreachable") || reasons.includes("SlowStart"))
       [this.#heldSince, this.#lastHeldAt] = [-Infinity, now];
     this.#lastStartFailed = reasons.includes("StartFailed");

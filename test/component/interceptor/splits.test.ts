@@ -88,6 +88,21 @@ describe("backends", () => {
     expect(await shard.ask("renamed.test")).toBe("next");
   });
 
+  test("answer a former first one's hosts also after another shard's new object had them for a moment", async () => {
+    const shard = await startShard();
+    await shard.object("stable", { owner: "there" });
+    await shard.object("next");
+    shard.split({ stable: 1, next: 1 });
+    await shard.object("newcomer", { hosts: ["stable.test"] });
+    stopClock();
+    shard.split({ next: 1, stable: 1 });
+    expect(await shard.ask("stable.test")).toBe("newcomer");
+    await shard.object("newcomer", { hosts: ["stable.test"], owner: "there" });
+    expect(await shard.ask("stable.test")).toBe("next");
+    jest.advanceTimersByTime(2 * DRAIN_PERIOD);
+    expect(splitAt(shard, "stable.test")).toBeUndefined();
+  });
+
   test("of a deleted split answer its hosts until those fall idle", async () => {
     const shard = await startShard();
     await shard.object("stable", { owner: "there" });

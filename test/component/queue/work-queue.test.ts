@@ -141,6 +141,18 @@ test("a fresh event does not wait for the key's timer", async () => {
   await waitFor(async () => expect(await queue.depth()).toMatchObject({ active: 0, delayed: 1 }));
 });
 
+test("a timer that a dead replica set by a clock an hour ahead does not wait for that hour", async () => {
+  const jobs = new Queue(QUEUE_NAME, { connection: admin, prefix: shardPrefix("a") });
+  stops.push(() => jobs.close());
+  const timer = (key: string, opts: object) => jobs.add("timer", { key, failures: 0 }, opts);
+  await timer(KEY, { delay: 1000, timestamp: Date.now() + 3_600_000 });
+  for (let i = 0; i < 30; i++) await timer(`${KEY}-${i}`, { delay: 600_000 });
+  const ran: string[] = [];
+  const { queue } = await replica(async (key) => (ran.push(key), {}));
+  await waitFor(() => expect(ran).toEqual([KEY]));
+  expect(await queue.depth()).toMatchObject({ delayed: 30 });
+});
+
 test("one namespace's backlog does not hold up another's change", async () => {
   const gate = Promise.withResolvers<void>();
   const order: string[] = [];

@@ -138,6 +138,15 @@ test("a scope changes to a watch of the cluster and back, and no object leaves t
   expect([cache.size, changes]).toEqual([1, []]);
 });
 
+test("a retiring watch of other labels does not make a new one count as listed", async () => {
+  const { context } = await link();
+  const cache = new Informer(context, sourcesIn(undefined, CONFIG_MAPS, unique("few")));
+  await cache.waitForCacheSync();
+  cache.setSources(sourcesIn(undefined, CONFIG_MAPS));
+  expect(cache.isSynced(namespace)).toBe(false);
+  await waitFor(() => cache.isSynced(namespace));
+});
+
 test("a write or a deletion of an old version is refused", async () => {
   const old = await configMap();
   await sb.patch(CONFIG_MAPS, namespace, old.metadata.name, { data: { newer: "yes" } });

@@ -51,13 +51,18 @@ function firstOf(signals: AbortSignal[]): AbortSignal {
   return first.signal;
 }
 
+/** What `Date.now()` gives in a process with this skew. */
+export function wallClock(skewMs: number): number {
+  return Math.floor(EPOCH + scheduler.now + skewMs);
+}
+
 class VirtualDate extends Date {
   constructor(value: number | string = VirtualDate.now()) {
     super(value);
   }
 
   static override now(): number {
-    return Math.floor(EPOCH + scheduler.now + scheduler.current.skewMs);
+    return wallClock(scheduler.current.skewMs);
   }
 }
 

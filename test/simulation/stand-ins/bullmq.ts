@@ -1,5 +1,6 @@
 /** BullMQ's behaviour as far as the queue uses it: priorities, delays, deduplication and stalled jobs. */
 import { EventEmitter } from "node:events";
+import { wallClock } from "../machine/virtual-time.ts";
 import type { Connection, RedisServer } from "./redis.ts";
 
 interface Spec {
@@ -19,6 +20,7 @@ interface Job extends Spec {
   token?: object;
   next?: [Spec, number];
   due?: number;
+  timestamp?: number;
 }
 
 /** One queue's data in the server. */
@@ -52,6 +54,7 @@ export class Jobs {
     const job: Job = { ...spec, priority, state: "delayed" };
     this.byId.set(deduplication.id, job);
     if (!delay) return this.#enqueue(job);
+    job.timestamp = wallClock(skewMs);
     job.due = this.#server.scheduler.now + skewMs + delay;
     for (const ms of [1, delay]) this.#server.scheduler.after(ms, () => this.promote());
   }
@@ -62,6 +65,15 @@ export class Jobs {
     const now = this.#server.scheduler.now + Math.max(...skews) + 0.001;
     for (const job of this.byId.values()) if (job.state === "delayed" && job.due! <= now) this.#enqueue(job);
     this.dispatch();
+  }
+
+  /** The one that is due last comes first. */
+  delayed(): Job[] {
+    return [...this.byId.values()].filter(({ state }) => state === "delayed").sort((a, b) => b.due! - a.due!);
+  }
+
+  fire(job: Job): void {
+    if (job.state === "delayed") this.#enqueue(job);
   }
 
   /** Gives false if the run has lost its job. */
@@ -132,6 +144,19 @@ export class Queue extends EventEmitter {
       this.#jobs.promote();
       return this.#jobs.waiting.filter(({ priority }) => priority > 0).slice(start, end + 1);
     });
+  }
+
+  getJobs(_states: ["delayed"], start: number, end: number) {
+    const connection = this.#connection;
+    return connection.command(() =>
+      this.#jobs
+        .delayed()
+        .slice(start, end + 1)
+        .map((job) => ({
+          timestamp: job.timestamp,
+          promote: () => connection.command(() => this.#jobs.fire(job)),
+        })),
+    );
   }
 
   async resume(): Promise<void> {}

@@ -2,6 +2,7 @@ import { describe, expect, test } from "@jest/globals";
 import { MetricCollector } from "../../../services/scaler/collector/metric-collector.ts";
 import { AppScaler } from "../../../services/scaler/policy/app-scaler.ts";
 import { ScaleCache } from "../../../services/scaler/policy/scale-cache.ts";
+import { StartMonitor } from "../../../services/scaler/policy/start-monitor.ts";
 import { CONFIG, hpa, observed, PAUSED, READY, served } from "./fixtures.ts";
 
 const PROBLEM = { reason: "ScaleRefused", message: "change freeze" };
@@ -136,6 +137,11 @@ describe("a workload's health", () => {
     expect(leader.runUntil(121, 1).health().start).toBe("NeverReady");
     leader.change({ pods: "ready" });
     expect(leader.runUntil(122, 1).health().start).toBeUndefined();
+  });
+
+  test("is slow 20 s after a follower first saw the unready pod, not 20 s after it began to lead", () => {
+    const monitor = new StartMonitor(observed({ pods: "unready" }), 120_000, 15_000);
+    expect([monitor.problem(19_999), monitor.problem(20_000)]).toEqual([undefined, "SlowStart"]);
   });
 
   test("is taken over from the last leader's condition", () => {
