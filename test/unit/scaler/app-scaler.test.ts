@@ -133,8 +133,8 @@ describe("someone else's change of the count", () => {
 describe("a workload's health", () => {
   test("is never ready after two minutes with replicas and no ready pod, until one is ready", () => {
     const leader = lead(1, { pods: "unready" });
-    expect(leader.runUntil(120, 1).health().start).toBe("SlowStart");
-    expect(leader.runUntil(121, 1).health().start).toBe("NeverReady");
+    expect(leader.runUntil(119, 1).health().start).toBe("SlowStart");
+    expect(leader.runUntil(120, 1).health().start).toBe("NeverReady");
     leader.change({ pods: "ready" });
     expect(leader.runUntil(122, 1).health().start).toBeUndefined();
   });
