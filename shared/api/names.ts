@@ -50,6 +50,8 @@ export const NEXT_SELECTOR_ANNOTATION = "shardgate.dev/next-selector";
 export const H2C_PORT_ANNOTATION = "shardgate.dev/h2c-port";
 /** On a Shard whose release knows Environments. One without it takes each route object by that object's own labels. */
 export const ENVIRONMENTS_ANNOTATION = "shardgate.dev/environments";
+/** On a Shard whose NetworkPolicy keeps gateways from the mirror port. The interceptors then make its mirrors' copies. */
+export const MIRROR_PORT_CLOSED_ANNOTATION = "shardgate.dev/mirror-port-closed";
 /** On a Shard whose release keeps limits per pod, and so has the slots port on its proxy Service. */
 export const SLOTS_ANNOTATION = "shardgate.dev/slots";
 /** On a Shard whose components run in one process, as the interceptor's Deployment and ServiceAccount. */

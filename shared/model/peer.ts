@@ -4,6 +4,7 @@ import {
   ENVIRONMENTS_ANNOTATION,
   H2C_PORT_ANNOTATION,
   isAnnotated,
+  MIRROR_PORT_CLOSED_ANNOTATION,
   NEXT_SELECTOR_ANNOTATION,
 } from "../api/names.ts";
 import type { NextSelector, SelectorSpec, Shard } from "../api/shard.ts";
@@ -27,6 +28,7 @@ export interface Peer {
   /** The proxy Service's port for HTTP/2, if it has one. */
   readonly h2cPort?: number | undefined;
   readonly knowsEnvironments?: boolean;
+  readonly refusesGatewayCopies?: boolean;
 }
 
 export function toPeer(shard: Shard, alive: boolean): Peer {
@@ -44,6 +46,7 @@ export function toPeer(shard: Shard, alive: boolean): Peer {
     proxy: spec.proxy,
     h2cPort: parsePort(metadata.annotations?.[H2C_PORT_ANNOTATION]),
     knowsEnvironments: isAnnotated(shard, ENVIRONMENTS_ANNOTATION),
+    refusesGatewayCopies: isAnnotated(shard, MIRROR_PORT_CLOSED_ANNOTATION),
   };
 }
 

@@ -113,7 +113,8 @@ export class Splits {
     const mirrors = accepted.mirrors.map((spec) => {
       const mirror = member(spec);
       const alone = !backends.some(({ shard }) => shard === mirror.shard);
-      return { ...mirror, percent: spec.percent, byGateway: accepted.mirrorBy === "gateway" && alone };
+      const byGateway = accepted.mirrorBy === "gateway" && alone && !mirror.shard?.refusesGatewayCopies;
+      return { ...mirror, percent: spec.percent, byGateway };
     });
     return {
       key: keyOf(resource),

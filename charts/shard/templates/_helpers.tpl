@@ -127,3 +127,8 @@ labels: {{- include "shard.labels" . | nindent 2 }}
 {{- define "shard.int" -}}
 {{ if kindIs "string" . }}{{ trim . | atoi }}{{ else }}{{ int . }}{{ end }}
 {{- end }}
+
+{{/* Not empty if only interceptors may reach port 8081. Besides them, only a gateway that mirrors needs it. */}}
+{{- define "shard.mirrorPortClosed" -}}
+{{- if and .Values.networkPolicy.enabled (empty .Values.networkPolicy.proxyFrom) (ne .Values.gateway.mirror "gateway") }}true{{ end }}
+{{- end }}

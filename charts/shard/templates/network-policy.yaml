@@ -28,8 +28,7 @@ spec:
     - from: {{- toYaml $release | nindent 8 }}
     {{- include "shard.admit" (list (list 2223) $policy.metricsFrom) | nindent 4 }}
     {{- if eq $component "interceptor" }}
-    {{- /* Besides interceptors, only a gateway that mirrors needs port 8081. */}}
-    {{- $mirrorPort := ternary (list 8081) list (or (eq $.Values.gateway.mirror "gateway") (not (empty $policy.proxyFrom))) }}
+    {{- $mirrorPort := ternary (list 8081) list (empty (include "shard.mirrorPortClosed" $)) }}
     {{- include "shard.admit" (list (concat (list 8080 8443) $mirrorPort) $policy.proxyFrom) | nindent 4 }}
     {{- /* A tenant can copy an interceptor's pod labels, so peers may relay past proxyFrom only from named namespaces. */}}
     {{- include "shard.admit" (list (ternary (list 8081 8083) (list 8080 8443 8081 8083) (empty $policy.shardNamespaces)) $interceptors) | nindent 4 }}

@@ -10,6 +10,9 @@ metadata:
     shardgate.dev/h2c-port: {{ include "shard.h2cPort" . | quote }}
     shardgate.dev/environments: "true"
     shardgate.dev/slots: "true"
+    {{- if include "shard.mirrorPortClosed" . }}
+    shardgate.dev/mirror-port-closed: "true"
+    {{- end }}
     {{- if eq .Values.profile "compact" }}
     shardgate.dev/compact: "true"
     {{- end }}

@@ -380,9 +380,10 @@ test.each([
   [{ profile: "compact" }, [2223, 8080, 8443, 9092]],
   [{ gateway: { mirror: "gateway" } }, [2223, 8080, 8081, 8443, 9090]],
 ])("with %j, only the ports for gateways, KEDA and Prometheus are open to everyone", async (values, open) => {
-  const rules = (await render({ ...listed, ...values }))
-    .filter(({ kind }) => kind === "NetworkPolicy")
-    .flatMap(({ spec }) => spec.ingress);
+  const objects = await render({ ...listed, ...values });
+  const { annotations } = objects.find(({ kind }) => kind === "Shard").metadata;
+  expect("shardgate.dev/mirror-port-closed" in annotations).toBe(!open.includes(8081));
+  const rules = objects.filter(({ kind }) => kind === "NetworkPolicy").flatMap(({ spec }) => spec.ingress);
   const ports = rules.flatMap(({ from, ports: admitted }) =>
     from ? [] : admitted.map(({ port }: any) => port),
   );

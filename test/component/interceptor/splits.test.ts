@@ -120,8 +120,10 @@ describe("backends", () => {
 });
 
 describe("mirrors", () => {
-  async function mirrored(mirrorBy: string) {
+  async function mirrored(mirrorBy: string, annotationsThere = {}) {
     const shard = await startShard();
+    const there = shard.shards.values().find(({ metadata }) => metadata.name === "there");
+    shard.shards.set({ ...there, metadata: { name: "there", annotations: annotationsThere } });
     for (const name of ["stable", "near"]) await shard.object(name, { readyFor: "stable" });
     for (const name of ["far", "farther"]) await shard.object(name, { owner: "there", readyFor: "stable" });
     await shard.object("unready", { owner: "there" });
@@ -136,6 +138,11 @@ describe("mirrors", () => {
 
   test("beside a backend are copied here even where the gateway copies for the others", async () => {
     expect(await mirrored("gateway")).toEqual({ near: 10 });
+  });
+
+  test("in a shard that keeps the gateway out are copied to by the interceptors", async () => {
+    const closed = { "shardgate.dev/mirror-port-closed": "true" };
+    expect(await mirrored("gateway", closed)).toEqual({ near: 10, "proxy.there.svc": 30 });
   });
 
   test("thin out another shard's copies to their own percent, and answer no real request", async () => {

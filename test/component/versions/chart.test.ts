@@ -16,5 +16,6 @@ test("the chart writes this Shard", async () => {
     "shardgate.dev/h2c-port": "8082",
     "shardgate.dev/environments": "true",
     "shardgate.dev/slots": "true",
+    "shardgate.dev/mirror-port-closed": "true",
   });
 });

@@ -26,6 +26,7 @@ beforeAll(async () => {
       selector: { namespaceSelector: `suite=${suite}`, labels: `side=${side}` },
       handover: { drainPeriod: "2s" },
       gateway: { mirror },
+      networkPolicy: { proxyFrom: [{ namespaceSelector: {} }] },
     });
   [left, right] = await Promise.all([
     install(LEFT, "left", "interceptor"),

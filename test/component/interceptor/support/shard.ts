@@ -53,6 +53,7 @@ export async function startShard({
     splits,
     objects,
     splitStore,
+    shards,
 
     /** Creates or edits a route object. Unless `pods` says otherwise, its app answers its name. */
     async object(qualified: string, options: any = {}) {
