@@ -1,22 +1,15 @@
 /** The only place where the controller writes. It compares first, and every write has a precondition. */
 import { isDeepStrictEqual } from "node:util";
 import { controllerOf, makeKey, namespaceOf, type Key, type KubeObject } from "../../shared/api/meta.ts";
-import { ownerOf, servesLabel } from "../../shared/api/names.ts";
-import {
-  qualifiedName,
-  ROUTE_RESOURCES,
-  routeResourceOf,
-  type Resource,
-} from "../../shared/api/resources.ts";
-import { hasStatus, ignoreNotFound } from "../../shared/kube/error.ts";
+import { qualifiedName, type Resource } from "../../shared/api/resources.ts";
+import { hasStatus } from "../../shared/kube/error.ts";
 import { patchFor, statusPatchFor, withAppliedNote, type Child, type Patch } from "./compare.ts";
+import { confirm } from "./preconditions.ts";
 import {
   Refusal,
-  StaleError,
   type Action,
   type ApplyAction,
   type Plan,
-  type Precondition,
   type ReconcileContext,
   type Write,
 } from "./reconcilers/reconciler.ts";
@@ -83,7 +76,7 @@ export class Applier {
       case "delete": {
         const object = this.#latest(action);
         if (object.metadata.deletionTimestamp) return;
-        await this.#confirm(action.precondition);
+        await confirm(this.#context, action.precondition);
         await kube.delete(action.resource, object, { signal });
         return this.#changed("deleted", action, object);
       }
@@ -113,7 +106,7 @@ export class Applier {
 
     let live = action.live ?? (isFirst ? undefined : await read());
     if (!live) {
-      if (!isFirst) await this.#confirm(precondition);
+      if (!isFirst) await confirm(this.#context, precondition);
       try {
         return this.#changed(
           "created",
@@ -132,33 +125,12 @@ export class Applier {
 
   async #patch(write: Write, live: KubeObject, patch: Patch, subresource?: "status"): Promise<void> {
     const { kube, signal } = this.#context;
-    await this.#confirm(write.precondition);
+    await confirm(this.#context, write.precondition);
     this.#changed(
       "configured",
       write,
       await kube.patch(write.resource, live, patch, { subresource, signal }),
     );
-  }
-
-  /** This runs after the child was read. If another shard claims the parent later and writes the child, our write gets 409. */
-  async #confirm(precondition: Precondition | undefined): Promise<void> {
-    const { kube, signal, cluster } = this.#context;
-    const shard = cluster.config.shard.name;
-    if (precondition?.type === "OwnsParent") {
-      const { parent } = precondition;
-      const { name, uid, generation } = parent.metadata;
-      const live = await kube.get<KubeObject>(routeResourceOf(parent.kind), namespaceOf(parent), name, {
-        signal,
-      });
-      const same = live && live.metadata.uid === uid && live.metadata.generation === generation;
-      if (!same || ownerOf(live) !== shard) throw new StaleError("changed or claimed meanwhile");
-    } else if (precondition?.type === "ServesNothingIn") {
-      const scope = { namespace: precondition.namespace, labelSelector: servesLabel(shard) };
-      for (const resource of ROUTE_RESOURCES) {
-        const served = await kube.list(resource, scope, signal).catch(ignoreNotFound);
-        if (served?.length) throw new StaleError("claimed meanwhile");
-      }
-    }
   }
 
   /** The object as this reconcile last wrote it, or else as it was observed. */

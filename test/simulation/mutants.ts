@@ -143,7 +143,10 @@ export const MUTANTS: Readonly<Record<string, () => void>> = {
   "retry-after-failure": () =>
     wrap(Session.prototype, "addLater", async (add, job, ms) => job.failures === 0 && add(job, ms)),
   "resync-after-reset": () => wrap(WorkQueue.prototype, "onReset", () => {}),
-  "timers-outlive-clock": () => wrap(Session.prototype, "epoch", (epoch) => epoch({ renew: false })),
+  "timers-outlive-clock": () => {
+    wrap(Session.prototype, "epoch", (epoch) => epoch({ renew: false }));
+    wrap(Session.prototype, "fireTimersFromFuture", async () => {});
+  },
   failover: () => wrap(Liveness.prototype, "isAlive", () => true),
   "pool-keeps-app-together": () =>
     wrap(PoolKeys.prototype, "serviceFor", (_, _resource, route) => route.target.service),

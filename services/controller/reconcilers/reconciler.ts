@@ -69,6 +69,8 @@ export interface Write {
 export type Precondition =
   /** The shard still owns the parent, with the same spec. A parent that was never served has no children to protect. */
   | { readonly type: "OwnsParent"; readonly parent: RouteResource; readonly neverServed: boolean }
+  /** This slice of another shard is as it was seen, and that shard still owns the parent. */
+  | { readonly type: "HasSuccessor"; readonly parent: RouteResource; readonly slice: KubeObject }
   | { readonly type: "ServesNothingIn"; readonly namespace: string };
 
 export type HandoverStage = "claimed" | "drained" | "released";

@@ -50,7 +50,7 @@ function writes({
     const { endpoints, metadata } = action.patch ?? action.object;
     const details =
       action.type === "delete"
-        ? [metadata.name]
+        ? [metadata.name, action.precondition?.type].filter(Boolean)
         : [
             ...(endpoints ?? []).map(({ addresses }: any) => addresses[0]),
             ...Object.values(metadata?.annotations ?? {}),
@@ -105,10 +105,15 @@ test.each([
   [
     "until the new owner's serves",
     { owned: false, own: [slice(["a"])], successors: [STALE] },
-    ["delete ours"],
+    ["delete ours HasSuccessor"],
+  ],
+  [
+    "which an empty one does not, if the app is idle and its pod about to stop",
+    { owned: false, status: IDLE, own: [slice(["a"])], successors: [slice([], { hasReadyPod: true })] },
+    ["patch noon"],
   ],
   ["a dead shard's slice stays until ours serves", { own: [slice([])], abandoned: [STALE] }, ["patch a"]],
-  ["and is deleted then", { own: [slice(["a"])], abandoned: [STALE] }, ["delete theirs"]],
+  ["and is deleted then", { own: [slice(["a"])], abandoned: [STALE] }, ["delete theirs OwnsParent"]],
   [
     "a renamed port's slice stays until the new one serves",
     { wanted: { port: { name: "web" } }, own: [slice(["a"])], newPort: 20_001 },

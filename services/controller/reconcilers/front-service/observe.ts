@@ -53,7 +53,7 @@ export function observeFront(
     wanted:
       route?.front.service === undefined || releasing ? undefined : findWanted(cluster, route, interceptors),
     own: children.filter(({ shard }) => shard === config.shard.name).map(observeSlice),
-    successors: others.filter((slice) => slice.shard === ownerOf(resource) && fronts.isServing(slice)),
+    successors: others.filter((slice) => slice.shard === ownerOf(resource)).map(observeSlice),
     abandoned: others.filter((slice) => !isServed(slice)),
     willWake:
       route !== undefined &&

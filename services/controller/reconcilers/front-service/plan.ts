@@ -44,8 +44,8 @@ export interface ObservedFront {
   readonly wanted:
     { readonly port?: ServicePort | undefined; readonly problem?: Problem | undefined } | undefined;
   readonly own: readonly ObservedSlice[];
-  /** The slices by which another shard, the object's owner, can take its requests. */
-  readonly successors: readonly FrontSlice[];
+  /** The slices of the object's owner, if that is another shard. */
+  readonly successors: readonly ObservedSlice[];
   /** The slices of shards that are dead, or no longer serve the object. */
   readonly abandoned: readonly FrontSlice[];
   /** Whether the scaler will give the app a ready pod once it loses its front Service. */
@@ -89,11 +89,15 @@ export function planFront(observed: ObservedFront, refusals: readonly Refusal[])
     wanted &&
     (wanted.problem ?? refusal?.problem ?? shortage ?? (isUnlisted && isOverdue ? NOT_LISTENING : undefined));
 
-  const isReplaced = owned && (current ? isServing(current) : !wanted?.port);
+  const isReplaced = owned && (current ? isServing(observed, current) : !wanted?.port);
+  const successor = successorOf(observed);
   const writes = [
     ...(typeof newPort === "number" && wanted?.port ? [create(observed, wanted.port, newPort)] : []),
     ...listings.flatMap(({ slice, addresses }) => update(observed, slice, addresses)),
-    ...deleteSlices(own.filter((slice) => !kept.includes(slice))),
+    ...deleteSlices(
+      own.filter((slice) => !kept.includes(slice)),
+      successor && { type: "HasSuccessor", parent: resource, slice: successor.object },
+    ),
     ...deleteSlices(isReplaced ? abandoned : [], {
       type: "OwnsParent",
       parent: resource,
@@ -133,27 +137,39 @@ export function deleteSlices(slices: readonly FrontSlice[], precondition?: Preco
   return slices.map(({ object }) => ({ type: "delete", resource: ENDPOINT_SLICES, object, precondition }));
 }
 
-function wantedSlice({ own, route, wanted }: ObservedFront): ObservedSlice | undefined {
+function wantedSlice(observed: ObservedFront): ObservedSlice | undefined {
+  const { own, route, wanted } = observed;
   const port = wanted?.port;
   const candidates = own.filter(
     ({ service, portName }) => port && service === route?.front.service && portName === (port.name ?? ""),
   );
-  return candidates.sort((a, b) => Number(isServing(b)) - Number(isServing(a)) || a.port - b.port)[0];
+  return candidates.sort(
+    (a, b) => Number(isServing(observed, b)) - Number(isServing(observed, a)) || a.port - b.port,
+  )[0];
 }
 
-function isServing({ listed, hasReadyPod }: ObservedSlice): boolean {
-  return listed.length > 0 || hasReadyPod;
+/** A ready pod does not count once the app is idle, since it may be stopping already. */
+function isServing(observed: ObservedFront, slice: ObservedSlice): boolean {
+  return slice.listed.length > 0 || !needsInterceptors(observed, slice);
+}
+
+/** The slice by which the object's new owner has taken over its requests. */
+function successorOf(observed: ObservedFront): ObservedSlice | undefined {
+  const { route, owned, successors } = observed;
+  return successors.find(
+    (slice) => !owned && slice.service === route?.front.service && isServing(observed, slice),
+  );
 }
 
 /** A slice goes only when something else answers its Service's requests, or nothing is going to. */
 function isKept(observed: ObservedFront, slice: ObservedSlice): boolean {
-  const { route, owned, wanted, successors } = observed;
+  const { route, wanted } = observed;
   // A faulty spec or a misspelt name removes nothing.
   if (!route || wanted?.problem?.reason === FRONT_SERVICE_NOT_FOUND) return true;
   if (wanted?.port) {
     const current = wantedSlice(observed);
-    const isTakenOver = !owned && successors.some(({ service }) => service === route.front.service);
-    if (!isTakenOver && (slice === current || !current || !isServing(current))) return true;
+    if (!successorOf(observed) && (slice === current || !current || !isServing(observed, current)))
+      return true;
     if (slice.service === route.front.service) return false;
   }
   return slice.service === route.target.service && !slice.serviceHasPods && observed.willWake;
