@@ -69,8 +69,8 @@ describe("the metric collector", () => {
       .map((_, i) => collector.average(["shop"], "concurrency", { first: 11 + i, end: 12 + i }));
   };
 
-  test("a report that is late on its way is not counted over the next one", () => {
-    fc.assert(
+  test("a report that is late on its way is not counted over the next one", async () => {
+    await fc.assert(
       fc.property(fc.array(fc.nat(3000), { minLength: 2, maxLength: 30 }), (delaysMs) => {
         expect(Math.max(...steadyLoad(delaysMs))).toBeLessThan(6.001);
       }),

@@ -7,6 +7,8 @@ import { Bench, type BenchOptions } from "./bench.ts";
 
 const FOLDER = join(import.meta.dirname, "..");
 const KNOWN = readdirSync(FOLDER).flatMap((file) => /^([\w-]+)\.ts$/.exec(file)?.[1] ?? []);
+/** These take too long to run unasked. */
+const LONG = ["growth", "shards"];
 
 function positive(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Write a whole number above 0.");
@@ -14,7 +16,7 @@ function positive(text: string): number {
 }
 
 const program = new Command("npm run bench --")
-  .argument("[names...]", `any of ${KNOWN.join(", ")}; all but growth if none is given`)
+  .argument("[names...]", `any of ${KNOWN.join(", ")}; all but ${LONG.join(" and ")} if none is given`)
   .option(
     "--peers <folder>",
     "binaries of KEDA and its HTTP add-on, to measure them too (test/support/peers.ts names them)",
@@ -39,7 +41,7 @@ console.log(
   `${availableParallelism()} × ${cpus()[0]?.model}, Node ${process.version}, load ${loadavg()[0]?.toFixed(1)}`,
 );
 const samples: Record<string, unknown> = {};
-for (const name of program.args.length > 0 ? program.args : KNOWN.filter((each) => each !== "growth")) {
+for (const name of program.args.length > 0 ? program.args : KNOWN.filter((each) => !LONG.includes(each))) {
   const startedAt = performance.now();
   bench = new Bench(options);
   try {
