@@ -28,7 +28,7 @@ export function saysReady({ status }: any): boolean {
 
 export class AppRules {
   readonly #world: World;
-  /** Since when each object, by uid, has said `Ready=True` although its owner could know better. */
+  /** Since when each object, by uid and owner, has said `Ready=True` although its owner could know better. */
   #wrongSince = new Map<string, number>();
   /** Sleeping workloads whose route object a tenant took away while a fault may have kept every scaler from seeing it. */
   readonly #unseenLoss = new Set<Workload>();
@@ -191,9 +191,9 @@ export class AppRules {
       if (!saysReady(object) || !apps.hasRunningOwner(world, object)) continue;
       const obstacle = apps.obstacleOf(world, object, { knowable: true });
       if (!obstacle) continue;
-      const { uid } = object.metadata;
-      wrongSince.set(uid, this.#wrongSince.get(uid) ?? now);
-      if (now - Math.max(wrongSince.get(uid)!, world.history.calmSince) > CONDITION_WITHIN_MS)
+      const id = `${object.metadata.uid} ${ownerOf(object)}`;
+      wrongSince.set(id, this.#wrongSince.get(id) ?? now);
+      if (now - Math.max(wrongSince.get(id)!, world.history.calmSince) > CONDITION_WITHIN_MS)
         world.violate(READY_IS_TRUE, `${keyOf(object)} has said Ready=True for 30 s, but ${obstacle}`);
     }
     this.#wrongSince = wrongSince;

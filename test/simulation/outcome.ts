@@ -8,6 +8,7 @@ import { saysReady } from "./app-rules.ts";
 import * as apps from "./apps.ts";
 import { hostOf } from "./changes.ts";
 import { shardsOf } from "./cluster/gateway.ts";
+import type { Workload } from "./cluster/workloads.ts";
 import type { Rules } from "./rules.ts";
 import type { World } from "./world.ts";
 
@@ -16,6 +17,8 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
   const { api, releases } = world;
   const isUp = (shard: string | undefined): boolean => releases.get(shard ?? "")?.lost === false;
   const isLost = (shard: string | undefined): boolean => releases.get(shard ?? "")?.lost === true;
+  const hasGrant = (shard: string, namespace: string): boolean =>
+    api.get(kinds.REFERENCE_GRANTS, `shard-${shard}`, `shardgate-${shard}.${namespace}`) !== undefined;
   const routes = world.gateway.generatedRoutes();
   for (const route of routes) if (!rules.parentOf(route)) yield `${keyOf(route)} has no parent`;
 
@@ -26,7 +29,10 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
     const own = routes.filter((route) => rules.parentOf(route) === object);
     const selecting = world.selecting(object);
     if (selecting.length === 0) {
-      const releasers = releases.has(owner ?? "") ? [owner!] : servingShards(object);
+      // Without an owner, a label counts only for a shard that has a grant. Any other may be a tenant's.
+      const releasers = releases.has(owner ?? "")
+        ? [owner!]
+        : servingShards(object).filter((shard) => hasGrant(shard, namespace));
       if (
         releasers.some((shard) => isUp(shard) && !rules.hasLostGrant(shard, namespace)) ||
         (owner === undefined && own.length > 0 && !rules.isExcused(namespace))
@@ -81,8 +87,7 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
       yield `shard ${shard} reports as dead: ${deadPeers.join()}`;
     for (const { name } of api.list(kinds.NAMESPACES).map(({ metadata }) => metadata)) {
       const objects = world.routeObjects(name);
-      const granted =
-        api.get(kinds.REFERENCE_GRANTS, `shard-${shard}`, `shardgate-${shard}.${name}`) !== undefined;
+      const granted = hasGrant(shard, name);
       const used =
         objects.some((object) => servingShards(object).includes(shard)) ||
         routes.some((route) => route.metadata.namespace === name && shardsOf(route).includes(shard));
@@ -102,6 +107,8 @@ function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
   const { now } = world.scheduler;
   if (!world.traffic.isOver) yield "requests go on";
   for (const workload of world.workloads.all()) {
+    if (workload.pods.some(({ state, isStuck }) => state === "starting" && !isStuck))
+      yield `${apps.nameOf(workload)} is still starting`;
     const objects = apps.objectsOf(world, workload);
     const [first] = objects;
     const settled = (object: any): boolean =>
@@ -112,14 +119,30 @@ function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
     const reachedDirectly = apps.directPathSince(world, workload, now) !== undefined;
     // A route to a Service that is missing or selects nothing reaches no pod, but may do so at any moment.
     if (!reachedDirectly && apps.hasDirectRoute(world, workload)) continue;
-    // An app whose Service misses its pods keeps the count that it has.
+    // An app that has no Service, or one that misses its pods, keeps the count that it has.
     const service = ({ metadata }: any): any =>
       world.api.get(kinds.SERVICES, metadata.namespace, metadata.name);
     if (objects.map(service).some((each) => each && each.spec.selector.app !== workload.name)) continue;
+    if (!objects.some(service) || isContested(world, workload, objects)) continue;
     const wanted = wantedReplicas(objects, reachedDirectly);
     if (wanted && !wanted(workload.replicas))
       yield `${apps.nameOf(workload)} has ${workload.replicas} replicas`;
   }
+}
+
+/** After a fight with another shard's scaler, a scaler keeps the count for longer than a schedule lasts. */
+function isContested({ api }: World, { namespace, name }: Workload, objects: any[]): boolean {
+  const writers = api
+    .changesSince(kinds.DEPLOYMENTS, 0)
+    .flatMap(({ now, by }) =>
+      by && now.metadata.namespace === namespace && now.metadata.name === name ? by.shard : [],
+    );
+  return (
+    new Set(writers).size > 1 &&
+    objects.some(({ status }) =>
+      status?.conditions?.some(({ reason }: any) => reason === "ReplicasContested"),
+    )
+  );
 }
 
 /** Undefined if any count may be right. */

@@ -4,17 +4,23 @@ import { CONDITION_WITHIN_MS, READY_IS_TRUE, saysReady } from "./app-rules.ts";
 import * as apps from "./apps.ts";
 import { hostOf } from "./changes.ts";
 import type { Visit } from "./cluster/traffic.ts";
+import type { Rules } from "./rules.ts";
 import { Violation, type World } from "./world.ts";
 
 /** A bad image or port shows only once the request has woken the app. The condition then has its usual time. */
 const LIMIT_MS = CONDITION_WITHIN_MS + 20_000;
 
-export async function probe(world: World, advance: (ms: number) => Promise<void>): Promise<void> {
+export async function probe(
+  world: World,
+  rules: Rules,
+  advance: (ms: number) => Promise<void>,
+): Promise<void> {
   const { api, scheduler, traffic } = world;
   if (!world.gateway.exists) world.gateway.create();
   // A split's host depends on all its members.
-  const judged = (object: any): boolean =>
-    world.routeObjects(object.metadata.namespace).every((each) => apps.hasRunningOwner(world, each));
+  const judged = ({ metadata: { namespace } }: any): boolean =>
+    world.routeObjects(namespace).every((each) => apps.hasRunningOwner(world, each)) &&
+    !world.releases.keys().some((shard) => rules.hasLostGrant(shard, namespace));
   const keys = world.routeObjects().filter(saysReady).filter(judged).map(keyOf);
   const visits = new Map<string, Visit>();
   world.trace?.(`== a request for each of ${keys.join()}`);

@@ -86,7 +86,7 @@ async function runRoutes(world: World, mix?: readonly string[]): Promise<void> {
   await settle(world, advance, () => shortfalls(world, rules).next().value);
   appRules.checkNoneStranded();
   await checkSilence(world, advance);
-  await probe(world, advance);
+  await probe(world, rules, advance);
 }
 
 async function disturb(world: World, rules: Rules, advance: Advance, mix?: readonly string[]): Promise<void> {

@@ -23,6 +23,8 @@ export interface ClusterFacts {
   readonly frontSlices?: readonly FrontSlice[];
   /** Those of the App's Services that exist. */
   readonly backends: readonly Service[];
+  /** Whether none of them does. */
+  readonly lacksService?: boolean;
   /** The shard's value of that name. */
   readonly wakeOnRelease: boolean;
   /** Whether another live shard may be getting some of the App's traffic. */
@@ -53,7 +55,7 @@ export interface ObservedApp
   readonly unreadySince: number;
   /** When the App was last observed with a ready pod, or to lose it. */
   readonly lastReadyAt: number;
-  /** Whether requests may reach the App unseen. A Service that misses the App's pods hides the other ways to them. */
+  /** Whether requests may reach the App unseen. A Service that is missing, or misses the App's pods, hides the other ways to them. */
   readonly mayBeBypassed: boolean;
   /** When the App was last observed with unseen traffic, or to lose that or a route object. */
   readonly lastUnseenAt: number;
@@ -82,6 +84,7 @@ export function observeApp(
   const pods = podsIn(slices);
   const mayBeBypassed =
     app.unseenTraffic.length > 0 ||
+    facts.lacksService === true ||
     served.some(({ resource }) => backendReasonOf(resource) === "SelectorMismatch") ||
     served.some((route) => lacksFront(route, facts));
   const fronted = served.filter(({ route }) => route.front.service);

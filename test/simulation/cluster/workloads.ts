@@ -15,6 +15,8 @@ export function workloadName(service: string): string {
 }
 
 interface AppPod {
+  /** It will never be ready. */
+  readonly isStuck: boolean;
   readonly address: string;
   state: "starting" | "ready" | "terminating";
 }
@@ -121,9 +123,13 @@ export class Workloads {
   }
 
   #start(workload: Workload): void {
-    const pod: AppPod = { address: `10.1.0.${++this.#serial}`, state: "starting" };
+    const pod: AppPod = {
+      address: `10.1.0.${++this.#serial}`,
+      state: "starting",
+      isStuck: workload.startMs === Infinity,
+    };
     workload.pods.push(pod);
-    if (workload.startMs === Infinity) return;
+    if (pod.isStuck) return;
     this.#scheduler.after(workload.startMs, () => {
       if (pod.state !== "starting") return;
       pod.state = "ready";

@@ -87,6 +87,7 @@ export function observed(options: any = {}) {
     slices,
     frontSlices: options.frontSlices,
     backends,
+    lacksService: options.lacksService,
     wakeOnRelease,
     synced,
     handingOver,

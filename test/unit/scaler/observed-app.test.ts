@@ -82,3 +82,10 @@ describe("an observation of an App", () => {
     expect(endsAt(-3_600_000)).toBe(560_000);
   });
 });
+
+test("an App without any Service may be reached through one that the scaler cannot tie to it", () => {
+  expect([true, false].map((lacksService) => observed({ lacksService }).mayBeBypassed)).toEqual([
+    true,
+    false,
+  ]);
+});
