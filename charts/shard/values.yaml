@@ -171,7 +171,7 @@ controller:
   # Number of pods.
   replicas: 2
   # The container's requests and limits.
-  resources: { "requests": { "cpu": "50m", "memory": "128Mi" }, "limits": { "memory": "512Mi" } }
+  resources: { "requests": { "cpu": "10m", "memory": "96Mi" }, "limits": { "memory": "512Mi" } }
   # Let node drains evict only one pod at a time.
   podDisruptionBudget: true
   # Extra labels on the pods.
@@ -324,7 +324,7 @@ interceptor:
   # Number of pods.
   replicas: 2
   # The container's requests and limits.
-  resources: { "requests": { "cpu": "250m", "memory": "128Mi" }, "limits": { "memory": "1Gi" } }
+  resources: { "requests": { "cpu": "100m", "memory": "128Mi" }, "limits": { "memory": "1Gi" } }
   # Let node drains evict only one pod at a time.
   podDisruptionBudget: true
   # Extra labels on the pods.
@@ -375,7 +375,7 @@ scaler:
   # Number of pods.
   replicas: 2
   # The container's requests and limits.
-  resources: { "requests": { "cpu": "50m", "memory": "128Mi" }, "limits": { "memory": "512Mi" } }
+  resources: { "requests": { "cpu": "10m", "memory": "96Mi" }, "limits": { "memory": "512Mi" } }
   # Let node drains evict only one pod at a time.
   podDisruptionBudget: true
   # Extra labels on the pods.

@@ -121,10 +121,10 @@ export const rootValues = {
 /** The pods of a compact shard take their other values from the three components. */
 export const compactValues = sizeValues("25m", "96Mi", "1Gi");
 
-export const controllerValues = podValues("50m", "128Mi", "512Mi");
+export const controllerValues = podValues("10m", "96Mi", "512Mi");
 
 export const scalerValues = {
-  ...podValues("50m", "128Mi", "512Mi"),
+  ...podValues("10m", "96Mi", "512Mi"),
   service: section({
     name: matching(SERVICE_NAME, SERVICE_NAME_HINT).describe(
       "Name of the gRPC Service. Empty takes shardgate-<shard>-scaler.",
@@ -133,7 +133,7 @@ export const scalerValues = {
 };
 
 export const interceptorValues = {
-  ...podValues("250m", "128Mi", "1Gi"),
+  ...podValues("100m", "128Mi", "1Gi"),
   service: section({
     name: matching(SERVICE_NAME, SERVICE_NAME_HINT).describe(
       "Name of the proxy Service. Empty takes shardgate-<shard>-proxy.",

@@ -64,6 +64,14 @@ export function hasRunningOwner({ releases }: World, object: any): boolean {
   return releases.get(ownerOf(object) ?? "")?.lost === false;
 }
 
+/** Whether one shard can scale the workload without another's knowing, because that one's Service shows no pods. */
+export function isScaledUnseen(world: World, workload: Workload): boolean {
+  const objects = objectsOf(world, workload);
+  const showsNoPods = ({ metadata }: any): boolean =>
+    world.api.get(kinds.SERVICES, metadata.namespace, metadata.name)?.spec.selector.app !== workload.name;
+  return new Set(objects.map(ownerOf)).size > 1 && objects.some(showsNoPods);
+}
+
 export function hasDirectRoute({ api }: World, workload: Workload): boolean {
   return servicesOf(workload).some(
     (name) =>

@@ -5,6 +5,7 @@ import { ownerOf, servingShards } from "../../shared/api/names.ts";
 import { NAMESPACES as NAMESPACE_RESOURCE } from "../../shared/api/resources.ts";
 import { APP_CHANGES, TRAFFIC } from "./app-changes.ts";
 import { AppRules } from "./app-rules.ts";
+import { isScaledUnseen } from "./apps.ts";
 import { APPS, CHANGES, createObject, createSplit, type Action } from "./changes.ts";
 import { shardsOf } from "./cluster/gateway.ts";
 import { runEnvironment } from "./environment/scenario.ts";
@@ -83,7 +84,12 @@ async function runRoutes(world: World, mix?: readonly string[]): Promise<void> {
     });
   await disturb(world, rules, advance, mix);
   if (world.hasUnseenCount) restartScalers(world);
-  await settle(world, advance, () => shortfalls(world, rules).next().value);
+  const findShortfall = (): string | undefined => shortfalls(world, rules).next().value;
+  await settle(world, advance, findShortfall);
+  if (world.workloads.all().some((workload) => isScaledUnseen(world, workload))) {
+    restartScalers(world);
+    await settle(world, advance, findShortfall);
+  }
   appRules.checkNoneStranded();
   await checkSilence(world, advance);
   await probe(world, rules, advance);
