@@ -58,7 +58,8 @@ export async function bundle(root, assets) {
     format: "esm",
     platform: "node",
     mainFields: ["module", "main"],
-    external: EXTERNAL,
+    // `debug` takes supports-color if it is installed, which it is only for the tests.
+    external: [...EXTERNAL, "supports-color"],
     plugins: [lazyBuiltins, pureBullmq],
     // Names stay as they are, so that a stack trace can be read.
     minifyWhitespace: true,
