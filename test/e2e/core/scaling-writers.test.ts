@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from "@jest/globals";
-import { HPAS, type Resource, SCALED_OBJECTS } from "../../../shared/api/resources.ts";
+import { HPAS, type Resource, SCALED_OBJECTS, SERVICES } from "../../../shared/api/resources.ts";
 import type { Mark } from "../../support/audit.ts";
 import {
   type App,
@@ -322,6 +322,7 @@ describe("workloads", () => {
     // No operator runs, so no EndpointSlice ever tells of this workload's count.
     const name = unique("undone");
     await sb.kube.create<any>(FUNCTIONS, { metadata: { namespace, name }, spec: { replicas: 1 } });
+    await sb.kube.create<any>(SERVICES, { metadata: { namespace, name }, spec: { ports: [{ port: 8080 }] } });
     await appWith(target(FUNCTIONS, name), { name, workload: false, wait: false });
     await waitFor(async () => expect(await replicasOf(FUNCTIONS, name)).toBe(0));
     await sb.patch(FUNCTIONS, namespace, name, { spec: { replicas: 1 } });
