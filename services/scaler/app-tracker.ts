@@ -173,14 +173,12 @@ export class AppTracker {
     const app = this.#index.get(appKey, (routes) => this.#findBypasses(routes));
     if (!app) return undefined;
     const served = this.#index.routesOf(appKey);
-    const backends = app.services.flatMap((key) => this.#caches.directRoutes.service(key) ?? []);
     const facts = {
       shard: this.#caches.view.identity.name,
       served,
       slices: app.services.flatMap(this.#slicesOf),
       frontSlices: app.routes.flatMap(({ key }) => this.#frontSlicesOf(key)),
-      backends,
-      lacksService: backends.length === 0,
+      backends: app.services.flatMap((key) => this.#caches.directRoutes.service(key) ?? []),
       wakeOnRelease: this.#settings.wakeOnRelease,
       sleepOrdered: this.#sleepOrdered.has(appKey),
       handingOver: served.some((route) => this.#isServedElsewhere(route)),

@@ -60,6 +60,10 @@ export function versionsSince({ history }: World, workload: Workload, time: numb
   return objectKeysOf(workload).flatMap((key) => history.since(time, key).filter(Boolean));
 }
 
+export function serviceOf({ api }: World, { metadata }: any): any {
+  return api.get(kinds.SERVICES, metadata.namespace, metadata.name);
+}
+
 export function hasRunningOwner({ releases }: World, object: any): boolean {
   return releases.get(ownerOf(object) ?? "")?.lost === false;
 }
@@ -67,8 +71,7 @@ export function hasRunningOwner({ releases }: World, object: any): boolean {
 /** Whether one shard can scale the workload without another's knowing, because that one's Service shows no pods. */
 export function isScaledUnseen(world: World, workload: Workload): boolean {
   const objects = objectsOf(world, workload);
-  const showsNoPods = ({ metadata }: any): boolean =>
-    world.api.get(kinds.SERVICES, metadata.namespace, metadata.name)?.spec.selector.app !== workload.name;
+  const showsNoPods = (object: any): boolean => serviceOf(world, object)?.spec.selector.app !== workload.name;
   return new Set(objects.map(ownerOf)).size > 1 && objects.some(showsNoPods);
 }
 
@@ -105,9 +108,8 @@ export function obstacleOf(
   object: any,
   { knowable }: { knowable: boolean },
 ): string | undefined {
-  const { namespace, name } = object.metadata;
   const workload = world.workloads.of(object.metadata);
-  const service = world.api.get(kinds.SERVICES, namespace, name);
+  const service = serviceOf(world, object);
   const hasReadyPod = workload.pods.some(({ state }) => state === "ready");
   const awaitsGateway = world.gateway
     .generatedRoutes()

@@ -17,8 +17,6 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
   const { api, releases } = world;
   const isUp = (shard: string | undefined): boolean => releases.get(shard ?? "")?.lost === false;
   const isLost = (shard: string | undefined): boolean => releases.get(shard ?? "")?.lost === true;
-  const hasGrant = (shard: string, namespace: string): boolean =>
-    api.get(kinds.REFERENCE_GRANTS, `shard-${shard}`, `shardgate-${shard}.${namespace}`) !== undefined;
   const routes = world.gateway.generatedRoutes();
   for (const route of routes) if (!rules.parentOf(route)) yield `${keyOf(route)} has no parent`;
 
@@ -32,7 +30,7 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
       // Without an owner, a label counts only for a shard that has a grant. Any other may be a tenant's.
       const releasers = releases.has(owner ?? "")
         ? [owner!]
-        : servingShards(object).filter((shard) => hasGrant(shard, namespace));
+        : servingShards(object).filter((shard) => world.grantOf(shard, namespace));
       if (
         releasers.some((shard) => isUp(shard) && !rules.hasLostGrant(shard, namespace)) ||
         (owner === undefined && own.length > 0 && !rules.isExcused(namespace))
@@ -87,7 +85,7 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
       yield `shard ${shard} reports as dead: ${deadPeers.join()}`;
     for (const { name } of api.list(kinds.NAMESPACES).map(({ metadata }) => metadata)) {
       const objects = world.routeObjects(name);
-      const granted = hasGrant(shard, name);
+      const granted = world.grantOf(shard, name) !== undefined;
       const used =
         objects.some((object) => servingShards(object).includes(shard)) ||
         routes.some((route) => route.metadata.namespace === name && shardsOf(route).includes(shard));
@@ -120,8 +118,7 @@ function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
     // A route to a Service that is missing or selects nothing reaches no pod, but may do so at any moment.
     if (!reachedDirectly && apps.hasDirectRoute(world, workload)) continue;
     // An app that has no Service, or one that misses its pods, keeps the count that it has.
-    const service = ({ metadata }: any): any =>
-      world.api.get(kinds.SERVICES, metadata.namespace, metadata.name);
+    const service = (object: any): any => apps.serviceOf(world, object);
     if (objects.map(service).some((each) => each && each.spec.selector.app !== workload.name)) continue;
     if (!objects.some(service) || isContested(world, workload, objects)) continue;
     const wanted = wantedReplicas(objects, reachedDirectly);

@@ -52,7 +52,7 @@ export class Rules {
     const { api } = this.#world;
     const name = `shardgate-${shard}.${namespace}`;
     return (
-      !api.get(kinds.REFERENCE_GRANTS, `shard-${shard}`, name) &&
+      !this.#world.grantOf(shard, namespace) &&
       api
         .changesSince(kinds.REFERENCE_GRANTS, 0)
         .some(({ before, by }) => !by && before.metadata.name === name)
@@ -93,8 +93,7 @@ export class Rules {
     const world = this.#world;
     const { namespace } = route.metadata;
     const what = `${keyOf(route)} sends ${host} to shard ${shard}`;
-    if (!world.api.get(kinds.REFERENCE_GRANTS, `shard-${shard}`, `shardgate-${shard}.${namespace}`))
-      world.violate(SERVED, `${what}, which has no ReferenceGrant`);
+    if (!world.grantOf(shard, namespace)) world.violate(SERVED, `${what}, which has no ReferenceGrant`);
     if (!world.routeObjects(namespace).some((object) => servingShards(object).includes(shard)))
       world.violate(SERVED, `${what}, whose label is on no object`);
 

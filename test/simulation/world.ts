@@ -101,6 +101,10 @@ export class World {
     return this.api.get(kinds.SHARDS, SYSTEM_NAMESPACE, name);
   }
 
+  grantOf(shard: string, namespace: string): any {
+    return this.api.get(kinds.REFERENCE_GRANTS, `shard-${shard}`, `shardgate-${shard}.${namespace}`);
+  }
+
   /** The shards that select an object and are not being drained. */
   selecting(object: any): Release[] {
     const namespace = this.api.get(kinds.NAMESPACES, "", object.metadata.namespace);

@@ -108,15 +108,18 @@ export class Router implements RouteFinder {
     const existing = this.#splitMatches.get(match.id);
     clearInterval(existing?.linger);
     this.#relaying?.departures.delete(match);
-    if (typeof to !== "string") clearTimeout(existing?.displaced);
-    const target = typeof to === "string" ? to : new Split(to, this.#routes, existing?.split);
-    if (target instanceof Split) this.#splitMatches.set(match.id, { split: target });
-    else if (existing !== undefined) {
-      // The object may be one that another shard is about to claim, while the gateway still sends the split's share here.
-      existing.linger = undefined;
-      existing.displaced ??= setTimeout(() => this.#splitMatches.delete(match.id), this.#drainPeriod).unref();
+    if (typeof to !== "string") {
+      clearTimeout(existing?.displaced);
+      const split = new Split(to, this.#routes, existing?.split);
+      this.#splitMatches.set(match.id, { split });
+      this.#table.set(match, split, createdAt);
+      return;
     }
-    this.#table.set(match, target, createdAt);
+    this.#table.set(match, to, createdAt);
+    if (existing === undefined) return;
+    // The object may be one that another shard is about to claim, while the gateway still sends the split's share here.
+    existing.linger = undefined;
+    existing.displaced ??= setTimeout(() => this.#splitMatches.delete(match.id), this.#drainPeriod).unref();
   }
 
   /**

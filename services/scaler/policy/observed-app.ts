@@ -23,8 +23,6 @@ export interface ClusterFacts {
   readonly frontSlices?: readonly FrontSlice[];
   /** Those of the App's Services that exist. */
   readonly backends: readonly Service[];
-  /** Whether none of them does. */
-  readonly lacksService?: boolean;
   /** The shard's value of that name. */
   readonly wakeOnRelease: boolean;
   /** Whether another live shard may be getting some of the App's traffic. */
@@ -84,7 +82,7 @@ export function observeApp(
   const pods = podsIn(slices);
   const mayBeBypassed =
     app.unseenTraffic.length > 0 ||
-    facts.lacksService === true ||
+    backends.length === 0 ||
     served.some(({ resource }) => backendReasonOf(resource) === "SelectorMismatch") ||
     served.some((route) => lacksFront(route, facts));
   const fronted = served.filter(({ route }) => route.front.service);

@@ -70,13 +70,15 @@ export const podSlice = (pods: Record<string, boolean>, service = "shop"): any =
 });
 
 /** Builds and observes the App of the first route object. Both clocks start at zero. */
+const SERVICE = { kind: "Service", metadata: { namespace: "store", name: "shop" }, spec: {} };
+
 export function observed(options: any = {}) {
   const { routes = [served()], hpas = [], scaledObjects = [], mode = "native", pods, before } = options;
   const { synced = true, handingOver = false, now = 0, wallNow = now } = options;
   const {
     directRoutes,
     foreignRoutes,
-    backends = [],
+    backends = [SERVICE],
     slices = pods ? [slice(pods)] : [],
     wakeOnRelease = true,
   } = options;
@@ -87,7 +89,6 @@ export function observed(options: any = {}) {
     slices,
     frontSlices: options.frontSlices,
     backends,
-    lacksService: options.lacksService,
     wakeOnRelease,
     synced,
     handingOver,

@@ -84,7 +84,7 @@ describe("an observation of an App", () => {
 });
 
 test("an App without any Service may be reached through one that the scaler cannot tie to it", () => {
-  expect([true, false].map((lacksService) => observed({ lacksService }).mayBeBypassed)).toEqual([
+  expect([observed({ backends: [] }), observed()].map(({ mayBeBypassed }) => mayBeBypassed)).toEqual([
     true,
     false,
   ]);
