@@ -2,9 +2,8 @@
  * One shard takes 1,000 objects, and then 10,000 in ten namespaces. After that, one at a time, a shard takes over the
  * share that it would have as one of five or of ten. Only the shard that is being measured runs.
  */
-import { setTimeout as sleep } from "node:timers/promises";
 import { DRAIN_ANNOTATION, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { HTTP_SCALED_OBJECTS, LEASES, SHARDS } from "../../shared/api/resources.ts";
+import { HTTP_SCALED_OBJECTS, SHARDS } from "../../shared/api/resources.ts";
 import { unique } from "../../test/support/names.ts";
 import type { Sandbox } from "../../test/support/sandbox.ts";
 import { waitFor } from "../../test/support/wait.ts";
@@ -14,8 +13,6 @@ import { cpuMs } from "./support/usage.ts";
 
 const PER_NAMESPACE = 1000;
 const EDITS = 300;
-const OTHER_SHARDS = 99;
-const RENEW_MS = 1500;
 
 export default async function (bench: Bench) {
   const sb = await bench.sandbox();
@@ -68,7 +65,6 @@ export default async function (bench: Bench) {
     await waitFor(async () => (await deadPeers())?.length === shards.length - 1, { timeoutMs: 300_000 });
     await fleet.untilQuiet(Object.values(pods));
     const idle = await fleet.cpuPercent(Object.values(pods), 20);
-    const crowded = await whileOthersRenew(sb, () => fleet.cpuPercent(Object.values(pods), 20));
     const memory = Object.entries(pods).map(([component, pod]) => fleet.memoryOf(component, pod));
 
     const cpu = () => Object.values(pods).reduce((sum, pod) => sum + cpuMs(pod.pid()), 0);
@@ -84,7 +80,6 @@ export default async function (bench: Bench) {
       "Meanwhile, one process receives (MiB)": (before.received - receivedWhenStopped) / 1024,
       ...Object.assign({}, ...memory),
       "Idle, all three processes (% of a core)": idle,
-      "Idle beside 99 other shards' Leases (% of a core)": crowded,
       "300 edits cluster-wide: CPU (ms)": cpu() - before.cpu,
       "300 edits cluster-wide: one process receives (KiB)": received() - before.received,
     };
@@ -99,25 +94,4 @@ export default async function (bench: Bench) {
   await measure("1 of 1, with 1,000", shards[0]!, all.slice(0, 1));
   await fill(all.slice(1));
   for (const [i, { subject, namespaces }] of shares.entries()) await measure(subject, shards[i]!, namespaces);
-}
-
-/** Idle peers cost a shard only the watch events from the renewal of their controllers' Leases. */
-async function whileOthersRenew<T>(sb: Sandbox, measure: () => Promise<T>): Promise<T> {
-  const done = new AbortController();
-  const renew = async (_: unknown, i: number): Promise<void> => {
-    await sleep((RENEW_MS * i) / OTHER_SHARDS);
-    const metadata = { namespace: SYSTEM_NAMESPACE, name: `shardgate-other-${i}-controller` };
-    await sb.kube.create<any>(LEASES, { metadata, spec: { holderIdentity: unique(metadata.name) } });
-    while (!done.signal.aborted) {
-      const spec = { renewTime: new Date().toISOString().replace("Z", "000Z") };
-      await Promise.all([sb.patch(LEASES, metadata.namespace, metadata.name, { spec }), sleep(RENEW_MS)]);
-    }
-    await sb.kube.delete(LEASES, { metadata });
-  };
-  const renewing = Promise.all(Array.from({ length: OTHER_SHARDS }, renew));
-  await sleep(2 * RENEW_MS);
-  return measure().finally(() => {
-    done.abort();
-    return renewing;
-  });
 }

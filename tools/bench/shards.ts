@@ -8,7 +8,7 @@ import { waitFor } from "../../test/support/wait.ts";
 import type { Bench, Values } from "./support/bench.ts";
 import { apiServerLoad } from "./support/api-server.ts";
 import * as fleet from "./support/controller/fleet.ts";
-import { cpuMs, memoryMiB } from "./support/usage.ts";
+import { memoryMiB } from "./support/usage.ts";
 
 const SHARDS = 30;
 const APPS = 30;
@@ -46,14 +46,9 @@ export default async function (bench: Bench) {
     };
   };
   const idle = await pods();
-  const cpu = () => idle.reduce((sum, pod) => sum + cpuMs(pod.pid()), 0);
-  const cpuBefore = cpu();
-  const rest = await apiServerLoad(sb, () => sleep(PHASE_MS));
-  bench.record("at rest", {
-    ...rest,
-    ...(await memory()),
-    "All shards' pods (% of a core)": (100 * (cpu() - cpuBefore)) / PHASE_MS,
-  });
+  let cpu = NaN;
+  const rest = await apiServerLoad(sb, async () => (cpu = await fleet.cpuPercent(idle, PHASE_MS / 1000)));
+  bench.record("at rest", { ...rest, ...(await memory()), "All shards' pods (% of a core)": cpu });
 
   let wakes = 0;
   const underTraffic = async (phase: string, disturb: () => Promise<unknown>) => {
