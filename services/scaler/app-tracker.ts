@@ -173,8 +173,10 @@ export class AppTracker {
     const app = this.#index.get(appKey, (routes) => this.#findBypasses(routes));
     if (!app) return undefined;
     const served = this.#index.routesOf(appKey);
+    const shard = this.#caches.view.identity.name;
     const facts = {
-      shard: this.#caches.view.identity.name,
+      shard,
+      draining: this.#caches.peers.get(shard)?.draining,
       served,
       slices: app.services.flatMap(this.#slicesOf),
       frontSlices: app.routes.flatMap(({ key }) => this.#frontSlicesOf(key)),

@@ -24,17 +24,21 @@ export async function wakeIfStranded(
   const route = app.settings?.from;
   if (!write || !route) return;
 
+  // A route object that has taken the place of the last one may never find an owner.
+  const isOwnedAgain = (): boolean =>
+    apps.get(app.key)?.app.served.some(({ resource }) => ownerOf(resource) !== undefined) ?? false;
+
   /** Returns false if it should be tried again. */
   const tryToWake = async (): Promise<boolean> => {
     // A route object also goes out of sight when another shard takes it, or when it names another workload.
     const object = await kube.get<RouteResource>(routeResourceOf(route.kind), route.namespace, route.name);
     if (object && ownerOf(object) !== undefined) return true;
     if (!(await client.readReplicas(tracked))) return cache.readProblem !== undefined;
-    if (cache.scale?.replicas !== 0 || apps.get(app.key)) return true;
+    if (cache.scale?.replicas !== 0 || isOwnedAgain()) return true;
     return client.writeReplicas(tracked, write);
   };
 
-  for (let attempt = 1; attempt <= ATTEMPTS && !apps.get(app.key); attempt++) {
+  for (let attempt = 1; attempt <= ATTEMPTS && !isOwnedAgain(); attempt++) {
     try {
       // When a generated ScaledObject is deleted, KEDA restores the workload's first count, which may well be zero.
       const kedaIsDone = autoscalers.of(app.key).scaledObjects.length === 0;

@@ -23,8 +23,9 @@ function setUp(...initial: { resource: any }[]) {
   const alive = new Set(["theirs"]);
   const peersChanged = new Listeners<any>();
   const directRoutes = new DirectRoutes(new Store(), new Store());
+  const ours = { name: "ours", draining: false };
   const peers: any = {
-    get: (name: string) => (name === "theirs" ? { name } : undefined),
+    get: (name: string) => [ours, { name: "theirs" }].find((peer) => peer.name === name),
     isAlive: (name: string) => alive.has(name),
     onChange: peersChanged.add,
   };
@@ -40,7 +41,7 @@ function setUp(...initial: { resource: any }[]) {
     jest.runAllTimers();
     return events.splice(0);
   };
-  return { apps, objects, hpas, slices, directRoutes, alive, peersChanged, flush };
+  return { apps, objects, hpas, slices, directRoutes, ours, alive, peersChanged, flush };
 }
 
 describe("the App tracker", () => {
@@ -62,6 +63,24 @@ describe("the App tracker", () => {
     objects.set(served("shop", { conditions: [] }).resource);
     expect(flush()).toEqual(["changed shop"]);
     expect(apps.get(SHOP)?.app.served[0]?.resource.status?.conditions).toEqual([]);
+  });
+
+  test("a drain wakes an App whose route object was replaced, and not one that never had an owner", () => {
+    const unowned = ({ resource }: { resource: any }) => ({
+      ...resource,
+      metadata: { ...resource.metadata, uid: "new", labels: {} },
+    });
+    const { apps, objects, ours, peersChanged, flush } = setUp(served());
+    const reasons = () => [...apps.all()].map(({ app }) => app.stayAwake);
+    objects.set(unowned(served()));
+    objects.set(unowned(served("cart", { workload: "cart" })));
+    flush();
+    expect(reasons()).toEqual([undefined, undefined]);
+
+    ours.draining = true;
+    peersChanged.emit();
+    flush();
+    expect(reasons()).toEqual(["Release", undefined]);
   });
 
   test("removes an App when its route object names another workload, or is deleted", () => {
