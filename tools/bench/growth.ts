@@ -5,7 +5,6 @@
 import { DRAIN_ANNOTATION, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { HTTP_SCALED_OBJECTS, SHARDS } from "../../shared/api/resources.ts";
 import { unique } from "../../test/support/names.ts";
-import type { Sandbox } from "../../test/support/sandbox.ts";
 import { waitFor } from "../../test/support/wait.ts";
 import type { Bench } from "./support/bench.ts";
 import * as fleet from "./support/controller/fleet.ts";
