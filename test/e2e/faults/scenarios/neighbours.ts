@@ -3,6 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "@jest/globals";
 import { SKIP_ROUTE_ANNOTATION } from "../../../../shared/api/names.ts";
 import { HTTP_ROUTES, INTERCEPTOR_ROUTES } from "../../../../shared/api/resources.ts";
+import { Informer } from "../../../../shared/kube/informer.ts";
+import { createLogger } from "../../../../shared/runtime/log.ts";
 import { waitFor } from "../../../support/index.ts";
 import { routeTo } from "../support/churn.ts";
 import { PATIENT, type Scenario, type Stage } from "../support/stage.ts";
@@ -10,24 +12,32 @@ import { PATIENT, type Scenario, type Stage } from "../support/stage.ts";
 const FLOOD = 5000;
 const PROMISE_MS = 2000;
 
-/** Edits an object again and again while `going` holds. Gives the times from each edit's answer to its HTTPRoute's write. */
+/** Edits an object again and again while `going` holds. Gives the times from each edit's answer until a watch shows it in the HTTPRoute. */
 async function probe(
   { sandbox, red }: Stage,
   name: string,
   going: (done: number) => Promise<boolean> | boolean,
 ): Promise<number[]> {
   await sandbox.kube.create(INTERCEPTOR_ROUTES, routeTo(red, name));
+  const stop = new AbortController();
+  const context = { kube: sandbox.kube, log: createLogger("error", {}), signal: stop.signal };
+  const seenAt = new Map<string, number>();
+  new Informer<any>(context, [{ resource: HTTP_ROUTES, namespace: red }]).onChange((route) => {
+    const host = route?.spec.hostnames?.[0];
+    if (!seenAt.has(host)) seenAt.set(host, performance.now());
+  });
   const delays: number[] = [];
-  while (await going(delays.length)) {
-    const hosts = [`${name}-${delays.length}.${red}.example.com`];
-    await sandbox.patch(INTERCEPTOR_ROUTES, red, name, { spec: { rules: [{ hosts }] } });
-    const began = performance.now();
-    await waitFor(
-      async () => (await sandbox.kube.get<any>(HTTP_ROUTES, red, name))?.spec.hostnames[0] === hosts[0],
-      PATIENT,
-    );
-    delays.push(Math.round(performance.now() - began));
-    await sleep(500);
+  try {
+    while (await going(delays.length)) {
+      const hosts = [`${name}-${delays.length}.${red}.example.com`];
+      await sandbox.patch(INTERCEPTOR_ROUTES, red, name, { spec: { rules: [{ hosts }] } });
+      const began = performance.now();
+      const shown = await waitFor(() => seenAt.get(hosts[0]!) ?? false, PATIENT);
+      delays.push(Math.round(shown - began));
+      await sleep(500);
+    }
+  } finally {
+    stop.abort();
   }
   await sandbox.kube.delete(INTERCEPTOR_ROUTES, { metadata: { namespace: red, name } });
   delays.sort((a, b) => a - b);
