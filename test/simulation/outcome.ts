@@ -107,7 +107,8 @@ function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
   for (const workload of world.workloads.all()) {
     if (workload.pods.some(({ state, isStuck }) => state === "starting" && !isStuck))
       yield `${apps.nameOf(workload)} is still starting`;
-    const objects = apps.objectsOf(world, workload);
+    // An object that has been released has no say in the count.
+    const objects = apps.objectsOf(world, workload).filter((object) => ownerOf(object) !== undefined);
     const [first] = objects;
     const settled = (object: any): boolean =>
       apps.hasRunningOwner(world, object) &&
