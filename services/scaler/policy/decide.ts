@@ -165,7 +165,7 @@ function rememberOtherWriters(seen: Observation, before: Memory, config: PolicyC
   };
 }
 
-/** The extra replicas of a wake-up stay until all are ready or the start has timed out, and then for a stable window. */
+/** Notes when a wake-up began. Its extra replicas stay until all are ready or the start has timed out, and then for a stable window. */
 function rememberWakeUp(
   { app, settings, replicas, externalChange, config, now }: Scalable,
   before: Memory,
@@ -173,12 +173,13 @@ function rememberWakeUp(
   const wanted = wakeReplicasOf(settings);
   if (replicas === 0) return { ...before, wokenAt: Infinity };
   const wokenAt = externalChange?.from === 0 ? now : Math.min(before.wokenAt, now);
-  if (wanted === leastReplicas(settings) || now - wokenAt >= config.startTimeout)
-    return { ...before, wokenAt };
+  // The waker writes between two decisions, and the request that it woke the App for may leave with its route object.
+  const memory = { ...before, wokenAt, startedAt: Math.max(before.startedAt, wokenAt) };
+  if (wanted === leastReplicas(settings) || now - wokenAt >= config.startTimeout) return memory;
   const ready = [...podReadiness(app.slices).values()].filter(Boolean).length;
   const isStarting = now === wokenAt || (app.pods !== undefined && ready < Math.min(replicas, wanted));
   const afterWindow = now + longestWindow(settings.targets, config);
-  return { ...before, wokenAt, noScaleDownUntil: isStarting ? afterWindow : before.noScaleDownUntil };
+  return isStarting ? { ...memory, noScaleDownUntil: afterWindow } : memory;
 }
 
 function propose(state: AppState, seen: Scalable, memory: Memory): Decision {

@@ -210,7 +210,7 @@ describe("an app that is starting", () => {
 
   test("sleeps an idle period after the start timeout, and is known to have failed until a pod is ready", () => {
     const leader = afterOneRequest();
-    expect(leader.runUntil(700).writes).toEqual(["1: 1 Request", "631: 0 StartTimeout"]);
+    expect(leader.runUntil(700).writes).toEqual(["1: 1 Request", "632: 0 StartTimeout"]);
     expect(leader.health().start).toBe("StartFailed");
     leader.runUntil(701, 1).change({ pods: "ready" });
     expect(leader.runUntil(702).health().start).toBeUndefined();

@@ -1,7 +1,9 @@
 import { describe, expect, test } from "@jest/globals";
 import * as fc from "fast-check";
+import { decide, NO_MEMORY } from "../../../services/scaler/policy/decide.ts";
 import { addReset, isContested, NO_RESETS } from "../../../services/scaler/policy/resets.ts";
 import type { Target } from "../../../shared/api/scaling.ts";
+import { CONFIG, observed } from "./fixtures.ts";
 import { play } from "./timeline.ts";
 
 const rate = (value: number, windowMs = 60_000, granularityMs = 1000): Target => ({
@@ -96,6 +98,19 @@ describe("following load", () => {
 });
 
 describe("sleeping", () => {
+  test("a start that the waker began has its whole timeout, although no request counts any more", () => {
+    const app = observed({ pods: "unready" });
+    const loads = [{ target: rate(1), stable: 0, panic: 0 }];
+    const activity: any = { lastActiveAt: -Infinity, completeSince: 0, loads };
+    const wokenAt = 10 * CONFIG.startTimeout;
+    const asleep = decide({ app, activity, replicas: 0, now: 0 }, NO_MEMORY, CONFIG);
+    const woken = decide({ app, activity, replicas: 1, now: wokenAt }, asleep.memory, CONFIG);
+    const writeAt = (now: number) => decide({ app, activity, replicas: 1, now }, woken.memory, CONFIG).write;
+    const endsAt = wokenAt + CONFIG.startTimeout + app.settings!.scaledownMs;
+    expect([woken.write, writeAt(endsAt - 1)]).toEqual([undefined, undefined]);
+    expect(writeAt(endsAt)).toEqual({ replicas: 0, reason: { type: "StartTimeout" } });
+  });
+
   test("one 2 ms request a minute keeps an app with a period of 120 s awake", () => {
     const minutes = Array.from({ length: 10 }, () => [oneRequest, { seconds: 59 }]).flat();
     expect(play({ scaledownMs: 120_000 }, ...minutes).counts).toEqual([1]);
