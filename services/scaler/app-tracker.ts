@@ -50,11 +50,15 @@ export class AppTracker {
   readonly #dirty = new Set<string>();
   readonly #changed = new Listeners<[tracked: TrackedApp]>();
   readonly #removed = new Listeners<[tracked: TrackedApp]>();
+  readonly #abandoned = new Listeners<[tracked: TrackedApp]>();
+  readonly #isAbandoned = new WeakSet<TrackedApp>();
 
   /** Calls the listener when an App appears or may have changed. */
   readonly onChange = this.#changed.add;
   /** Calls the listener with the last observation of an App that has lost its last route object. */
   readonly onRemoved = this.#removed.add;
+  /** Calls the listener once when an App of this shard's has lost its owner, and a drain keeps the shard from claiming it again. */
+  readonly onAbandoned = this.#abandoned.add;
 
   constructor(caches: Caches, settings: Settings) {
     const { view, peers, autoscalers, slices, directRoutes, activity } = caches;
@@ -151,9 +155,21 @@ export class AppTracker {
       tracked.app = app;
       this.#apps.set(appKey, tracked);
       this.#changed.emit(tracked);
+      this.#checkAbandoned(tracked);
     } else if (known) {
       this.#apps.delete(appKey);
       this.#removed.emit(known);
+    }
+  }
+
+  #checkAbandoned(tracked: TrackedApp): void {
+    const { view, peers } = this.#caches;
+    const { owned, lastOwnedHere } = tracked.app;
+    if (owned || !lastOwnedHere || !peers.get(view.identity.name)?.draining) {
+      this.#isAbandoned.delete(tracked);
+    } else if (!this.#isAbandoned.has(tracked)) {
+      this.#isAbandoned.add(tracked);
+      this.#abandoned.emit(tracked);
     }
   }
 
@@ -173,10 +189,8 @@ export class AppTracker {
     const app = this.#index.get(appKey, (routes) => this.#findBypasses(routes));
     if (!app) return undefined;
     const served = this.#index.routesOf(appKey);
-    const shard = this.#caches.view.identity.name;
     const facts = {
-      shard,
-      draining: this.#caches.peers.get(shard)?.draining,
+      shard: this.#caches.view.identity.name,
       served,
       slices: app.services.flatMap(this.#slicesOf),
       frontSlices: app.routes.flatMap(({ key }) => this.#frontSlicesOf(key)),

@@ -124,12 +124,14 @@ export async function run(context: ServiceContext): Promise<void> {
   );
 
   const releases = new Set<Promise<void>>();
-  apps.onRemoved((tracked) => {
+  const onReleased = (tracked: TrackedApp): void => {
     if (!scaling.wakeOnRelease) return;
     const release = wakeIfStranded(tracked, parts, autoscalers, context);
     releases.add(release);
     void release.then(() => releases.delete(release));
-  });
+  };
+  apps.onRemoved(onReleased);
+  apps.onAbandoned(onReleased);
 
   context.metrics.beforeScrape(() => {
     const now = monotonic();

@@ -25,8 +25,6 @@ export interface ClusterFacts {
   readonly backends: readonly Service[];
   /** The shard's value of that name. */
   readonly wakeOnRelease: boolean;
-  /** Whether the shard is being drained, and so claims nothing. */
-  readonly draining?: boolean;
   /** Whether another live shard may be getting some of the App's traffic. */
   readonly handingOver: boolean;
   /** Whether a route object, autoscaler, pod or direct route that is not in the caches can be taken not to exist. */
@@ -100,10 +98,7 @@ export function observeApp(
   const timetable = {
     commands: app.environment ? [] : app.routes.flatMap(({ scaling }) => scaling.commands),
   };
-  const isDisowned = isUnowned && before?.lastOwnedHere === true;
-  const stayAwake = isLeaving(app, facts, isDisowned)
-    ? "Release"
-    : whyStayAwake(app, facts, overrideAt(timetable, wallNow)?.goal === "awake");
+  const stayAwake = whyStayAwake(app, facts, overrideAt(timetable, wallNow)?.goal === "awake");
   const mustSleep = whyMustSleep(app, facts, stayAwake, wallNow);
   const wasCommanded = [mustSleep, before?.mustSleep].includes("Command");
   return {
@@ -130,7 +125,7 @@ export function observeApp(
     mayBeBypassed,
     lastUnseenAt: mayBeBypassed || before?.mayBeBypassed || lostKeys.length > 0 ? now : lastUnseenAt,
     formerKeys: [...(before?.formerKeys ?? []), ...lostKeys].slice(-MAX_FORMER_KEYS),
-    lastOwnedHere: app.owned || isDisowned,
+    lastOwnedHere: app.owned || (isUnowned && before?.lastOwnedHere === true),
     ownFronts: app.routes
       .filter((route) => frontsOwnService(route) && (route.front.activity || !mustSleep))
       .map(({ key }) => key),
@@ -185,17 +180,14 @@ function roleOf(app: App, { shard, synced }: ClusterFacts): ObservedApp["role"] 
   return owned && synced && scaledObjects.length === 0 && !settings.problem ? "scale" : "wake";
 }
 
-/** A route object that loses its owner during a drain, as when it is replaced, is neither claimed nor released by this shard. */
-function isLeaving(
+function whyStayAwake(
   app: App,
-  { served, wakeOnRelease, draining }: ClusterFacts,
-  isDisowned: boolean,
-): boolean {
-  const isUnclaimed = served.some(({ resource, owned }) => owned && isReportedUnclaimed(resource));
-  return wakeOnRelease && wakesOnRelease(app) && (isUnclaimed || (isDisowned && draining === true));
-}
-
-function whyStayAwake(app: App, { served }: ClusterFacts, isCommanded: boolean): StayAwake | undefined {
+  { served, wakeOnRelease }: ClusterFacts,
+  isCommanded: boolean,
+): StayAwake | undefined {
+  const isLeaving =
+    wakeOnRelease && served.some(({ resource, owned }) => owned && isReportedUnclaimed(resource));
+  if (isLeaving && wakesOnRelease(app)) return "Release";
   if (isCommanded) return "Command";
   const hasBrokenFront = served.some(
     ({ route, resource }) => route.front.service && frontProblemOf(resource),

@@ -12,7 +12,7 @@ import type { AutoscalerParts } from "./autoscaler.ts";
 /** With their back-off, the attempts take about a minute. */
 const ATTEMPTS = 12;
 
-/** Gives a sleeping workload one replica after its last route object was deleted or released. Every scaler replica tries. */
+/** Gives a sleeping workload one replica after its last route object was deleted, released or abandoned. Every scaler replica tries. */
 export async function wakeIfStranded(
   tracked: TrackedApp,
   { apps, client, limiter }: Pick<AutoscalerParts, "apps" | "client" | "limiter">,

@@ -65,22 +65,25 @@ describe("the App tracker", () => {
     expect(apps.get(SHOP)?.app.served[0]?.resource.status?.conditions).toEqual([]);
   });
 
-  test("a drain wakes an App whose route object was replaced, and not one that never had an owner", () => {
+  test("a drain abandons, once, an App whose route object was replaced, and not one that never had an owner", () => {
     const unowned = ({ resource }: { resource: any }) => ({
       ...resource,
       metadata: { ...resource.metadata, uid: "new", labels: {} },
     });
     const { apps, objects, ours, peersChanged, flush } = setUp(served());
-    const reasons = () => [...apps.all()].map(({ app }) => app.stayAwake);
+    const abandoned: string[] = [];
+    apps.onAbandoned(({ app }) => abandoned.push(app.key));
     objects.set(unowned(served()));
     objects.set(unowned(served("cart", { workload: "cart" })));
     flush();
-    expect(reasons()).toEqual([undefined, undefined]);
+    expect(abandoned).toEqual([]);
 
     ours.draining = true;
-    peersChanged.emit();
-    flush();
-    expect(reasons()).toEqual(["Release", undefined]);
+    for (let i = 0; i < 2; i++) {
+      peersChanged.emit();
+      flush();
+      expect(abandoned).toEqual([SHOP]);
+    }
   });
 
   test("removes an App when its route object names another workload, or is deleted", () => {
