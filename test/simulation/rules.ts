@@ -10,6 +10,7 @@ import {
 import * as kinds from "../../shared/api/resources.ts";
 import { hostOf } from "./changes.ts";
 import { shardsOf } from "./cluster/gateway.ts";
+import { USUAL_LAG_MS } from "./history.ts";
 import type { Pod } from "./pods.ts";
 import type { Change } from "./stand-ins/api-server.ts";
 import type { World } from "./world.ts";
@@ -107,8 +108,16 @@ export class Rules {
       if (!this.#expected.has(pod)) this.#expected.set(pod, new Set());
       const expected = this.#expected.get(pod)!;
       if (pod.find(host) !== undefined) expected.add(host);
+      else if (!moved && this.#isDeselectedAtOnce(route, shard)) expected.delete(host);
       else if (moved || expected.has(host)) world.violate(SERVED, `${what}, where ${pod.name} answers 404`);
     }
+  }
+
+  /** An interceptor may learn that its shard no longer selects a new object before it learns of the claim. */
+  #isDeselectedAtOnce(route: any, shard: string): boolean {
+    const world = this.#world;
+    const isNew = !world.history.throughout(world.scheduler.now - USUAL_LAG_MS, keyOf(route));
+    return isNew && !world.selecting(this.parentOf(route)).some(({ name }) => name === shard);
   }
 
   /** An object that is no member of a split, but has its host, may lose the host to it. */
