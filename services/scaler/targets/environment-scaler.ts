@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Config } from "../../../shared/config/schema.ts";
 import { monotonic } from "../../../shared/runtime/clock.ts";
 import type { AppTracker } from "../app-tracker.ts";
@@ -34,6 +35,8 @@ export class EnvironmentScaler {
   #memory = NO_MEMORY;
   #last: Pick<ObservedEnvironment, "role" | "status"> | undefined;
   #ordered: readonly string[] = [];
+  /** The version on which a write of other saved counts was last tried. Until that has an outcome, it may still replace them. */
+  #savingOver: string | undefined;
   #resyncAt = 0;
   #giveUpAt = Infinity;
   #queued = false;
@@ -129,10 +132,12 @@ export class EnvironmentScaler {
         return target.cache.stale ? (await client.read(target)) && written : written;
       });
     }
-    for (const step of stop.filter((candidate) => candidate.role === "restore")) {
+    const restored = stop.filter((step) => step.role === "restore");
+    for (const step of this.#isSaveInDoubt ? [] : restored) {
       this.#calls.start(step.key, "stop", false, async () => {
         const target = this.#targetOf(step);
-        if (!this.#replan().stop.some(({ key }) => key === step.key) || !target.cache.scale) return true;
+        const isDue = !this.#isSaveInDoubt && this.#replan().stop.some(({ key }) => key === step.key);
+        if (!isDue || !target.cache.scale) return true;
         return client.write(
           target,
           { replicas: 0, reason: { type: "Environment", goal: "asleep" } },
@@ -140,8 +145,12 @@ export class EnvironmentScaler {
         );
       });
     }
-    if (status && !this.#tracked.deleted)
+    if ((status || (this.#isSaveInDoubt && restored.length > 0)) && !this.#tracked.deleted)
       this.#calls.start("status", "write", false, () => this.#writeStatus());
+  }
+
+  get #isSaveInDoubt(): boolean {
+    return this.#savingOver === this.#tracked.resource.metadata.resourceVersion;
   }
 
   /** A request may have arrived, or the lead passed to another replica, while a call waited for its limiter. */
@@ -157,10 +166,16 @@ export class EnvironmentScaler {
   async #writeStatus(): Promise<boolean> {
     const { client, environments } = this.#parts;
     const { resource } = this.#tracked;
-    const { status } = this.#replan();
+    // Writing the same status again succeeds only if a write that seemed to fail has not landed.
+    const status = this.#replan().status ?? (this.#isSaveInDoubt ? resource.status : undefined);
     if (!status) return true;
+    if (!isDeepStrictEqual(status.savedReplicas ?? [], resource.status?.savedReplicas ?? []))
+      this.#savingOver = resource.metadata.resourceVersion;
     const written = await client.writeEnvironmentStatus(resource, status);
-    if (written) environments.accept(this.#tracked, written);
+    if (written) {
+      this.#savingOver = undefined;
+      environments.accept(this.#tracked, written);
+    }
     // After a conflict, the watch may have brought the newer version already. Otherwise the next attempt would be the same.
     return this.#tracked.resource !== resource;
   }
