@@ -190,7 +190,7 @@ export class AppRules {
     for (const object of world.routeObjects()) {
       if (!saysReady(object) || !apps.hasRunningOwner(world, object)) continue;
       const obstacle = apps.obstacleOf(world, object, { knowable: true });
-      if (!obstacle) continue;
+      if (!obstacle || apps.isDistrusted(world, object)) continue;
       const id = `${object.metadata.uid} ${ownerOf(object)}`;
       wrongSince.set(id, this.#wrongSince.get(id) ?? now);
       if (now - Math.max(wrongSince.get(id)!, world.history.calmSince) > CONDITION_WITHIN_MS)

@@ -68,6 +68,13 @@ export function hasRunningOwner({ releases }: World, object: any): boolean {
   return releases.get(ownerOf(object) ?? "")?.lost === false;
 }
 
+/** Whether the owner takes its label for a tenant's, because it neither selects the object nor has a grant for its namespace. */
+export function isDistrusted(world: World, object: any): boolean {
+  const owner = ownerOf(object)!;
+  const isSelected = world.selecting(object).some(({ name }) => name === owner);
+  return !isSelected && !world.grantOf(owner, object.metadata.namespace);
+}
+
 /** Whether one shard can scale the workload without another's knowing, because that one's Service shows no pods. */
 export function isScaledUnseen(world: World, workload: Workload): boolean {
   const objects = objectsOf(world, workload);
