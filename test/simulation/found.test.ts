@@ -165,6 +165,27 @@ test("an object gets a route although the other kind's object of its name, in an
   ]);
 });
 
+test.each([
+  ["this shard's", MINE, 1],
+  ["without an owner in the cache", { tier: "web" }, 0],
+])(
+  "a first route waits for the interceptors unless the namesake is owned here: %s",
+  async (_, labels, routes) => {
+    const api = server();
+    app(api, "shop", labels);
+    const shop = api.create(kinds.INTERCEPTOR_ROUTES, {
+      metadata: { namespace: "store", name: "shop", labels: MINE },
+      spec: {
+        target: { service: "shop", port: 80 },
+        rules: [{ hosts: ["shop.example.com"] }],
+        scalingMetric: { concurrency: { targetValue: 10 } },
+      },
+    });
+    await controller(api).run(keyOf(shop));
+    expect(api.list(kinds.HTTP_ROUTES)).toHaveLength(routes);
+  },
+);
+
 test("a split whose first backend no shard serves does not keep a member from its own route", async () => {
   const api = server();
   app(api, "shop", {});

@@ -164,7 +164,7 @@ export const MUTANTS: Readonly<Record<string, () => void>> = {
       (advance, app, wanted, ...rest) => advance(app, wanted, ...rest) || wanted === "sleep",
     ),
   "listed-once-listening": () => wrap(ListeningPorts.prototype, "of", async () => ({ has: () => true })),
-  "namesake-waits": () => editObserved(({ spec }) => ({ spec: spec && { ...spec, servesNamesake: true } })),
+  "namesake-waits": () => editObserved(({ spec }) => ({ spec: spec && { ...spec, ownsNamesake: true } })),
   "foreign-label-removed": () => editObserved(({ facts }) => ({ facts: { ...facts, strayLabels: [] } })),
   "ready-needs-gateway": () => wrap(GatewaySilence.prototype, "of", () => []),
   "ready-needs-start": () => wrap(StartMonitor.prototype, "problem", () => undefined),

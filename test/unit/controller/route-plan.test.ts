@@ -161,7 +161,7 @@ describe("an owner", () => {
 
   test("takes another name, once, if the other kind's object of its name has the route", () => {
     const namesake = refused("NameTaken", HTTP_ROUTES, { kind: "InterceptorRoute", name: "shop" });
-    expect(outline(plan({ spec: { servesNamesake: true } }, namesake))[0]).toMatch(
+    expect(outline(plan({ spec: { ownsNamesake: true } }, namesake))[0]).toMatch(
       /^apply HTTPRoute shop-\w{10}$/,
     );
     expect(outline(plan({}, namesake, namesake))[0]).toBe("status Ready=NameTaken");

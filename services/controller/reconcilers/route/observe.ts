@@ -129,7 +129,9 @@ function observeSpec(
         : cluster.directRoutes.to(serviceKeyOf(route)),
     poolService: cluster.poolKeys.serviceFor(resource, route),
     supersedes: namesake !== undefined && keyOf(namesake) !== key,
-    servesNamesake: ROUTE_RESOURCES.every(({ kind }) => view.served(makeKey(kind, namespace, name))),
+    ownsNamesake: ROUTE_RESOURCES.some(
+      ({ kind }) => kind !== resource.kind && view.served(makeKey(kind, namespace, name))?.owned,
+    ),
     superseded: matches.hiddenBy(route) !== undefined,
     conflict: matches.conflictOf(key),
     service: services.find(SERVICES, namespace, route.target.service),

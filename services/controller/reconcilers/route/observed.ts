@@ -61,8 +61,8 @@ export interface ObservedSpec extends Pick<Publication, "forwarding" | "needs" |
   readonly poolService: string;
   /** An InterceptorRoute supersedes the HTTPScaledObject of its name. */
   readonly supersedes: boolean;
-  /** Whether this shard serves a route object of the other kind with the same name. */
-  readonly servesNamesake?: boolean;
+  /** Whether this shard owns a route object of the other kind with the same name. One without an owner may just have got one. */
+  readonly ownsNamesake?: boolean;
   readonly superseded: boolean;
   /** The winner of the first match that this object loses to an older one. */
   readonly conflict: MatchCandidate | undefined;

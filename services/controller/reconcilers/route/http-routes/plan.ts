@@ -161,7 +161,7 @@ function getsRoutes({ config, facts, route }: ObservedRoute): boolean {
 
 /** Whether the object's first route may take requests from another shard's object of the same name. */
 function joinsNamesake({ httpRoutes }: ObservedRoute, spec: ObservedSpec, nameIsTaken: boolean): boolean {
-  return httpRoutes.length === 0 && (nameIsTaken || spec.supersedes) && !spec.servesNamesake;
+  return httpRoutes.length === 0 && (nameIsTaken || spec.supersedes) && !spec.ownsNamesake;
 }
 
 function isRoutedElsewhere({ httpRoutes, facts: { resource, shard } }: ObservedRoute): boolean {
