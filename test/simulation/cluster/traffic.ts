@@ -28,6 +28,8 @@ export class Traffic {
   /** When the last request that is planned or open will have ended, at the latest. */
   #busyUntil = 0;
   readonly #world: World;
+  /** This includes the requests whose route object has left. */
+  readonly #open = new Set<Visit>();
   readonly #held = new Set<() => void>();
   readonly #arrived = new Listeners<[Visit]>();
   readonly #refused = new Listeners<[Workload]>();
@@ -42,9 +44,7 @@ export class Traffic {
   }
 
   get isOver(): boolean {
-    return (
-      this.#world.scheduler.now > this.#busyUntil && this.visits.every(({ endedAt }) => endedAt < Infinity)
-    );
+    return this.#world.scheduler.now > this.#busyUntil && this.#open.size === 0;
   }
 
   /** Calls `send` now, and then at random for a while. */
@@ -76,7 +76,10 @@ export class Traffic {
     const workload = workloads.of({ namespace, name: target.service });
     const times = { arrivedAt: scheduler.now, endedAt: Infinity };
     const visit: Visit = { workload, key, interceptor: pod, ...times, reachedApp: false };
-    const end = (): void => void (visit.endedAt = Math.min(visit.endedAt, scheduler.now));
+    const end = (): void => {
+      visit.endedAt = Math.min(visit.endedAt, scheduler.now);
+      this.#open.delete(visit);
+    };
     const open = { onRouteRemoved: () => void (visit.endedAt = -Infinity) };
     const finish = (): void => (route.load.finish(), route.open.delete(open), end());
     route.open.add(open);
@@ -85,6 +88,7 @@ export class Traffic {
       scheduler.after(request.lastsMs, finish, pod);
     };
     this.visits.push(visit);
+    this.#open.add(visit);
     pod.onKilled(end);
     route.load.arrive();
     arrived?.(visit);
