@@ -79,7 +79,18 @@ export function isDistrusted(world: World, object: any): boolean {
 export function isScaledUnseen(world: World, workload: Workload): boolean {
   const objects = objectsOf(world, workload);
   const showsNoPods = (object: any): boolean => serviceOf(world, object)?.spec.selector.app !== workload.name;
-  return new Set(objects.map(ownerOf)).size > 1 && objects.some(showsNoPods);
+  return (
+    objects.some(showsNoPods) && new Set([...objects.map(ownerOf), ...writersOf(world, workload)]).size > 1
+  );
+}
+
+/** The shards that have set the workload's count. */
+export function writersOf({ api }: World, { namespace, name }: Workload): string[] {
+  return api
+    .changesSince(kinds.DEPLOYMENTS, 0)
+    .flatMap(({ now, by }) =>
+      by && now.metadata.namespace === namespace && now.metadata.name === name ? by.shard : [],
+    );
 }
 
 export function hasDirectRoute({ api }: World, workload: Workload): boolean {

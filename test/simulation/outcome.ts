@@ -129,14 +129,9 @@ function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
 }
 
 /** After a fight with another shard's scaler, a scaler keeps the count for longer than a schedule lasts. */
-function isContested({ api }: World, { namespace, name }: Workload, objects: any[]): boolean {
-  const writers = api
-    .changesSince(kinds.DEPLOYMENTS, 0)
-    .flatMap(({ now, by }) =>
-      by && now.metadata.namespace === namespace && now.metadata.name === name ? by.shard : [],
-    );
+function isContested(world: World, workload: Workload, objects: any[]): boolean {
   return (
-    new Set(writers).size > 1 &&
+    new Set(apps.writersOf(world, workload)).size > 1 &&
     objects.some(({ status }) =>
       status?.conditions?.some(({ reason }: any) => reason === "ReplicasContested"),
     )
