@@ -122,12 +122,15 @@ export class AppTracker {
     }
   }
 
+  /** Has an App's count read again. */
+  invalidate(appKey: string): void {
+    this.#apps.get(appKey)?.cache.invalidate();
+    this.#markDirty(appKey);
+  }
+
   /** A change of pods is the only sign that someone else may have changed the count. */
   #podsChanged(service: string): void {
-    for (const appKey of this.#index.keysByService(service)) {
-      this.#apps.get(appKey)?.cache.invalidate();
-      this.#markDirty(appKey);
-    }
+    for (const appKey of this.#index.keysByService(service)) this.invalidate(appKey);
   }
 
   /** Takes the key of a Service or of a workload. */

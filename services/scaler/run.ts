@@ -128,7 +128,11 @@ export async function run(context: ServiceContext): Promise<void> {
     if (!scaling.wakeOnRelease) return;
     const release = wakeIfStranded(tracked, parts, autoscalers, context);
     releases.add(release);
-    void release.then(() => releases.delete(release));
+    void release.then(() => {
+      releases.delete(release);
+      // If a new route object has brought the App back, that App knows nothing of the write.
+      apps.invalidate(tracked.app.key);
+    });
   };
   apps.onRemoved(onReleased);
   apps.onAbandoned(onReleased);

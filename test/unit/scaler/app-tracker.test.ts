@@ -65,6 +65,15 @@ describe("the App tracker", () => {
     expect(apps.get(SHOP)?.app.served[0]?.resource.status?.conditions).toEqual([]);
   });
 
+  test("has a count read again when told to, and ignores an App that it does not have", () => {
+    const { apps, flush } = setUp(served());
+    const { cache } = apps.get(SHOP)!;
+    cache.beginRead(0)({ replicas: 0, resourceVersion: "1" });
+    for (const key of [SHOP, "gone"]) apps.invalidate(key);
+    expect(flush()).toEqual(["changed shop"]);
+    expect(cache.stale).toBe(true);
+  });
+
   test("a drain abandons, once, an App whose route object was replaced, and not one that never had an owner", () => {
     const unowned = ({ resource }: { resource: any }) => ({
       ...resource,
