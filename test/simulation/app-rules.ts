@@ -88,6 +88,10 @@ export class AppRules {
       const when = visit.endedAt > now ? "is open" : `ended ${Math.round(now - visit.endedAt)} ms ago`;
       return `a request for ${visit.key} at ${visit.interceptor.name} ${when}`;
     }
+    // To a scaler that was stopped meanwhile, a short stay at zero looks like a rollout.
+    const { namespace, name, wokeAt } = workload;
+    const [before] = world.history.since(wokeAt - USUAL_LAG_MS, makeKey("Deployment", namespace, name));
+    if (before?.spec.replicas > 0 && scaler.resumedAt > wokeAt) return undefined;
     return this.#whyStillStarting(workload, versions, known);
   }
 
