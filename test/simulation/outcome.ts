@@ -88,7 +88,10 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
       const granted = world.grantOf(shard, name) !== undefined;
       const used =
         objects.some((object) => servingShards(object).includes(shard)) ||
-        routes.some((route) => route.metadata.namespace === name && shardsOf(route).includes(shard));
+        routes.some(
+          (route) =>
+            route.metadata.namespace === name && [ownerOf(route), ...shardsOf(route)].includes(shard),
+        );
       if (!lost && granted && !used) yield `shard ${shard} keeps a ReferenceGrant for ${name}`;
       if (
         !lost &&
