@@ -155,6 +155,8 @@ export function mayBeUnready(world: World, object: any): boolean {
   return (
     obstacleOf(world, object, { knowable: false }) !== undefined ||
     (workload.wokeAt >= 0 && workload.readyAt === Infinity) ||
-    objectsOf(world, workload).some(hasPause(PAUSES_AGAINST_WAKING))
+    objectsOf(world, workload).some(hasPause(PAUSES_AGAINST_WAKING)) ||
+    // Another shard's scaler has won the fight over the count.
+    (workload.replicas === 0 && hasPause(["atTwo"])(object))
   );
 }
