@@ -1,4 +1,4 @@
-import type { Splits } from "../../shared/model/splits.ts";
+import { isMirrorIn, type Splits } from "../../shared/model/splits.ts";
 import { FRONT_PORTS_PATH } from "../../shared/protocol/front-ports.ts";
 import { LOAD_PATH } from "../../shared/protocol/load-stream.ts";
 import { ROUTE_REPORT_PATH, type RouteReport } from "../../shared/protocol/route-report.ts";
@@ -31,10 +31,12 @@ export function adminRoutes(router: Router, splits: Splits, loadReporter: LoadRe
       const key = url.slice(ROUTE_REPORT_PATH.length).split("?", 1)[0]!;
       const route = router.routes.get(key);
       if (route === undefined) return void response.writeHead(404).end("not served\n");
+      const split = splits.of(key);
       const report: RouteReport = {
         uid: route.object.uid,
         generation: route.object.generation,
-        split: splits.of(key)?.id,
+        split: split?.id,
+        mirror: isMirrorIn(split, key) || undefined,
         open: route.load.allOpen,
         idleMs: Math.round(route.load.allIdleMs),
       };

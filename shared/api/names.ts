@@ -30,6 +30,8 @@ export const LAST_FRONT_SERVICE_ANNOTATION = "internal.shardgate.dev/last-front-
 export const IDLE_SINCE_ANNOTATION = "internal.shardgate.dev/idle-since";
 /** Set on a split's member by its owner: `<shard>/<split id>`, once that shard can take the split's traffic. */
 export const SPLIT_READY_ANNOTATION = "shardgate.dev/split-ready";
+/** Limits that readiness to copies. It stays on a mirror that has become a backend until its interceptors know. */
+export const SPLIT_MIRROR_ANNOTATION = "internal.shardgate.dev/split-mirror";
 /** On a child: which fields were last written, so that one that is no longer wanted can be removed. */
 export const APPLIED_ANNOTATION = "shardgate.dev/applied";
 /** On a child: its generation when it was last rewritten to remove fields that someone had added. */

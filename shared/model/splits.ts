@@ -1,5 +1,11 @@
 import { createdAt, keyOf, makeKey, namespaceOf, type Key } from "../api/meta.ts";
-import { ownerOf, servingShards, SPLIT_READY_ANNOTATION, UNCLAIMED } from "../api/names.ts";
+import {
+  ownerOf,
+  servingShards,
+  SPLIT_MIRROR_ANNOTATION,
+  SPLIT_READY_ANNOTATION,
+  UNCLAIMED,
+} from "../api/names.ts";
 import type { RouteObject } from "../api/route-object.ts";
 import type { RouteResource } from "../api/route-resource.ts";
 import type { TrafficSplit } from "../api/traffic-split.ts";
@@ -71,6 +77,10 @@ export function readyMark(shard: string, id: string): string {
   return `${shard}/${id}`;
 }
 
+export function isMirrorIn(split: Split | undefined, member: Key): boolean {
+  return split?.mirrors.some(({ key }) => key === member) ?? false;
+}
+
 export function olderFirst(a: TrafficSplit, b: TrafficSplit): number {
   return createdAt(a) - createdAt(b) || (a.metadata.name < b.metadata.name ? -1 : 1);
 }
@@ -109,7 +119,13 @@ export class Splits {
       const object = objects.get(key);
       return { key, shard: object && this.#readyShard(object, id) };
     };
-    const backends = accepted.backends.map((backend) => ({ ...member(backend), weight: backend.weight }));
+    const backends = accepted.backends.map((spec) => {
+      const { key, shard } = member(spec);
+      // A release that knows no Environments would never remove the annotation.
+      const isStillMirror =
+        shard?.knowsEnvironments && objects.get(key)?.metadata.annotations?.[SPLIT_MIRROR_ANNOTATION];
+      return { key, shard: isStillMirror ? undefined : shard, weight: spec.weight };
+    });
     const mirrors = accepted.mirrors.map((spec) => {
       const mirror = member(spec);
       const alone = !backends.some(({ shard }) => shard === mirror.shard);

@@ -7,6 +7,8 @@ export interface RouteReport {
   readonly generation: number;
   /** The id of the split that the interceptor applies to the route object. */
   readonly split?: string | undefined;
+  /** Set if the route object is a mirror in that split, and so answers none of its requests. */
+  readonly mirror?: true | undefined;
   /** Open requests. These include held ones and, unlike in the load stream, those for static routes. */
   readonly open: number;
   /** The time since such a request was last open, or since the interceptor began to serve the route object. */

@@ -102,6 +102,21 @@ describe("a new owner", () => {
     const [mark] = plan({ ...member, interceptors: [answer({ split: "s" })] }).actions;
     expect(mark.patch.metadata.annotations).toEqual({ "shardgate.dev/split-ready": "blue/s" });
   });
+
+  test("marks a split's mirror as such, until its interceptors know that it has become a backend", () => {
+    const marks = { "shardgate.dev/split-ready": "blue/s", "internal.shardgate.dev/split-mirror": "true" };
+    const [asMirror, asBackend] = [[answer({ split: "s", mirror: true })], [answer({ split: "s" })]];
+    const [marked] = plan({
+      spec: { splitId: "s", isMirror: true, won: [] },
+      interceptors: asMirror,
+    }).actions;
+    expect(marked.patch.metadata.annotations).toEqual(marks);
+
+    const promoted = { spec: { splitId: "s", won: [] }, metadata: { annotations: marks } };
+    expect(outline(plan({ ...promoted, interceptors: asMirror }))).not.toContain(PATCH);
+    const [unmarked] = plan({ ...promoted, interceptors: asBackend }).actions;
+    expect(unmarked.patch.metadata.annotations).toEqual({ "internal.shardgate.dev/split-mirror": null });
+  });
 });
 
 describe("the previous owner", () => {

@@ -98,6 +98,7 @@ test("labels, annotations, ports and the Lease's name", () => {
     OWNER_LABEL: "shardgate.dev/owner",
     DRAIN_ANNOTATION: "shardgate.dev/drain",
     SPLIT_READY_ANNOTATION: "shardgate.dev/split-ready",
+    SPLIT_MIRROR_ANNOTATION: "internal.shardgate.dev/split-mirror",
     UNCLAIMED: "Unclaimed",
     PROXY_PORT: 8080,
     MIRROR_PORT: 8081,

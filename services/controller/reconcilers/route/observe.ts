@@ -7,6 +7,7 @@ import type { RouteObject } from "../../../../shared/api/route-object.ts";
 import type { RouteResource } from "../../../../shared/api/route-resource.ts";
 import { findCondition } from "../../../../shared/kube/conditions.ts";
 import { serviceKeyOf, wakesOnRelease } from "../../../../shared/model/app.ts";
+import { isMirrorIn } from "../../../../shared/model/splits.ts";
 import { frontsOwnService } from "../../../../shared/model/front-service.ts";
 import type { Peer } from "../../../../shared/model/peer.ts";
 import { hasGateway, type Cluster } from "../../cache/cluster.ts";
@@ -119,6 +120,7 @@ function observeSpec(
   return {
     route,
     splitId: split?.id,
+    isMirror: isMirrorIn(split, key),
     forwarding,
     needs: appNeedsOf(cluster, route, forwarding, rivals),
     schema: cluster.routeSchema.current,

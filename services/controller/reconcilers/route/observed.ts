@@ -49,6 +49,7 @@ export interface ObservedSpec extends Pick<Publication, "forwarding" | "needs" |
   readonly route: RouteObject;
   /** The id of the split that the object is a member of. */
   readonly splitId: string | undefined;
+  readonly isMirror?: boolean;
   /** The matches whose requests go to this object, or to the split of which it is the first backend. */
   readonly won: readonly Match[];
   /** The matches that another object has won, but for which that object has no HTTPRoute yet. */

@@ -4,6 +4,7 @@ import {
   ownerOf,
   servesLabel,
   servingShards,
+  SPLIT_MIRROR_ANNOTATION,
   SPLIT_READY_ANNOTATION,
 } from "../../../../shared/api/names.ts";
 import { handoverOf } from "../../../../shared/ownership/handover.ts";
@@ -134,6 +135,10 @@ function release(observed: ObservedRoute): Action[] {
     ...releasedStatus(resource),
     ...deleteHttpRoutes(observed),
     ...deleteScaledObject(observed),
-    patchMetadata(resource, { labels, annotations: { [SPLIT_READY_ANNOTATION]: null } }, "released"),
+    patchMetadata(
+      resource,
+      { labels, annotations: { [SPLIT_READY_ANNOTATION]: null, [SPLIT_MIRROR_ANNOTATION]: null } },
+      "released",
+    ),
   ];
 }

@@ -7,6 +7,7 @@ import {
   ownerOf,
   servingShards,
   SKIP_ROUTE_ANNOTATION,
+  SPLIT_MIRROR_ANNOTATION,
   SPLIT_READY_ANNOTATION,
 } from "../../../../../shared/api/names.ts";
 import { HTTP_ROUTES, ROUTE_RESOURCES } from "../../../../../shared/api/resources.ts";
@@ -59,10 +60,10 @@ export function planHttpRoutes(observed: ObservedRoute, refusals: readonly Refus
   const canTakeTraffic = grantIsKnown && interceptorsKnow(observed, spec);
   if (grant && (spec.splitId !== undefined || getsRoutes(observed))) actions.push(...confirmGrant(grant));
 
-  const mark = wantedSplitMark(observed);
-  if (mark !== facts.resource.metadata.annotations?.[SPLIT_READY_ANNOTATION]) {
-    if (mark && !canTakeTraffic) return { state: "Waiting", actions };
-    actions.push(patchMetadata(facts.resource, { annotations: { [SPLIT_READY_ANNOTATION]: mark ?? null } }));
+  const annotations = splitMarksToWrite(observed);
+  if (annotations) {
+    if (spec.splitId !== undefined && !canTakeTraffic) return { state: "Waiting", actions };
+    actions.push(patchMetadata(facts.resource, { annotations }));
   }
   try {
     const { matches, withheld } = matchesFor(observed, spec);
@@ -82,9 +83,7 @@ export function deleteHttpRoutes({ httpRoutes, precondition }: ObservedRoute, ro
 
 /** Whether the plan would bring traffic to this shard that goes elsewhere now, and so needs the interceptors' answers. */
 export function movesTraffic(observed: ObservedRoute): boolean {
-  const mark = wantedSplitMark(observed);
-  const joinsSplit =
-    mark !== undefined && mark !== observed.facts.resource.metadata.annotations?.[SPLIT_READY_ANNOTATION];
+  const joinsSplit = observed.spec?.splitId !== undefined && splitMarksToWrite(observed) !== undefined;
   // An object that has no route after its claim may be waiting beside a namesake.
   const awaitsRoute = observed.facts.owned && observed.httpRoutes.length === 0;
   return (
@@ -169,12 +168,20 @@ function isRoutedElsewhere({ httpRoutes, facts: { resource, shard } }: ObservedR
   return shards.some((name) => name !== shard);
 }
 
-/** The annotation by which a split's member tells the first backend's owner that this shard can take its traffic. */
-function wantedSplitMark({ spec, facts }: ObservedRoute): string | undefined {
-  return spec?.splitId && readyMark(facts.shard, spec.splitId);
+/** The annotations by which a split's member tells the first backend's owner what this shard can take. Undefined if they are right. */
+function splitMarksToWrite({ spec, facts }: ObservedRoute): Record<string, string | null> | undefined {
+  const { annotations = {} } = facts.resource.metadata;
+  const changes = Object.entries({
+    [SPLIT_READY_ANNOTATION]: spec?.splitId ? readyMark(facts.shard, spec.splitId) : null,
+    [SPLIT_MIRROR_ANNOTATION]: spec?.isMirror ? "true" : null,
+  }).filter(([name, value]) => value !== (annotations[name] ?? null));
+  return changes.length > 0 ? Object.fromEntries(changes) : undefined;
 }
 
-function interceptorsKnow({ interceptors }: ObservedRoute, { route, splitId }: ObservedSpec): boolean {
+function interceptorsKnow(
+  { interceptors }: ObservedRoute,
+  { route, splitId, isMirror }: ObservedSpec,
+): boolean {
   const answers = interceptors.filter(({ ready }) => ready);
   return (
     answers.length > 0 &&
@@ -183,7 +190,8 @@ function interceptorsKnow({ interceptors }: ObservedRoute, { route, splitId }: O
         typeof report === "object" &&
         report.uid === route.uid &&
         report.generation >= route.generation &&
-        (splitId === undefined || report.split === splitId),
+        (splitId === undefined || report.split === splitId) &&
+        (isMirror || !report.mirror),
     )
   );
 }
