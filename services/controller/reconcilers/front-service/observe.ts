@@ -20,6 +20,9 @@ const DISABLED: Problem = {
   message: `${annotationField(FRONT_SERVICE_ANNOTATION)}: the shard may not write EndpointSlices; ask the platform team to set frontServices.enabled: true, or remove the annotation`,
 };
 
+/** If an object moves and comes straight back, both shards could otherwise delete their slices, each counting on the other's. */
+const SUCCESSION_DELAY_MS = 500;
+
 /** Gives undefined if the shard does not serve the object. */
 export function observeFront(
   cluster: Cluster,
@@ -45,6 +48,8 @@ export function observeFront(
   const isServed = ({ shard = "" }: FrontSlice): boolean =>
     peers.isAlive(shard) && servingShards(resource).includes(shard);
   const others = children.filter(({ shard }) => shard !== config.shard.name);
+  const successors = others.filter((slice) => slice.shard === ownerOf(resource));
+  const waitMs = successors.length > 0 ? SUCCESSION_DELAY_MS - (handover?.elapsedMs ?? Infinity) : 0;
   return {
     shard: config.shard.name,
     resource,
@@ -53,14 +58,14 @@ export function observeFront(
     wanted:
       route?.front.service === undefined || releasing ? undefined : findWanted(cluster, route, interceptors),
     own: children.filter(({ shard }) => shard === config.shard.name).map(observeSlice),
-    successors: others.filter((slice) => slice.shard === ownerOf(resource)).map(observeSlice),
+    successors: waitMs > 0 ? [] : successors.map(observeSlice),
     abandoned: others.filter((slice) => !isServed(slice)),
     willWake:
       route !== undefined &&
       (!releasing || config.scaling.wakeOnRelease) &&
       canWake(cluster, resource, route),
     interceptors,
-    requeueAfterMs: handover?.requeueAfterMs ?? Infinity,
+    requeueAfterMs: Math.min(handover?.requeueAfterMs ?? Infinity, waitMs > 0 ? waitMs : Infinity),
   };
 }
 
