@@ -1,5 +1,6 @@
 import { expect, test } from "@jest/globals";
 import { ENVIRONMENTS } from "../../../shared/api/resources.ts";
+import { REPORT_INTERVAL_MS } from "../../../shared/protocol/load-stream.ts";
 import { ASLEEP, AWAKE, Preview, workload, WORKLOADS } from "../../support/environment.ts";
 import { useSandbox, waitFor } from "../../support/index.ts";
 import { annotate, reaches, reports, staysAt } from "../../support/scaling.ts";
@@ -159,6 +160,8 @@ test.concurrent(
     await reaches(app, 0);
     expect(await reports(app, "Asleep", "Awake")).toBe("put to sleep: a command keeps it asleep");
     await waitFor(async () => expect((await app.request()).status).toBe(503));
+    // Until its end is reported, the last request counts as open, and would rightly wake the app when the command ends.
+    await staysAt(app, 0, 3 * REPORT_INTERVAL_MS);
 
     await annotate(app, { "shardgate.dev/asleep-until": null });
     await staysAt(app, 0, 3000);
