@@ -71,7 +71,7 @@ export function hasRunningOwner({ releases }: World, object: any): boolean {
 /** Whether the owner takes its label for a tenant's, because it neither selects the object nor has a grant for its namespace. */
 export function isDistrusted(world: World, object: any): boolean {
   const owner = ownerOf(object)!;
-  const isSelected = world.selecting(object).some(({ name }) => name === owner);
+  const isSelected = world.isSelectedBy(owner, object);
   return !isSelected && !world.grantOf(owner, object.metadata.namespace);
 }
 

@@ -81,7 +81,10 @@ export class Rules {
     }
     for (const host of this.#routed.keys()) {
       const judged = !this.#unsettled.has(host) && !this.#excused.has(host.split(".")[1]!);
-      if (judged && !routed.has(host)) world.violate(STAYS_ROUTED, `no HTTPRoute carries ${host} any more`);
+      if (!judged || routed.has(host)) continue;
+      if (world.routeObjects().some((object) => hostOf(object) === host && this.#contestsSplit(object, host)))
+        this.#routed.delete(host);
+      else world.violate(STAYS_ROUTED, `no HTTPRoute carries ${host} any more`);
     }
     for (const [host, shards] of routed) {
       for (const left of this.#routed.get(host)?.filter((shard) => !shards.includes(shard)) ?? [])
@@ -98,7 +101,7 @@ export class Rules {
     if (!world.routeObjects(namespace).some((object) => servingShards(object).includes(shard)))
       world.violate(SERVED, `${what}, whose label is on no object`);
 
-    if (this.#contestsSplit(route, host)) return;
+    if (this.#contestsSplit(this.parentOf(route), host)) return;
     // A route that joins another on its host need not wait for the interceptors, unless that one has its object's name.
     const isNew = !this.#carriers.has(`${route.metadata.uid} ${host}`);
     const joins = isNew && this.#carried(host, route) && !this.#joinsNamesake(route, host);
@@ -117,19 +120,19 @@ export class Rules {
   #isDeselectedAtOnce(route: any, shard: string): boolean {
     const world = this.#world;
     const isNew = !world.history.throughout(world.scheduler.now - USUAL_LAG_MS, keyOf(route));
-    return isNew && !world.selecting(this.parentOf(route)).some(({ name }) => name === shard);
+    return isNew && !world.isSelectedBy(shard, this.parentOf(route));
   }
 
   /** An object that is no member of a split, but has its host, may lose the host to it. */
-  #contestsSplit(route: any, host: string): boolean {
+  #contestsSplit(object: any, host: string): boolean {
     const { api } = this.#world;
-    const { namespace } = route.metadata;
+    const { namespace } = object.metadata;
     return api.list(kinds.TRAFFIC_SPLITS, { namespace }).some(({ status }) => {
       const { backends = [], mirrors = [] } = status?.accepted ?? {};
       const members = [...backends, ...mirrors].map(({ kind, name }) =>
         api.find(`${kind}/${namespace}/${name}`),
       );
-      return members[0] && hostOf(members[0]) === host && !members.includes(this.parentOf(route));
+      return members[0] && hostOf(members[0]) === host && !members.includes(object);
     });
   }
 

@@ -113,6 +113,10 @@ export class World {
     );
   }
 
+  isSelectedBy(shard: string | undefined, object: any): boolean {
+    return this.selecting(object).some(({ name }) => name === shard);
+  }
+
   install(blueprint: Blueprint): void {
     const { shard, selector } = blueprint.config;
     const { name, priority, pool } = shard;

@@ -47,7 +47,7 @@ function findShortfall(world: World): string | undefined {
   const environment = environmentOf(world);
   const [route] = world.routeObjects();
   const owner = ownerOf(environment);
-  if (!world.selecting(environment).some(({ name }) => name === owner)) {
+  if (!world.isSelectedBy(owner, environment)) {
     // Its route object then stands alone.
     if (world.selecting(environment).length === 0 && owner === undefined) return undefined;
     return `the Environment is owned by ${owner}`;

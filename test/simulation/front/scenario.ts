@@ -49,7 +49,7 @@ function findShortfall(world: World, app: FrontedApp): string | undefined {
   const object = world.api.find(keyOfApp(app));
   const owner = ownerOf(object) ?? "";
   if (!world.traffic.isOver) return "requests go on";
-  if (!world.selecting(object).some(({ name }) => name === owner) || servingShards(object).join() !== owner)
+  if (!world.isSelectedBy(owner, object) || servingShards(object).join() !== owner)
     return `${app.name} is owned by ${owner} and served by ${servingShards(object).join()}`;
   if (!saysReady(object)) return `${app.name} is not Ready`;
   if (world.workloads.of(app).replicas > 0) return `${app.name} has replicas`;
