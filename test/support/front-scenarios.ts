@@ -1,7 +1,6 @@
 /** What must hold for front Services on any node. The sandbox and the real node both run these. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "@jest/globals";
-import { pino } from "pino";
 import { PRE_STOP } from "../../services/cli/cluster/pre-stop.ts";
 import { componentName, servingShards } from "../../shared/api/names.ts";
 import { DEPLOYMENTS, SERVICES } from "../../shared/api/resources.ts";
@@ -290,10 +289,9 @@ export function testCycles({ sb }: Pick<FrontStage, "sb">, cycles: number, appCo
     async (way) => {
       const namespace = await sb.namespace("cycles");
       const stop = new AbortController();
-      const deployments = new Informer<any>(
-        { kube: sb.kube, log: pino({ enabled: false }), signal: stop.signal },
-        [{ resource: DEPLOYMENTS, namespace }],
-      );
+      const deployments = new Informer<any>(sb.informerContext(stop.signal), [
+        { resource: DEPLOYMENTS, namespace },
+      ]);
       const failures: string[] = [];
       let [sleeps, requests] = [0, 0];
 

@@ -19,6 +19,8 @@ import {
 } from "../../shared/api/resources.ts";
 import { groupPath, KubeClient } from "../../shared/kube/client.ts";
 import { hasStatus, ignoreNotFound } from "../../shared/kube/error.ts";
+import type { InformerContext } from "../../shared/kube/informer.ts";
+import { createLogger } from "../../shared/runtime/log.ts";
 import { App, type AppOptions } from "./app.ts";
 import { AuditLog } from "./audit.ts";
 import { Forwards } from "./forwards.ts";
@@ -64,6 +66,11 @@ export class Sandbox {
       { server: new URL(server), namespace: "default", requestOptions },
       "test",
     ));
+  }
+
+  /** For an Informer that watches as the administrator until `signal` aborts. */
+  informerContext(signal: AbortSignal): InformerContext {
+    return { kube: this.kube, log: createLogger("error", {}), signal };
   }
 
   kubectl(...args: string[]): Promise<string> {

@@ -5,7 +5,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { ENDPOINT_SLICES, SCALED_OBJECTS } from "../../shared/api/resources.ts";
 import { readFrontSlice } from "../../shared/kube/front-slices.ts";
 import { Informer } from "../../shared/kube/informer.ts";
-import { createLogger } from "../../shared/runtime/log.ts";
 import { hasPeers, startAddOn, startKeda } from "../../test/support/peers.ts";
 import type { Pod } from "../../test/support/pod.ts";
 import { DEPLOYMENTS } from "../../test/support/resources.ts";
@@ -25,7 +24,7 @@ export default async function (bench: Bench): Promise<void> {
     sandbox.namespace("bare", {}),
   ]);
   const stop = new AbortController();
-  const context = { kube: sandbox.kube, log: createLogger("error", {}), signal: stop.signal };
+  const context = sandbox.informerContext(stop.signal);
   const deployments = new Informer<any>(context, [{ resource: DEPLOYMENTS }]);
 
   /** Each app is woken once. */

@@ -5,7 +5,6 @@ import { controlledBy } from "../../../shared/api/meta.ts";
 import { PARENT_LABEL } from "../../../shared/api/names.ts";
 import { CONFIG_MAPS, HTTP_ROUTES } from "../../../shared/api/resources.ts";
 import { Informer } from "../../../shared/kube/informer.ts";
-import { createLogger } from "../../../shared/runtime/log.ts";
 import { useSandbox, waitFor } from "../../support/index.ts";
 
 const sb = useSandbox();
@@ -23,10 +22,7 @@ test("a namespace that needs many lists of HTTPRoutes is watched, until it has n
 
   let lists = 0;
   const kube: any = { list: (...args: [any, any, any]) => (lists++, sb.kube.list(...args)) };
-  const informer = new Informer<any>(
-    { kube: sb.kube, log: createLogger("error", {}), signal: stop.signal },
-    [],
-  );
+  const informer = new Informer<any>(sb.informerContext(stop.signal), []);
   const finder = new RouteFinder(kube, informer, new GeneratedRoutes(informer, "ours"), []);
   const find = async () =>
     (await finder.find(parent, stop.signal)).map(({ metadata }) => metadata.name).sort();

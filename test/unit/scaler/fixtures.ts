@@ -69,9 +69,9 @@ export const podSlice = (pods: Record<string, boolean>, service = "shop"): any =
   })),
 });
 
-/** Builds and observes the App of the first route object. Both clocks start at zero. */
 const SERVICE = { kind: "Service", metadata: { namespace: "store", name: "shop" }, spec: {} };
 
+/** Builds and observes the App of the first route object. Both clocks start at zero. */
 export function observed(options: any = {}) {
   const { routes = [served()], hpas = [], scaledObjects = [], mode = "native", pods, before } = options;
   const { synced = true, handingOver = false, now = 0, wallNow = now } = options;

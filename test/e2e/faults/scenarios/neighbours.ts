@@ -4,7 +4,6 @@ import { expect } from "@jest/globals";
 import { SKIP_ROUTE_ANNOTATION } from "../../../../shared/api/names.ts";
 import { HTTP_ROUTES, INTERCEPTOR_ROUTES } from "../../../../shared/api/resources.ts";
 import { Informer } from "../../../../shared/kube/informer.ts";
-import { createLogger } from "../../../../shared/runtime/log.ts";
 import { waitFor } from "../../../support/index.ts";
 import { routeTo } from "../support/churn.ts";
 import { PATIENT, type Scenario, type Stage } from "../support/stage.ts";
@@ -20,7 +19,7 @@ async function probe(
 ): Promise<number[]> {
   await sandbox.kube.create(INTERCEPTOR_ROUTES, routeTo(red, name));
   const stop = new AbortController();
-  const context = { kube: sandbox.kube, log: createLogger("error", {}), signal: stop.signal };
+  const context = sandbox.informerContext(stop.signal);
   const seenAt = new Map<string, number>();
   new Informer<any>(context, [{ resource: HTTP_ROUTES, namespace: red }]).onChange((route) => {
     const host = route?.spec.hostnames?.[0];

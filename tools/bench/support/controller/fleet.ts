@@ -1,7 +1,6 @@
 /** Many sleeping apps, and what it takes to watch a controller work through them. */
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { pino } from "pino";
 import type { StringMap } from "../../../../shared/api/meta.ts";
 import { ENDPOINT_SLICES, HTTP_SCALED_OBJECTS, SERVICES } from "../../../../shared/api/resources.ts";
 import type { RouteResource } from "../../../../shared/api/route-resource.ts";
@@ -123,7 +122,7 @@ export async function untilAll(
   const signal = AbortSignal.any([stop.signal, AbortSignal.timeout(900_000)]);
   const passed = new Set<string>();
   const cache = new Informer<RouteResource>(
-    { kube: sb.kube, log: pino({ enabled: false }), signal },
+    sb.informerContext(signal),
     namespaces.map((namespace) => ({ resource: HTTP_SCALED_OBJECTS, namespace })),
   );
   await new Promise<void>((resolve, reject) => {

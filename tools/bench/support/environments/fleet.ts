@@ -3,7 +3,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as kinds from "../../../../shared/api/resources.ts";
 import { Informer } from "../../../../shared/kube/informer.ts";
 import { FairLimiter } from "../../../../shared/runtime/fair-limiter.ts";
-import { createLogger } from "../../../../shared/runtime/log.ts";
 import type { AuditEntry } from "../../../../test/support/audit.ts";
 import type { Sandbox } from "../../../../test/support/sandbox.ts";
 import { waitFor } from "../../../../test/support/wait.ts";
@@ -25,7 +24,7 @@ const PATIENCE = { timeoutMs: 600_000 };
 
 export async function measureFleet(bench: Bench, sandbox: Sandbox, via: string): Promise<void> {
   const stop = new AbortController();
-  const context = { kube: sandbox.kube, log: createLogger("error", {}), signal: stop.signal };
+  const context = sandbox.informerContext(stop.signal);
   const pods = await StandInPods.start(sandbox, context);
   const limiter = new FairLimiter();
   const namespaces = await Promise.all(

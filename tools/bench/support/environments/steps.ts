@@ -4,7 +4,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { DEPLOYMENTS, ENDPOINT_SLICES, ENVIRONMENTS } from "../../../../shared/api/resources.ts";
 import { readyAddresses, SERVICE_NAME_LABEL } from "../../../../shared/kube/backends.ts";
 import { Informer } from "../../../../shared/kube/informer.ts";
-import { createLogger } from "../../../../shared/runtime/log.ts";
 import { Preview, workload } from "../../../../test/support/environment.ts";
 import type { Sandbox } from "../../../../test/support/sandbox.ts";
 import { waitFor } from "../../../../test/support/wait.ts";
@@ -29,7 +28,7 @@ export async function measureSteps(bench: Bench, sandbox: Sandbox, via: string):
   });
 
   const stop = new AbortController();
-  const context = { kube: sandbox.kube, log: createLogger("error", {}), signal: stop.signal };
+  const context = sandbox.informerContext(stop.signal);
   const [deployments, slices] = [DEPLOYMENTS, ENDPOINT_SLICES].map(
     (resource) => new Informer<any>(context, [{ resource, namespace }]),
   );
