@@ -153,8 +153,7 @@ export class AppTracker {
     this.#watchExpiry(appKey, app, wallNow);
     if (app) {
       const tracked = known ?? { app, cache: new ScaleCache() };
-      // The other shard may have woken the App, and pods that its Service does not select give no sign of that.
-      if (tracked.app.handingOver && !app.handingOver) tracked.cache.invalidate();
+      if (mayHaveBeenWoken(tracked.app, app)) tracked.cache.invalidate();
       tracked.app = app;
       this.#apps.set(appKey, tracked);
       this.#changed.emit(tracked);
@@ -236,6 +235,17 @@ export class AppTracker {
 export function isSynced({ view, autoscalers, slices, directRoutes }: Caches, namespace: string): boolean {
   const caches = [view.stores.objects, view.environments.store, autoscalers, slices, directRoutes];
   return !view.stores.scope?.isPending(namespace) && caches.every((cache) => cache.isSynced(namespace));
+}
+
+/**
+ * Another shard can wake an App during a handover, and another replica while the App has no owner. Pods that its Service does not select
+ * give no sign of that.
+ */
+function mayHaveBeenWoken(before: ObservedApp, now: ObservedApp): boolean {
+  if (before.handingOver && !now.handingOver) return true;
+  if (!before.lastOwnedHere || !now.owned) return false;
+  const uids = new Set(before.routes.map(({ uid }) => uid));
+  return !before.owned || !now.routes.some(({ uid }) => uids.has(uid));
 }
 
 /** The names of the activity queries that some route objects depend on. */

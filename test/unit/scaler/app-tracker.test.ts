@@ -74,6 +74,22 @@ describe("the App tracker", () => {
     expect(cache.stale).toBe(true);
   });
 
+  test.each([
+    ["is edited", [{ generation: 2 }], false],
+    ["is replaced and claimed within one batch", [{ uid: "new" }], true],
+    ["is replaced, and claimed later", [{ uid: "new", labels: {} }, { uid: "new" }], true],
+  ])("whether the count is read again when the only route object %s", (_, versions, stale) => {
+    const { resource } = served();
+    const { apps, objects, flush } = setUp(served());
+    const { cache } = apps.get(SHOP)!;
+    for (const version of versions) {
+      cache.beginRead(0)({ replicas: 0, resourceVersion: "1" });
+      objects.set({ ...resource, metadata: { ...resource.metadata, ...version } });
+      flush();
+    }
+    expect(apps.get(SHOP)?.cache.stale).toBe(stale);
+  });
+
   test("a drain abandons, once, an App whose route object was replaced, and not one that never had an owner", () => {
     const unowned = ({ resource }: { resource: any }) => ({
       ...resource,
