@@ -38,6 +38,10 @@ describe("a claim", () => {
     expect(result.actions[0].handover).toBe("claimed");
   });
 
+  test("that leaves the children for later does not rely on its watch event", () => {
+    expect(plan({ labels: ownedBy("green") }).requeueAfterMs).toBe(1000);
+  });
+
   test("goes on without the grant only if the object has no owner", () => {
     const refusal = refused("ChildRefused", REFERENCE_GRANTS);
     const given = { grant: grant({ cached: [] }) };

@@ -17,6 +17,8 @@ import { frontRecord, removeAddOnFinalizer, removeDeadLabels, updateAnnotations 
 import { deleteScaledObject, planScaledObject } from "./scaled-object.ts";
 import { planStatus, releasedStatus } from "./status.ts";
 
+/** A leader that has missed the loss of an object's labels sees no change in the claim that restores them, and enqueues nothing. */
+const AFTER_CLAIM_MS = 1000;
 const SILENT_INTERCEPTOR_RECHECK_MS = 1000;
 const MIN_INTERCEPTOR_RECHECK_MS = 250;
 const MAX_INTERCEPTOR_RECHECK_MS = 2000;
@@ -31,7 +33,9 @@ export function planRoute(observed: ObservedRoute, refusals: readonly Refusal[])
     case "Draining":
       return { actions: [], requeueAfterMs: handover.requeueAfterMs };
     case "Claiming": {
-      const children = observed.keepsChildren ? planChildren(observed, refusals) : { actions: [] };
+      const children = observed.keepsChildren
+        ? planChildren(observed, refusals)
+        : { actions: [], requeueAfterMs: AFTER_CLAIM_MS };
       return { ...children, actions: [...claim(observed, refusals), ...children.actions] };
     }
     case "TakingOver":
