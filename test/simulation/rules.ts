@@ -1,5 +1,6 @@
 /** The rules that hold after every step. They read the API server and the interceptors' tables, never a controller. */
 import { isDeepStrictEqual } from "node:util";
+import { destinationsOf } from "../../services/controller/cache/generated-routes.ts";
 import { controllerOf, keyOf } from "../../shared/api/meta.ts";
 import {
   LAST_FRONT_SERVICE_ANNOTATION,
@@ -8,10 +9,12 @@ import {
   servingShards,
 } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
+import { memberKeys } from "../../shared/model/splits.ts";
 import { hostOf } from "./changes.ts";
 import { shardsOf } from "./cluster/gateway.ts";
 import { USUAL_LAG_MS } from "./history.ts";
 import type { Pod } from "./pods.ts";
+import { PERIODS } from "./shards.ts";
 import type { Change } from "./stand-ins/api-server.ts";
 import type { World } from "./world.ts";
 
@@ -111,7 +114,8 @@ export class Rules {
       if (!this.#expected.has(pod)) this.#expected.set(pod, new Set());
       const expected = this.#expected.get(pod)!;
       if (pod.find(host) !== undefined) expected.add(host);
-      else if (!moved && this.#isDeselectedAtOnce(route, shard)) expected.delete(host);
+      else if (!moved && (this.#isDeselectedAtOnce(route, shard) || this.#hasLeftSplit(route, shard)))
+        expected.delete(host);
       else if (moved || expected.has(host)) world.violate(SERVED, `${what}, where ${pod.name} answers 404`);
     }
   }
@@ -121,6 +125,20 @@ export class Rules {
     const world = this.#world;
     const isNew = !world.history.throughout(world.scheduler.now - USUAL_LAG_MS, keyOf(route));
     return isNew && !world.isSelectedBy(shard, this.parentOf(route));
+  }
+
+  /** A shard whose backends have left a split answers its host for a drain period only, though the route may still be refused. */
+  #hasLeftSplit(route: any, shard: string): boolean {
+    const { history, scheduler } = this.#world;
+    const members = destinationsOf(route).flatMap(([key, each]) => (each === shard ? key : []));
+    const isAccepted = ["split", "rival"]
+      .flatMap((name) =>
+        history.since(scheduler.now - PERIODS.drain, `TrafficSplit/${route.metadata.namespace}/${name}`),
+      )
+      .some((split) => split && memberKeys(split).some((key) => members.includes(key)));
+    return (
+      ownerOf(route) !== shard && members.length > 0 && !isAccepted && !history.isCalmSince(scheduler.now)
+    );
   }
 
   /** An object that is no member of a split, but has its host, may lose the host to it. */
