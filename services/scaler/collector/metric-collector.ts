@@ -60,8 +60,10 @@ export class MetricCollector {
   /** Sets the interceptors that exist, each with whether it is serving. */
   setInterceptors(listed: ReadonlyMap<string, boolean>, now: number): void {
     this.#noteGaps(now);
-    for (const id of this.#interceptors.keys()) {
+    for (const [id, { state }] of this.#interceptors) {
       if (listed.has(id)) continue;
+      // Even one that was not ready may have been finishing requests, which it will never report.
+      if (state !== "exited") this.#lastGapAt = now;
       this.disconnected(id, now);
       this.#interceptors.delete(id);
     }

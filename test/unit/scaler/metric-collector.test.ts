@@ -102,9 +102,21 @@ describe("the metric collector", () => {
     report(["a", "b", "c"], 11_000, 12_000);
     collector.record("a", { type: "bye" }, 12_000);
     collector.disconnected("a", 12_000);
+    list(12_500, { b: true, c: true });
     report(["b", "c"], 13_000, 20_000);
     expect(collector.completeSince(20_000)).toBe(0);
   });
+
+  test.each([true, false])(
+    "an interceptor (ready: %s) that goes before its first report leaves a gap",
+    (ready) => {
+      const { collector, list, report } = setUp();
+      list(10_100, { a: true, b: true, c: ready });
+      report(["a", "b"], 11_000, 12_000);
+      list(12_000, { a: true, b: true });
+      expect(collector.completeSince(12_500)).toBe(12_000);
+    },
+  );
 
   test("a killed interceptor leaves a gap until it stops serving, and its requests are over", () => {
     const { collector, list, report } = setUp();
