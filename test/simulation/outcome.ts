@@ -1,4 +1,5 @@
 /** What the cluster must look like once it is left in peace, worked out without the product's decision code. */
+import { destinationsOf } from "../../services/controller/cache/generated-routes.ts";
 import { isDeepStrictEqual } from "node:util";
 import { keyOf } from "../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../shared/api/names.ts";
@@ -90,7 +91,8 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
         objects.some((object) => servingShards(object).includes(shard)) ||
         routes.some(
           (route) =>
-            route.metadata.namespace === name && [ownerOf(route), ...shardsOf(route)].includes(shard),
+            route.metadata.namespace === name &&
+            [...destinationsOf(route).map(([, each]) => each), ...shardsOf(route)].includes(shard),
         );
       if (!lost && granted && !used) yield `shard ${shard} keeps a ReferenceGrant for ${name}`;
       if (
