@@ -180,9 +180,9 @@ export class AppRules {
     const world = this.#world;
     const { scheduler, history } = world;
     const lostAt = scheduler.now;
-    const running = apps.hasRunningOwner(world, object);
+    const watched = apps.hasRunningOwner(world, object) && !apps.isDistrusted(world, object);
     scheduler.after(WAKE_WITHIN_MS, () => {
-      if (!running || history.calmSince > lostAt - USUAL_LAG_MS)
+      if (!watched || history.calmSince > lostAt - USUAL_LAG_MS)
         this.#unseenLoss.add(world.workloads.of(object.metadata));
     });
   }
