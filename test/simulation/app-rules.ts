@@ -163,7 +163,14 @@ export class AppRules {
     const owned = apps.objectsOf(world, workload).some((object) => apps.hasRunningOwner(world, object));
     const deployment = makeKey("Deployment", workload.namespace, workload.name);
     const asleep = world.history.throughout(since, deployment, ({ spec }) => spec.replicas === 0);
-    if (owned && asleep && !versions.some(apps.allowsDirect))
+    // A shard finds the workload's other Services by comparing their selectors with this one's.
+    const service = makeKey("Service", workload.namespace, workload.name);
+    const visible = world.history.throughout(
+      since,
+      service,
+      ({ spec }) => spec.selector.app === workload.name,
+    );
+    if (owned && asleep && visible && !versions.some(apps.allowsDirect))
       world.violate(CAN_WAKE, `${apps.nameOf(workload)} stays asleep, and requests through ${direct} fail`);
   }
 
