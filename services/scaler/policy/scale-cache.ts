@@ -27,6 +27,7 @@ export class ScaleCache {
   lastCallAt = -Infinity;
   #stale = true;
   #countIsOurs = false;
+  #reading = false;
   #writing = false;
   #finishedWrites = 0;
   #externalChange: ExternalChange | undefined;
@@ -34,6 +35,11 @@ export class ScaleCache {
   /** Whether the count may have changed since it was read. */
   get stale(): boolean {
     return this.#stale;
+  }
+
+  /** Whether a read has begun, and no call has brought a count since. */
+  get reading(): boolean {
+    return this.#reading;
   }
 
   get writing(): boolean {
@@ -61,7 +67,9 @@ export class ScaleCache {
     const finishedWrites = this.#finishedWrites;
     this.lastCallAt = now;
     this.#stale = false;
+    this.#reading = true;
     return (scale) => {
+      this.#reading = false;
       if (this.#writing || this.#finishedWrites !== finishedWrites) return;
       this.#detectExternalChange(scale.replicas);
       this.scale = scale;
@@ -80,6 +88,7 @@ export class ScaleCache {
       if (!written) return this.invalidate();
       this.#detectExternalChange(from);
       this.#countIsOurs = true;
+      this.#reading = false;
       this.scale = written;
       this.readProblem = this.writeProblem = undefined;
     };

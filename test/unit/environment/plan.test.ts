@@ -1,6 +1,7 @@
 import { describe, expect, test } from "@jest/globals";
 import { NO_MEMORY } from "../../../services/scaler/policy/environment/memory.ts";
 import { observeEnvironment, stepsWithSaved } from "../../../services/scaler/policy/environment/observe.ts";
+import { dueToStop } from "../../../services/scaler/policy/environment/order.ts";
 import { planEnvironment } from "../../../services/scaler/policy/environment/plan.ts";
 import { summarize } from "../../../services/scaler/policy/environment/summary.ts";
 import { reportOf } from "../../../services/scaler/policy/report.ts";
@@ -199,6 +200,19 @@ describe("going to sleep", () => {
     const timeline = new Timeline().until(70);
     timeline.counts.worker = 1;
     expect(timeline.until(110).counts).toEqual({ ...UP, worker: 1 });
+  });
+
+  test.each([
+    [{}, ["db", "api"]],
+    [{ stale: true }, ["api"]],
+    [{ reading: true }, ["api"]],
+  ])("does not stop what a workload needs while its zero is in doubt: %j", (doubt, due) => {
+    const steps = [
+      { key: "db", needs: [], role: "restore", service: "db" },
+      { key: "api", needs: ["db"], role: "restore", service: "api", ...doubt },
+    ];
+    const memory: any = { steps: new Map([["api", { zeroSince: 0 }]]) };
+    expect(dueToStop({ steps, now: 60_000 } as any, memory, 30_000).map(({ key }) => key)).toEqual(due);
   });
 
   test("is broken off by a request, which starts only what has stopped", () => {

@@ -31,3 +31,11 @@ describe("the scale cache", () => {
     expect(cache.takeExternalChange()).toBeUndefined();
   });
 });
+
+test("a count is being read until the answer has come", () => {
+  const cache = new ScaleCache();
+  const finish = cache.beginRead(0);
+  expect(cache.reading).toBe(true);
+  finish({ replicas: 1, resourceVersion: "1" });
+  expect(cache.reading).toBe(false);
+});

@@ -123,6 +123,7 @@ function observeStep(
     count: cache.scale?.replicas,
     stale: cache.stale,
     readAt: cache.lastCallAt,
+    reading: cache.reading,
     writing: cache.writing,
     saved,
     wakeTo: settings

@@ -17,6 +17,7 @@ export interface ObservedStep extends Step {
   readonly count: number | undefined;
   /** Whether the count may have changed since then. */
   readonly stale: boolean;
+  readonly reading: boolean;
   readonly readAt: number;
   /** Whether a write is under way. */
   readonly writing: boolean;

@@ -47,6 +47,7 @@ export function dueToStop(
     const hasNoPods =
       step.service === undefined ? step.role === "restore" && step.saved === undefined : !step.hasEndpoints;
     return (
+      !(step.stale || step.reading) &&
       isConfirmedZero(step, memory) &&
       (hasNoPods || (zeroForMs >= stopTimeoutMs && !needsLastRead(step, memory, stopTimeoutMs)))
     );
