@@ -133,10 +133,14 @@ function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
   }
 }
 
-/** After a fight with another shard's scaler, a scaler keeps the count for longer than a schedule lasts. */
+/** After a fight with another shard's scaler, or with a person, a scaler keeps the count for longer than a schedule lasts. */
 function isContested(world: World, workload: Workload, objects: any[]): boolean {
+  const byHand = world.api
+    .changesSince(kinds.DEPLOYMENTS, 0)
+    .filter(({ now, before, by }) => !by && before && now.spec.replicas !== before.spec.replicas)
+    .filter(({ now }) => world.workloads.of(now.metadata) === workload);
   return (
-    new Set(apps.writersOf(world, workload)).size > 1 &&
+    (new Set(apps.writersOf(world, workload)).size > 1 || byHand.length >= 3) &&
     objects.some(({ status }) =>
       status?.conditions?.some(({ reason }: any) => reason === "ReplicasContested"),
     )
