@@ -239,6 +239,13 @@ export class Sandbox {
           })
           .catch(ignoreNotFound);
       }
+      // A finalizer holds a sleeping Environment until it is awake, and for ever if its shard has been uninstalled.
+      for (const { metadata } of (await this.kube
+        .list(ENVIRONMENTS, { namespace: name })
+        .catch(ignoreNotFound)) ?? [])
+        await this.patch(ENVIRONMENTS, name, metadata.name, { metadata: { finalizers: null } }).catch(
+          ignoreNotFound,
+        );
       await this.kube.delete(NAMESPACES, { metadata: { name } });
     }
     this.#namespaces.clear();
