@@ -22,15 +22,20 @@ export default async function (bench: Bench) {
     Promise.all(Array.from({ length: rounds }, () => sb.namespace(prefix, {})));
 
   // Each round has a namespace and a controller of its own, so that none starts warm or with another's objects.
-  const ours = await namespaces("ours");
-  const shards = await Promise.all(
-    ours.map((namespace) =>
-      sb.installShard(namespace, {
-        selector: { namespaces: [namespace] },
-        gateway: { parentRefs: [{ name: "none" }] },
-      }),
-    ),
-  );
+  const install = (tenants: string[], values: object) =>
+    Promise.all(
+      tenants.map((namespace) =>
+        sb.installShard(namespace, {
+          selector: { namespaces: [namespace] },
+          gateway: { parentRefs: [{ name: "none" }] },
+          ...values,
+        }),
+      ),
+    );
+  const [ours, small] = [await namespaces("ours"), await namespaces("small")];
+  const shards = await install(ours, {});
+  const compactShards = await install(small, { profile: "compact", compact: { replicas: 1 } });
+  const compactPods = await Promise.all(compactShards.map(async (shard) => (await shard.pods())[0]!));
   const theirs = hasPeers() ? await namespaces("theirs") : [];
   const operators: Pod[] = [];
   for (const namespace of theirs) {
@@ -43,7 +48,7 @@ export default async function (bench: Bench) {
   }
   const bare = await namespaces("bare");
   await fleet.quieten(sb);
-  for (const namespace of ours) await fleet.createWorkloads(sb, namespace, COUNT);
+  for (const namespace of [...ours, ...small]) await fleet.createWorkloads(sb, namespace, COUNT);
 
   const server = (): number => cpuMs(sb.program("kube-apiserver").pid()) + cpuMs(sb.program("etcd").pid());
   const timeToReady = async (namespace: string, work: () => Promise<void>): Promise<Values> => {
@@ -83,16 +88,14 @@ export default async function (bench: Bench) {
   await bench.alternate(rounds, {
     Shardgate: async (round) => {
       const pods = await fleet.onePodEach(shards[round]!);
-      const atRest = async () => {
-        // V8 gives memory back some seconds after the work ends.
-        await sleep(15_000);
-        return {
-          "Idle, all three processes (% of a core)": await fleet.cpuPercent(Object.values(pods), 15),
-          ...Object.assign({}, ...Object.entries(pods).map(([name, pod]) => fleet.memoryOf(name, pod))),
-        };
-      };
-      const values = await converge(ours[round]!, pods.controller, atRest, true);
+      const values = await converge(ours[round]!, pods.controller, () => rest(pods), true);
       for (const pod of Object.values(pods)) await pod.stop();
+      return values;
+    },
+    compact: async (round) => {
+      const pod = compactPods[round]!;
+      const values = await converge(small[round]!, pod, () => rest({ controller: pod }), false);
+      await pod.stop();
       return values;
     },
     ...(hasPeers() && {
@@ -111,6 +114,15 @@ export default async function (bench: Bench) {
     }),
     "bare writes": (round) => timeToReady(bare[round]!, () => writeByHand(sb, bare[round]!)),
   });
+}
+
+async function rest(pods: Record<string, Pod>): Promise<Values> {
+  // V8 gives memory back some seconds after the work ends.
+  await sleep(15_000);
+  return {
+    "Idle, all its processes (% of a core)": await fleet.cpuPercent(Object.values(pods), 15),
+    ...Object.assign({}, ...Object.entries(pods).map(([name, pod]) => fleet.memoryOf(name, pod))),
+  };
 }
 
 /** Measures the least time possible: a client makes each object and the three writes that it needs, with no controller to read or watch. */
