@@ -164,12 +164,7 @@ export class AppRules {
     const deployment = makeKey("Deployment", workload.namespace, workload.name);
     const asleep = world.history.throughout(since, deployment, ({ spec }) => spec.replicas === 0);
     // A shard finds the workload's other Services by comparing their selectors with this one's.
-    const service = makeKey("Service", workload.namespace, workload.name);
-    const visible = world.history.throughout(
-      since,
-      service,
-      ({ spec }) => spec.selector.app === workload.name,
-    );
+    const visible = apps.selectsPodsSince(world, workload, workload.name, since);
     if (owned && asleep && visible && !versions.some(apps.allowsDirect))
       world.violate(CAN_WAKE, `${apps.nameOf(workload)} stays asleep, and requests through ${direct} fail`);
   }

@@ -3,6 +3,7 @@ import { controllerOf, makeKey } from "../../shared/api/meta.ts";
 import { ownerOf } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
 import { POD_PORT, SECOND_SERVICE, type Workload } from "./cluster/workloads.ts";
+import type { Change } from "./stand-ins/api-server.ts";
 import type { World } from "./world.ts";
 import { PERIODS } from "./shards.ts";
 
@@ -85,12 +86,21 @@ export function isScaledUnseen(world: World, workload: Workload): boolean {
 }
 
 /** The shards that have set the workload's count. */
-export function writersOf({ api }: World, { namespace, name }: Workload): string[] {
+export function writersOf(world: World, workload: Workload): string[] {
+  return changesOf(world, workload).flatMap(({ by }) => by?.shard ?? []);
+}
+
+/** How often a person has changed the workload's count. */
+export function timesScaledByHand(world: World, workload: Workload): number {
+  return changesOf(world, workload).filter(
+    ({ now, before, by }) => !by && before && now.spec.replicas !== before.spec.replicas,
+  ).length;
+}
+
+function changesOf({ api }: World, { namespace, name }: Workload): Change[] {
   return api
     .changesSince(kinds.DEPLOYMENTS, 0)
-    .flatMap(({ now, by }) =>
-      by && now.metadata.namespace === namespace && now.metadata.name === name ? by.shard : [],
-    );
+    .filter(({ now }) => now?.metadata.namespace === namespace && now.metadata.name === name);
 }
 
 export function hasDirectRoute({ api }: World, workload: Workload): boolean {
@@ -102,12 +112,24 @@ export function hasDirectRoute({ api }: World, workload: Workload): boolean {
   );
 }
 
+/** Whether a Service has selected the workload's pods from `time` until now. */
+export function selectsPodsSince(
+  { history }: World,
+  workload: Workload,
+  service: string,
+  time: number,
+): boolean {
+  const key = makeKey("Service", workload.namespace, service);
+  return history.throughout(time, key, ({ spec }) => spec.selector.app === workload.name);
+}
+
 /** What has led to the workload's pods past the interceptors, from `time` until now. */
-export function directPathSince({ history }: World, workload: Workload, time: number): string | undefined {
+export function directPathSince(world: World, workload: Workload, time: number): string | undefined {
+  const { history } = world;
   const { namespace } = workload;
   for (const name of servicesOf(workload)) {
     const service = makeKey("Service", namespace, name);
-    if (!history.throughout(time, service, ({ spec }) => spec.selector.app === workload.name)) continue;
+    if (!selectsPodsSince(world, workload, name, time)) continue;
     if (history.throughout(time, service, ({ spec }) => spec.type !== "ClusterIP")) return service;
     const route = ["HTTPRoute", "GRPCRoute"]
       .map((kind) => makeKey(kind, namespace, directRouteName(name)))

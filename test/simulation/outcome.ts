@@ -1,6 +1,6 @@
 /** What the cluster must look like once it is left in peace, worked out without the product's decision code. */
-import { destinationsOf } from "../../services/controller/cache/generated-routes.ts";
 import { isDeepStrictEqual } from "node:util";
+import { destinationsOf } from "../../services/controller/cache/generated-routes.ts";
 import { keyOf } from "../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
@@ -135,12 +135,8 @@ function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
 
 /** After a fight with another shard's scaler, or with a person, a scaler keeps the count for longer than a schedule lasts. */
 function isContested(world: World, workload: Workload, objects: any[]): boolean {
-  const byHand = world.api
-    .changesSince(kinds.DEPLOYMENTS, 0)
-    .filter(({ now, before, by }) => !by && before && now.spec.replicas !== before.spec.replicas)
-    .filter(({ now }) => world.workloads.of(now.metadata) === workload);
   return (
-    (new Set(apps.writersOf(world, workload)).size > 1 || byHand.length >= 3) &&
+    (new Set(apps.writersOf(world, workload)).size > 1 || apps.timesScaledByHand(world, workload) >= 3) &&
     objects.some(({ status }) =>
       status?.conditions?.some(({ reason }: any) => reason === "ReplicasContested"),
     )
