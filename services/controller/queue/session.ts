@@ -15,6 +15,8 @@ export interface Depth {
 
 /** How long a job, or a key's lock, outlives a worker that died. */
 export const LOCK_TTL_MS = 5000;
+/** BullMQ sorts jobs by their priority times this, plus a counter. */
+const SCORES_PER_PRIORITY = 2 ** 32;
 const AGE_SAMPLE = 20;
 const TIMER_SAMPLE = 20;
 const CLOCK_SLACK_MS = 2000;
@@ -107,10 +109,15 @@ export class Session {
     await this.#queue.resume();
   }
 
-  /** Tells the priorities how far the workers have come. */
+  /**
+   * Tells the priorities how far the workers have come. BullMQ's own getter takes two reads and leaves out a job that ends
+   * between them, so that a long queue can look empty.
+   */
   async followHead(): Promise<void> {
-    const [head] = await this.#queue.getPrioritized(0, 0);
-    this.#priorities.advanceTo(head?.priority);
+    const [, score] = await this.redis.zrange(this.#queue.toKey("prioritized"), "0", "0", "WITHSCORES");
+    this.#priorities.advanceTo(
+      score === undefined ? undefined : Math.floor(Number(score) / SCORES_PER_PRIORITY),
+    );
   }
 
   /**
@@ -119,7 +126,7 @@ export class Session {
    */
   async fireTimersFromFuture(): Promise<void> {
     const latest = await this.#queue.getJobs(["delayed"], 0, TIMER_SAMPLE - 1, false);
-    const ahead = latest.filter((job: Job | undefined) => job && job.timestamp > Date.now() + CLOCK_SLACK_MS);
+    const ahead = latest.filter((job) => job.timestamp > Date.now() + CLOCK_SLACK_MS);
     // Another replica may have fired or replaced a timer meanwhile. Any other error shows in the next call too.
     await Promise.allSettled(ahead.map((job) => job.promote()));
   }
@@ -130,8 +137,7 @@ export class Session {
       this.#queue.getPrioritized(0, AGE_SAMPLE - 1),
     ]);
     const { prioritized = 0, waiting = 0, active = 0, delayed = 0 } = counts;
-    // A job may be gone between the two reads that fetch it.
-    const ages = next.map((job: Job | undefined) => (job ? Date.now() - job.timestamp : 0));
+    const ages = next.map((job) => Date.now() - job.timestamp);
     return { waiting: prioritized + waiting, active, delayed, oldestMs: Math.max(0, ...ages) };
   }
 

@@ -7,6 +7,7 @@ import { redisSettings } from "../../../shared/config/redis.ts";
 import { untilAborted } from "../../../shared/runtime/clock.ts";
 import { connectRedis } from "../../../services/controller/queue/connection.ts";
 import { lockKey, QUEUE_NAME, shardPrefix } from "../../../services/controller/queue/keys.ts";
+import { Session } from "../../../services/controller/queue/session.ts";
 import type { Handler } from "../../../services/controller/queue/worker.ts";
 import { WorkQueue } from "../../../services/controller/queue/work-queue.ts";
 import { startRedis, type RedisServer } from "../../support/redis-server.ts";
@@ -165,6 +166,26 @@ test("one namespace's backlog does not hold up another's change", async () => {
   gate.resolve();
   await waitFor(() => order.includes(KEY));
   expect(order.indexOf(KEY)).toBeLessThan(5);
+});
+
+test("a flood keeps its place at the back while the jobs at the head end", async () => {
+  const jobs = new Queue(QUEUE_NAME, { connection: admin, prefix: shardPrefix("a") });
+  const session = new Session(await connectRedis(redisSettings.parse({ url: server.url }), {}), "a");
+  stops.push(() => session.close());
+  const add = (...keys: string[]) => session.add(keys.map((key) => ({ key, failures: 0 })));
+  const endHead = async () => (await jobs.getPrioritized(0, 0))[0]!.remove();
+  await add(...Array.from({ length: 100 }, (_, i) => `HTTPScaledObject/flood/app-${i}`));
+  for (let i = 0; i < 50; i++) await endHead();
+
+  // The workers are quicker than this connection: a job ends before each of its commands.
+  const send = session.redis.sendCommand.bind(session.redis);
+  session.redis.sendCommand = (command: any) => endHead().then(() => send(command));
+  await session.followHead();
+  session.redis.sendCommand = send;
+  await add("HTTPScaledObject/flood/late", KEY);
+
+  const priorities = new Map((await jobs.getPrioritized()).map(({ data, priority }) => [data.key, priority]));
+  expect([priorities.get(KEY), priorities.get("HTTPScaledObject/flood/late")]).toEqual([52, 101]);
 });
 
 test("a worker reads the marks of the last event, not those of the first", async () => {

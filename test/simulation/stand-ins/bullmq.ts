@@ -121,9 +121,11 @@ export class Jobs {
 export class Queue extends EventEmitter {
   readonly #connection: Connection;
   readonly #jobs: Jobs;
+  readonly #prefix: string;
 
   constructor(_name: string, options: { connection: Connection; prefix: string }) {
     super();
+    this.#prefix = options.prefix;
     this.#connection = options.connection;
     this.#jobs = Jobs.of(options);
   }
@@ -138,12 +140,9 @@ export class Queue extends EventEmitter {
     );
   }
 
-  getPrioritized(start: number, end: number) {
-    return this.#connection.command(() => {
-      // It stands in for the poll by which a worker that was paused finds its work again.
-      this.#jobs.promote();
-      return this.#jobs.waiting.filter(({ priority }) => priority > 0).slice(start, end + 1);
-    });
+  /** The only key that is read directly is that of the prioritized jobs, so it has the queue's name. */
+  toKey(_type: "prioritized"): string {
+    return this.#prefix;
   }
 
   getJobs(_states: ["delayed"], start: number, end: number) {

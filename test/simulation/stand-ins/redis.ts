@@ -90,6 +90,17 @@ export class Connection extends EventEmitter {
     return this.command(() => fields.map((field) => this.server.hashes.get(name)?.get(field) ?? null));
   }
 
+  /** The first of a queue's prioritized jobs, with its score. */
+  zrange(name: string, _start: "0", _stop: "0", _scores: "WITHSCORES") {
+    return this.command(() => {
+      const jobs = this.server.queues.get(name)!;
+      // It stands in for the poll by which a worker that was paused finds its work again.
+      jobs.promote();
+      const head = jobs.waiting.find(({ priority }) => priority > 0);
+      return head ? [head.opts.deduplication.id, String(head.priority * 2 ** 32)] : [];
+    });
+  }
+
   disconnect(): void {
     if (!this.server.connections.delete(this)) return;
     this.#closed.abort(new Error("Connection is closed."));
