@@ -62,6 +62,8 @@ export default async function (bench: Bench) {
     // When the shard finds the stopped shards dead it reconciles all objects, which must not count as rest or as an edit.
     const deadPeers = async () => (await release.object()).status?.deadPeers;
     await waitFor(async () => (await deadPeers())?.length === shards.length - 1, { timeoutMs: 300_000 });
+    // The scaler's paced writes of `Awake` go on long after Ready, and take too little CPU to be noticed.
+    await fleet.finalWriteCount(sb);
     await fleet.untilQuiet(Object.values(pods));
     const idle = await fleet.cpuPercent(Object.values(pods), 20);
     const memory = Object.entries(pods).map(([component, pod]) => fleet.memoryOf(component, pod));
