@@ -46,11 +46,17 @@ export function findMissingTargetPort(
   const service = serviceOf(app, route);
   const port = service && findServicePort(service, route.target.port);
   if (typeof port?.targetPort !== "string") return undefined;
-  const message = `Service ${route.target.service} has the targetPort ${port.targetPort}, but its pods have no port of that name; name the container's port so, or correct the targetPort`;
+  const remedy = "name the container's port so, or correct the targetPort";
+  const message = `Service ${route.target.service} has the targetPort ${port.targetPort}, but its pods have no port of that name; ${remedy}`;
 
   const withReadyPods = slicesOf(app, route).filter(({ endpoints }) => endpoints?.some(isReady));
   if (withReadyPods.length === 0) return reported?.message === message ? message : undefined;
-  return withReadyPods.some((slice) => findSlicePort(slice, port)) ? undefined : message;
+  if (withReadyPods.some((slice) => findSlicePort(slice, port))) return undefined;
+  // After a correction, the slices may still be those of the former port. So this report does not stand once the app sleeps.
+  const wasCorrected = reported?.reason === "TargetPortNotFound" && reported.message !== message;
+  return wasCorrected
+    ? `Service ${route.target.service} now has the targetPort ${port.targetPort}, but no pod shows a port of that name yet; if that lasts, ${remedy}`
+    : message;
 }
 
 function serviceOf({ backends }: ObservedApp, { target }: RouteObject): Service | undefined {
