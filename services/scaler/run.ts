@@ -126,7 +126,7 @@ export async function run(context: ServiceContext): Promise<void> {
   const releases = new Set<Promise<void>>();
   const onReleased = (tracked: TrackedApp): void => {
     if (!scaling.wakeOnRelease) return;
-    const release = wakeIfStranded(tracked, parts, autoscalers, context);
+    const release = wakeIfStranded(tracked, parts, { autoscalers, view: watch.view }, context);
     releases.add(release);
     void release.then(() => {
       releases.delete(release);

@@ -2,6 +2,7 @@ import { ownerOf } from "../../../shared/api/names.ts";
 import { routeResourceOf } from "../../../shared/api/resources.ts";
 import type { RouteResource } from "../../../shared/api/route-resource.ts";
 import type { Autoscalers } from "../../../shared/kube/autoscalers.ts";
+import type { ShardView } from "../../../shared/ownership/shard-view.ts";
 import { backoff, pause } from "../../../shared/runtime/clock.ts";
 import { messageOf } from "../../../shared/runtime/log.ts";
 import type { ServiceContext } from "../../../shared/service/run-service.ts";
@@ -16,7 +17,7 @@ const ATTEMPTS = 12;
 export async function wakeIfStranded(
   tracked: TrackedApp,
   { apps, client, limiter }: Pick<AutoscalerParts, "apps" | "client" | "limiter">,
-  autoscalers: Autoscalers,
+  { autoscalers, view }: { autoscalers: Autoscalers; view: Pick<ShardView, "identity" | "trusts"> },
   { kube, log, signal }: ServiceContext,
 ): Promise<void> {
   const { app, cache } = tracked;
@@ -32,7 +33,9 @@ export async function wakeIfStranded(
   const tryToWake = async (): Promise<boolean> => {
     // A route object also goes out of sight when another shard takes it, or when it names another workload.
     const object = await kube.get<RouteResource>(routeResourceOf(route.kind), route.namespace, route.name);
-    if (object && ownerOf(object) !== undefined) return true;
+    const owner = object && ownerOf(object);
+    // Once its namespace grant is gone, this shard's own label counts for nothing.
+    if (owner !== undefined && (owner !== view.identity.name || view.trusts(route.namespace))) return true;
     if (!(await client.readReplicas(tracked))) return cache.readProblem !== undefined;
     if (cache.scale?.replicas !== 0 || isOwnedAgain()) return true;
     return client.writeReplicas(tracked, write);

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { beforeAll, expect, test } from "@jest/globals";
 import { WebSocket } from "ws";
 import { DRAIN_ANNOTATION, servingShards, SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
-import { NAMESPACES, REFERENCE_GRANTS, SHARDS } from "../../../shared/api/resources.ts";
+import { DEPLOYMENTS, NAMESPACES, REFERENCE_GRANTS, SHARDS } from "../../../shared/api/resources.ts";
 import { findCondition } from "../../../shared/kube/conditions.ts";
 import { refuseUpdates } from "../../support/admission.ts";
 import type { Mark } from "../../support/audit.ts";
@@ -152,6 +152,32 @@ test.concurrent(
     await side(app, "left");
     await app.ready();
     await app.remove();
+  },
+);
+
+test.concurrent(
+  "a sleeping app is woken if its shard loses both its namespace and the grant for it",
+  async () => {
+    const name = unique("cut-off");
+    const shard = await sb.installShard(name, { selector: { namespaceSelector: `shard=${name}` } });
+    const namespace = await sb.namespace("cut-off", { shard: name });
+    const app = await sb.app({ namespace });
+    await reported(app, "Asleep", "Awake");
+    // Without a controller, no ordinary release can wake the app first.
+    await sb.patch(DEPLOYMENTS, shard.namespace, `shardgate-${name}-controller`, { spec: { replicas: 0 } });
+    await waitFor(async () => expect(await shard.pods("controller")).toEqual([]));
+
+    await sb.patch(NAMESPACES, "", namespace, { metadata: { labels: { shard: null } } });
+    await sb.kubectl(
+      "delete",
+      "referencegrant",
+      `shardgate-${name}.${namespace}`,
+      `--namespace=${shard.namespace}`,
+    );
+    await recorded(sb, app, "Released");
+    expect(await app.replicas()).toBe(1);
+    await app.remove();
+    await shard.uninstall("--no-hooks");
   },
 );
 
