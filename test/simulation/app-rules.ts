@@ -91,7 +91,8 @@ export class AppRules {
     // To a scaler that was stopped meanwhile, a short stay at zero looks like a rollout.
     const { namespace, name, wokeAt } = workload;
     const [before] = world.history.since(wokeAt - USUAL_LAG_MS, makeKey("Deployment", namespace, name));
-    if (before?.spec.replicas > 0 && scaler.resumedAt > wokeAt) return undefined;
+    const wasStopped = scaler.pauses.some(({ from, to }) => from < wokeAt + USUAL_LAG_MS && to > wokeAt);
+    if (before?.spec.replicas > 0 && wasStopped) return undefined;
     return this.#whyStillStarting(workload, versions, known);
   }
 
@@ -117,7 +118,7 @@ export class AppRules {
   #couldKnow({ key, interceptor, arrivedAt }: Visit, scaler: Pod, known: number): boolean {
     const { history, releases, scheduler } = this.#world;
     if (interceptor.shard === scaler.shard) {
-      const stalled = Math.max(interceptor.cutOffUntil, scaler.resumedAt) > arrivedAt;
+      const stalled = Math.max(interceptor.cutOffUntil, ...scaler.pauses.map(({ to }) => to)) > arrivedAt;
       const heard = arrivedAt < scheduler.now - (stalled ? SILENCE_MS : REPORT_LAG_MS);
       return heard && interceptor.readyAt < known && history.since(Math.min(known, arrivedAt), key)[0];
     }
@@ -160,12 +161,17 @@ export class AppRules {
     )
       return;
     const versions = apps.versionsSince(world, workload, since);
-    const owned = apps.objectsOf(world, workload).some((object) => apps.hasRunningOwner(world, object));
     const deployment = makeKey("Deployment", workload.namespace, workload.name);
     const asleep = world.history.throughout(since, deployment, ({ spec }) => spec.replicas === 0);
-    // A shard finds the workload's other Services by comparing their selectors with this one's.
-    const visible = apps.selectsPodsSince(world, workload, workload.name, since);
-    if (owned && asleep && visible && !versions.some(apps.allowsDirect))
+    // A shard finds the workload's other Services by comparing their selectors with that of its route object's Service.
+    const visible = apps
+      .objectsOf(world, workload)
+      .some(
+        (object) =>
+          apps.hasRunningOwner(world, object) &&
+          apps.selectsPodsSince(world, workload, object.metadata.name, since),
+      );
+    if (asleep && visible && !versions.some(apps.allowsDirect))
       world.violate(CAN_WAKE, `${apps.nameOf(workload)} stays asleep, and requests through ${direct} fail`);
   }
 

@@ -69,32 +69,38 @@ export function hasRunningOwner({ releases }: World, object: any): boolean {
   return releases.get(ownerOf(object) ?? "")?.lost === false;
 }
 
-/** Whether the owner takes its label for a tenant's, because it neither selects the object nor has a grant for its namespace. */
+/** Whether the owner takes its label for a tenant's, because it neither selects the object's namespace nor has a grant for it. */
 export function isDistrusted(world: World, object: any): boolean {
   const owner = ownerOf(object)!;
-  const isSelected = world.isSelectedBy(owner, object);
-  return !isSelected && !world.grantOf(owner, object.metadata.namespace);
+  const { namespace } = object.metadata;
+  return !world.selectsNamespace(owner, namespace) && !world.grantOf(owner, namespace);
 }
 
 /** Whether one shard can scale the workload without another's knowing, because that one's Service shows no pods. */
 export function isScaledUnseen(world: World, workload: Workload): boolean {
   const objects = objectsOf(world, workload);
   const showsNoPods = (object: any): boolean => serviceOf(world, object)?.spec.selector.app !== workload.name;
-  return (
-    objects.some(showsNoPods) && new Set([...objects.map(ownerOf), ...writersOf(world, workload)]).size > 1
-  );
+  // The shards of one route object know of each other, so former writers count only if there has been a second object.
+  const keys = objectKeysOf(workload).filter((key) => world.history.since(0, key).some(Boolean));
+  const writers = keys.length > 1 ? writersOf(world, workload) : [];
+  return objects.some(showsNoPods) && new Set([...objects.map(ownerOf), ...writers]).size > 1;
 }
 
 /** The shards that have set the workload's count. */
-export function writersOf(world: World, workload: Workload): string[] {
+function writersOf(world: World, workload: Workload): string[] {
   return changesOf(world, workload).flatMap(({ by }) => by?.shard ?? []);
 }
 
-/** How often a person has changed the workload's count. */
-export function timesScaledByHand(world: World, workload: Workload): number {
-  return changesOf(world, workload).filter(
-    ({ now, before, by }) => !by && before && now.spec.replicas !== before.spec.replicas,
-  ).length;
+/** Whether two shards have set the workload's count, or a person has undone a shard's write three times. */
+export function wasFoughtOver(world: World, workload: Workload): boolean {
+  const resets = changesOf(world, workload)
+    .filter(({ now, before }) => before && now.spec.replicas !== before.spec.replicas)
+    .filter(({ by }, index, all) => !by && all[index - 1]?.by);
+  return new Set(writersOf(world, workload)).size > 1 || resets.length >= 3;
+}
+
+export function hasReason({ status }: any, reason: string): boolean {
+  return status?.conditions?.some((condition: any) => condition.reason === reason) ?? false;
 }
 
 function changesOf({ api }: World, { namespace, name }: Workload): Change[] {
@@ -178,7 +184,10 @@ export function mayBeUnready(world: World, object: any): boolean {
     obstacleOf(world, object, { knowable: false }) !== undefined ||
     (workload.wokeAt >= 0 && workload.readyAt === Infinity) ||
     objectsOf(world, workload).some(hasPause(PAUSES_AGAINST_WAKING)) ||
-    // Another shard's scaler has won the fight over the count.
-    (workload.replicas === 0 && hasPause(["atTwo"])(object))
+    // Someone else has won the fight over the count.
+    (workload.replicas === 0 &&
+      hasPause(["atTwo"])(object) &&
+      hasReason(object, "PausedAtZero") &&
+      wasFoughtOver(world, workload))
   );
 }

@@ -56,10 +56,11 @@ function crash(pod: Pod, world: World): string {
 
 function pause(pod: Pod, world: World): string {
   world.scheduler.pause(pod);
-  pod.resumedAt = Infinity;
+  const stop = { from: world.scheduler.now, to: Infinity };
+  pod.pauses.push(stop);
   const resume = (): void => {
     world.scheduler.resume(pod);
-    pod.resumedAt = world.scheduler.now;
+    stop.to = world.scheduler.now;
   };
   return forAWhile(world, resume, longestLagOf(pod), pod);
 }

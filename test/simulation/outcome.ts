@@ -4,6 +4,7 @@ import { destinationsOf } from "../../services/controller/cache/generated-routes
 import { keyOf } from "../../shared/api/meta.ts";
 import { ownerOf, servingShards } from "../../shared/api/names.ts";
 import * as kinds from "../../shared/api/resources.ts";
+import { memberKeys } from "../../shared/model/splits.ts";
 import { pickFromPool } from "../../shared/ownership/assign.ts";
 import { saysReady } from "./app-rules.ts";
 import * as apps from "./apps.ts";
@@ -89,11 +90,7 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
       const granted = world.grantOf(shard, name) !== undefined;
       const used =
         objects.some((object) => servingShards(object).includes(shard)) ||
-        routes.some(
-          (route) =>
-            route.metadata.namespace === name &&
-            [...destinationsOf(route).map(([, each]) => each), ...shardsOf(route)].includes(shard),
-        );
+        routes.some((route) => route.metadata.namespace === name && needsGrant(world, route, shard));
       if (!lost && granted && !used) yield `shard ${shard} keeps a ReferenceGrant for ${name}`;
       if (
         !lost &&
@@ -103,6 +100,16 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
         yield `shard ${shard} has no ReferenceGrant for ${name}`;
     }
   }
+}
+
+/** A route's list of members counts only while a split has that member, or while no shard runs that could correct the list. */
+function needsGrant(world: World, route: any, shard: string): boolean {
+  if (ownerOf(route) === shard || shardsOf(route).includes(shard)) return true;
+  const { namespace } = route.metadata;
+  const members = world.api.list(kinds.TRAFFIC_SPLITS, { namespace }).flatMap((split) => memberKeys(split));
+  return destinationsOf(route).some(
+    ([key, each]) => each === shard && (members.includes(key) || !apps.hasRunningOwner(world, route)),
+  );
 }
 
 /** Without traffic, a workload that one shard scales ends at zero, unless something keeps it up. */
@@ -136,10 +143,8 @@ function* scalingShortfalls(world: World, rules: Rules): Generator<string> {
 /** After a fight with another shard's scaler, or with a person, a scaler keeps the count for longer than a schedule lasts. */
 function isContested(world: World, workload: Workload, objects: any[]): boolean {
   return (
-    (new Set(apps.writersOf(world, workload)).size > 1 || apps.timesScaledByHand(world, workload) >= 3) &&
-    objects.some(({ status }) =>
-      status?.conditions?.some(({ reason }: any) => reason === "ReplicasContested"),
-    )
+    apps.wasFoughtOver(world, workload) &&
+    objects.some((object) => apps.hasReason(object, "ReplicasContested"))
   );
 }
 
@@ -194,7 +199,7 @@ function* trafficShortfalls(
   if (carrying.length === 0 && !hidden) yield `no HTTPRoute carries ${host} of ${key}`;
   for (const shard of own.flatMap(shardsOf).filter((each) => !rules.hasLostGrant(each, namespace))) {
     for (const pod of world.interceptors(shard))
-      if (!pod.find(host)) yield `${pod.name} answers 404 for ${host}`;
+      if (!pod.serves(host)) yield `${pod.name} answers 404 for ${host}`;
   }
   if (others.some((other) => hostOf(other) === host || other.metadata.name === name) || splits.length > 1)
     return;

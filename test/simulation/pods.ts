@@ -44,8 +44,8 @@ export class Pod extends Process {
   readonly listening = new Map<number, FrontRouter>();
   /** No load report leaves it before this time. */
   cutOffUntil = 0;
-  /** When its last pause ended. Infinity during one. */
-  resumedAt = 0;
+  /** When it was stopped and resumed. `to` is Infinity during a pause. */
+  readonly pauses: { from: number; to: number }[] = [];
   /** Its Deployment replaces it at once, also if it is paused and has not heard. */
   terminating = false;
   readonly #stopping = new AbortController();
@@ -175,10 +175,24 @@ export class Pod extends Process {
     return report;
   }
 
-  /** Gives the route that would get a request for a host, or undefined for a 404. */
-  find(host: string, random = (): number => 0.5): Route | undefined {
-    const found: any = this.router?.find({ host, path: "/", fields: [] as never });
-    return found?.pickBackend ? found.pickBackend(random) : found;
+  /** Gives the route that gets a request for a host, or undefined for a 404. */
+  pick(host: string): Route | undefined {
+    const found = this.#find(host);
+    return found?.pickBackend ? found.pickBackend(Math.random) : found;
+  }
+
+  /** Whether a request for the host would find a route. Unlike a request, this does not prolong a removed split's stay. */
+  serves(host: string): boolean {
+    const found = this.#find(host);
+    if (!found?.pickBackend) return found !== undefined;
+    const { picks } = found;
+    const backend = found.pickBackend(() => 0.5);
+    found.picks = picks;
+    return backend !== undefined;
+  }
+
+  #find(host: string): any {
+    return this.router?.find({ host, path: "/", fields: [] as never });
   }
 
   /** Runs a synchronous function on this process's clock. */

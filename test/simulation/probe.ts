@@ -1,8 +1,10 @@
 /** The last step of a schedule: each object that says `Ready=True` gets a request, which must reach a pod. */
 import { keyOf } from "../../shared/api/meta.ts";
+import { ownerOf, servingShards } from "../../shared/api/names.ts";
 import { CONDITION_WITHIN_MS, READY_IS_TRUE, saysReady } from "./app-rules.ts";
 import * as apps from "./apps.ts";
 import { hostOf } from "./changes.ts";
+import { shardsOf } from "./cluster/gateway.ts";
 import type { Visit } from "./cluster/traffic.ts";
 import type { Rules } from "./rules.ts";
 import { Violation, type World } from "./world.ts";
@@ -18,9 +20,18 @@ export async function probe(
   const { api, scheduler, traffic } = world;
   if (!world.gateway.exists) world.gateway.create();
   // A split's host depends on all its members.
-  const judged = ({ metadata: { namespace } }: any): boolean =>
-    world.routeObjects(namespace).every((each) => apps.hasRunningOwner(world, each)) &&
-    !world.releases.keys().some((shard) => rules.hasLostGrant(shard, namespace));
+  const judged = ({ metadata: { namespace } }: any): boolean => {
+    const objects = world.routeObjects(namespace);
+    const routes = world.gateway.generatedRoutes().filter(({ metadata }) => metadata.namespace === namespace);
+    const shards = [
+      ...objects.flatMap((each) => [ownerOf(each)!, ...servingShards(each)]),
+      ...routes.flatMap(shardsOf),
+    ];
+    return (
+      objects.every((each) => apps.hasRunningOwner(world, each)) &&
+      !shards.some((shard) => rules.hasLostGrant(shard, namespace))
+    );
+  };
   const keys = world.routeObjects().filter(saysReady).filter(judged).map(keyOf);
   const visits = new Map<string, Visit>();
   world.trace?.(`== a request for each of ${keys.join()}`);

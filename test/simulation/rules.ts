@@ -113,8 +113,8 @@ export class Rules {
     for (const pod of world.interceptors(shard)) {
       if (!this.#expected.has(pod)) this.#expected.set(pod, new Set());
       const expected = this.#expected.get(pod)!;
-      if (pod.find(host) !== undefined) expected.add(host);
-      else if (!moved && (this.#isDeselectedAtOnce(route, shard) || this.#hasLeftSplit(route, shard)))
+      if (pod.serves(host)) expected.add(host);
+      else if (!moved && (this.#isDeselectedAtOnce(route, shard) || this.#hasLeftSplit(route, host, pod)))
         expected.delete(host);
       else if (moved || expected.has(host)) world.violate(SERVED, `${what}, where ${pod.name} answers 404`);
     }
@@ -124,12 +124,14 @@ export class Rules {
   #isDeselectedAtOnce(route: any, shard: string): boolean {
     const world = this.#world;
     const isNew = !world.history.throughout(world.scheduler.now - USUAL_LAG_MS, keyOf(route));
-    return isNew && !world.isSelectedBy(shard, this.parentOf(route));
+    return isNew && ownerOf(route) === shard && !world.isSelectedBy(shard, this.parentOf(route));
   }
 
-  /** A shard whose backends have left a split answers its host for a drain period only, though the route may still be refused. */
-  #hasLeftSplit(route: any, shard: string): boolean {
-    const { history, scheduler } = this.#world;
+  /** A shard whose backends have left a split answers its host until that is idle for a drain period, though the route may still be refused. */
+  #hasLeftSplit(route: any, host: string, pod: Pod): boolean {
+    const { history, scheduler, traffic } = this.#world;
+    const { shard } = pod;
+    if (traffic.wasVisitedSince(scheduler.now - PERIODS.drain, pod, host)) return false;
     const members = destinationsOf(route).flatMap(([key, each]) => (each === shard ? key : []));
     const isAccepted = ["split", "rival"]
       .flatMap((name) =>

@@ -76,9 +76,14 @@ export async function runSchedule(
 async function runRoutes(world: World, mix?: readonly string[]): Promise<void> {
   const rules = new Rules(world);
   const appRules = new AppRules(world);
+  let checkedAt = 0;
   const advance: Advance = (ms) =>
     world.scheduler.advance(ms, () => {
-      if (world.changed) rules.checkTraffic();
+      // An interceptor's timers change its table too.
+      if (world.changed || world.scheduler.now > checkedAt + 1000) {
+        rules.checkTraffic();
+        checkedAt = world.scheduler.now;
+      }
       world.changed = false;
       if (world.violation) throw world.violation;
     });

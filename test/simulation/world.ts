@@ -117,6 +117,15 @@ export class World {
     return this.selecting(object).some(({ name }) => name === shard);
   }
 
+  /** Whether the shard selects the namespace, that is, an object there with the right labels and annotations. */
+  selectsNamespace(shard: string, namespace: string): boolean {
+    const object = this.api.get(kinds.NAMESPACES, "", namespace);
+    const annotations = { "example.com/track": "canary" };
+    return ["web", "isolated"].some((tier) =>
+      this.releases.get(shard)?.selects({ metadata: { namespace, labels: { tier }, annotations } }, object),
+    );
+  }
+
   install(blueprint: Blueprint): void {
     const { shard, selector } = blueprint.config;
     const { name, priority, pool } = shard;

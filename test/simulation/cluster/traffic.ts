@@ -30,6 +30,7 @@ export class Traffic {
   readonly #world: World;
   /** This includes the requests whose route object has left. */
   readonly #open = new Set<Visit>();
+  readonly #hosts = new Map<Visit, string>();
   readonly #held = new Set<() => void>();
   readonly #arrived = new Listeners<[Visit]>();
   readonly #refused = new Listeners<[Workload]>();
@@ -58,8 +59,16 @@ export class Traffic {
   send(host: string, request: Request, arrived?: (visit: Visit) => void): void {
     const { gateway, random, scheduler } = this.#world;
     const pod = random.pick(this.#world.interceptors(gateway.pickShard(host) ?? ""));
-    if (pod)
-      scheduler.after(0, () => this.intercept(pod, pod.find(host, Math.random), request, arrived), pod);
+    if (!pod) return;
+    const note = (visit: Visit): void => (this.#hosts.set(visit, host), arrived?.(visit));
+    scheduler.after(0, () => this.intercept(pod, pod.pick(host), request, note), pod);
+  }
+
+  /** Whether the interceptor has taken a request for the host after `time`. */
+  wasVisitedSince(time: number, pod: Pod, host: string): boolean {
+    return this.visits.some(
+      (visit) => visit.arrivedAt > time && visit.interceptor === pod && this.#hosts.get(visit) === host,
+    );
   }
 
   sendDirect(namespace: string, service: string): void {
