@@ -7,6 +7,8 @@ import { Freshness } from "../../services/controller/freshness.ts";
 import { Applier } from "../../services/controller/apply.ts";
 import { reconcile } from "../../services/controller/reconcile.ts";
 import { objectStates } from "../../services/controller/reconcilers/shard/object-states.ts";
+import { observeShard } from "../../services/controller/reconcilers/shard/observe.ts";
+import { planShard } from "../../services/controller/reconcilers/shard/plan.ts";
 import { EventHandlers } from "../../services/controller/event-handlers.ts";
 import { controlledBy, controllerOf, keyOf } from "../../shared/api/meta.ts";
 import * as kinds from "../../shared/api/resources.ts";
@@ -262,6 +264,43 @@ test("after a restart, traffic that a dead shard has yet to move is stuck at onc
   expect(objectStates(controller(api).cluster).stuck).toEqual([]);
   reportDead(api);
   expect(objectStates(controller(api).cluster).stuck).toEqual([key]);
+});
+
+test("a shard that waits in vain for its traffic to move reports it, and a new leader keeps that report", async () => {
+  const api = server();
+  const key = keyOf(app(api, "shop", MINE));
+  await controller(api).run(key);
+  // The object moves to a shard of higher priority, so that it does not count as departing.
+  const down = api.get(kinds.SHARDS, "shardgate-system", "down");
+  const spec = { priority: 1, selector: { labels: "tier=web" } };
+  api.patch(
+    api.patch(down, { spec }),
+    { status: { conditions: [{ type: "Ready", status: "True" }] } },
+    { status: true },
+  );
+  api.patch(api.find(key), { metadata: { labels: ownedBy("down") } });
+  const health = { interceptorReady: true, problems: [] };
+  const plan = ({ cluster }: any, now: number, previous?: any): any =>
+    planShard(observeShard(cluster, health, now, previous)!, -Infinity);
+
+  const leader = controller(api);
+  expect(plan(leader, 0).requeueAfterMs).toBe(0);
+  leader.time.now = config.handover.failoverAfter;
+  const stuck = plan(leader, leader.time.now).actions[0].status.conditions.HandoverStuck;
+  expect(stuck.message).toContain(key);
+
+  const status = {
+    conditions: [
+      { type: "Ready", status: "True" },
+      { type: "HandoverStuck", ...stuck },
+    ],
+  };
+  api.patch(api.get(kinds.SHARDS, "shardgate-system", "blue"), { status }, { status: true });
+  expect(plan(controller(api), 0).actions[0].status.conditions.HandoverStuck).toMatchObject(stuck);
+  // A leader that has timed its own waits goes by them.
+  const { HandoverStuck } = plan(controller(api), leader.time.now, { leadingSince: 0 }).actions[0].status
+    .conditions;
+  expect(HandoverStuck).toBeUndefined();
 });
 
 test("a replica whose poll of a Namespace has failed reads it before it runs the leader's job", async () => {

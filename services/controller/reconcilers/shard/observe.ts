@@ -1,3 +1,4 @@
+import { keyOf } from "../../../../shared/api/meta.ts";
 import { ownerOf, SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
 import { SHARDS } from "../../../../shared/api/resources.ts";
 import { isFrontSlice } from "../../../../shared/kube/backends.ts";
@@ -23,7 +24,9 @@ export function observeShard(
     shard,
     self,
     now,
+    leadingSince: previous?.leadingSince ?? now,
     objects: objectStates(cluster),
+    mayGetStuck: mayGetStuck(cluster),
     namespaceGrants: view.stores.namespaceGrants.size,
     frontServices: fronts.store
       .values()
@@ -37,4 +40,11 @@ export function observeShard(
       silences.length > 0 ? silences.reduce((first, { since }) => Math.min(first, since), now) : undefined,
     silentGateways: silences.map(({ gateway }) => gateway),
   };
+}
+
+function mayGetStuck({ view, ownership }: Cluster): boolean {
+  return view.stores.objects.values().some((object) => {
+    const handover = view.owns(object) ? undefined : ownership.get(keyOf(object))?.handover;
+    return handover?.state === "Rerouting" && !handover.stuck;
+  });
 }

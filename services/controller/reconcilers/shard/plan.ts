@@ -26,7 +26,10 @@ export interface ObservedShard extends Pick<Health, "problems"> {
   readonly shard: Shard;
   readonly self: Peer;
   readonly now: number;
+  readonly leadingSince: number;
   readonly objects: ObjectStates;
+  /** Whether the shard waits for another to move an object's traffic away, and has not yet waited for too long. */
+  readonly mayGetStuck: boolean;
   readonly namespaceGrants: number;
   readonly frontServices?: number;
   readonly deadPeers: readonly string[];
@@ -46,7 +49,7 @@ export function planShard(observed: ObservedShard, lastWriteAt: number): Plan {
   const conditions = {
     Ready: ready(observed),
     Degraded: degraded(observed),
-    [HANDOVER_STUCK]: listing(HANDOVER_STUCK, objects.stuck, "cannot move to their next shard"),
+    [HANDOVER_STUCK]: stuck(observed),
     [OVERLAP]: listing(OVERLAP, objects.overlap, "are also selected by a shard of the same priority"),
     [DRAINED]: self.draining ? drained(observed) : undefined,
     [UNCLAIMED]: listing(UNCLAIMED, objects.unclaimed, "are selected by no shard"),
@@ -69,6 +72,7 @@ export function planShard(observed: ObservedShard, lastWriteAt: number): Plan {
   const isWaiting =
     observed.noInterceptorSince !== undefined ||
     now - gatewaySilentSince < GATEWAY_TIMEOUT_MS ||
+    observed.mayGetStuck ||
     fields.departing > 0;
   return {
     actions: [{ type: "status", resource: SHARDS, object: shard, status: { conditions, fields } }],
@@ -107,6 +111,20 @@ function degraded({
   }
   const message = [...new Set(all.map((problem) => problem.message))].join(". ");
   return all[0] && { status: "True", reason: all[0].reason, message };
+}
+
+/** A restart resets the time of each wait, so the last leader's report stays until this one has waited as long. */
+function stuck({
+  shard,
+  config,
+  now,
+  leadingSince,
+  objects,
+  mayGetStuck,
+}: ObservedShard): DesiredCondition | undefined {
+  const reported = findCondition(shard.status?.conditions, HANDOVER_STUCK);
+  if (reported && mayGetStuck && now - leadingSince < config.handover.failoverAfter) return reported;
+  return listing(HANDOVER_STUCK, objects.stuck, "cannot move to their next shard");
 }
 
 function drained({ objects, namespaceGrants }: ObservedShard): DesiredCondition {
