@@ -167,11 +167,13 @@ export function obstacleOf(
     return "the pods lack its Service's targetPort";
   if (workload.replicas === 0 && objectsOf(world, workload).every(hasPause(PAUSES_AGAINST_WAKING)))
     return "it is paused at zero";
-  // A start that was broken off early proves nothing.
+  // A start that was broken off early proves nothing. Another shard may break it off before a scaler has timed it anew after a fault.
+  const endedHere = writersOf(world, workload).at(-1) === ownerOf(object);
+  const timedFrom = endedHere ? workload.wokeAt : Math.max(workload.wokeAt, world.history.calmSince);
   const triedToStart =
     workload.readyAt === Infinity &&
     workload.wokeAt >= 0 &&
-    (workload.replicas > 0 || workload.sleptAt - workload.wokeAt >= PERIODS.start);
+    (workload.replicas > 0 || workload.sleptAt - timedFrom >= PERIODS.start);
   if (workload.startMs === Infinity && !hasReadyPod && (triedToStart || !knowable))
     return "its pods do not start";
   return undefined;
