@@ -117,13 +117,16 @@ export class AppRules {
   /** Whether the scaler can know of this request, or that another shard may be getting such requests. */
   #couldKnow({ key, interceptor, arrivedAt }: Visit, scaler: Pod, known: number): boolean {
     const { history, releases, scheduler } = this.#world;
+    const { selects } = releases.get(scaler.shard) ?? { selects: () => false };
+    const namespaces = history.since(known, makeKey("Namespace", "", key.split("/")[1]!));
     if (interceptor.shard === scaler.shard) {
       const stalled = Math.max(interceptor.cutOffUntil, ...scaler.pauses.map(({ to }) => to)) > arrivedAt;
       const heard = arrivedAt < scheduler.now - (stalled ? SILENCE_MS : REPORT_LAG_MS);
-      return heard && interceptor.readyAt < known && history.since(Math.min(known, arrivedAt), key)[0];
+      // An object that has no owner and that the shard does not select is as good as none.
+      const [object] = history.since(Math.min(known, arrivedAt), key);
+      const isKnown = object && (ownerOf(object) !== undefined || selects(object, namespaces[0]));
+      return heard && interceptor.readyAt < known && isKnown;
     }
-    const { selects } = releases.get(scaler.shard) ?? { selects: () => false };
-    const namespaces = history.since(known, makeKey("Namespace", "", key.split("/")[1]!));
     return history.throughout(
       known,
       key,
