@@ -67,8 +67,11 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
       yield `${key} and another object of its workload are on different members of a pool`;
     // A member stays with its old shard for as long as the route of a lost shard sends there.
     const stranded = routes.some((route) => route.metadata.namespace === namespace && !isUp(ownerOf(route)));
+    // An owner removes a tenant's copy of a label only once that label's shard has nothing left to drain.
+    const isCopyThatWaits = (shard: string): boolean =>
+      !world.grantOf(shard, namespace) && world.shardObject(shard)?.status?.departing > 0;
     const serving = servingShards(object).filter(
-      (shard) => !isLost(shard) && !rules.hasLostGrant(shard, namespace),
+      (shard) => !isLost(shard) && !rules.hasLostGrant(shard, namespace) && !isCopyThatWaits(shard),
     );
     if (serving.some((shard) => shard !== owner) && !stranded) yield `${key} is served by ${serving.join()}`;
     yield* statusShortfalls(world, object);
