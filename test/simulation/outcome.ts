@@ -61,7 +61,9 @@ export function* shortfalls(world: World, rules: Rules): Generator<string> {
     if (
       siblings.some(
         (other) =>
-          ownerOf(other) !== owner && members.includes(ownerOf(other)!) && world.selecting(other).length > 0,
+          ownerOf(other) !== owner &&
+          members.includes(ownerOf(other)!) &&
+          world.isSelectedBy(ownerOf(other), other),
       )
     )
       yield `${key} and another object of its workload are on different members of a pool`;

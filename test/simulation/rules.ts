@@ -137,7 +137,8 @@ export class Rules {
       .flatMap((name) =>
         history.since(scheduler.now - PERIODS.drain, `TrafficSplit/${route.metadata.namespace}/${name}`),
       )
-      .some((split) => split && memberKeys(split).some((key) => members.includes(key)));
+      .map((split) => (split ? memberKeys(split) : []))
+      .some((keys) => keys[0] === keyOf(this.parentOf(route)) && keys.some((key) => members.includes(key)));
     return (
       ownerOf(route) !== shard && members.length > 0 && !isAccepted && !history.isCalmSince(scheduler.now)
     );
