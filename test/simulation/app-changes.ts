@@ -131,10 +131,11 @@ export const APP_CHANGES: Readonly<Record<string, Action>> = {
     spec: { ports: [{ port: 80, targetPort: spec.ports[0].targetPort === POD_PORT ? "typo" : POD_PORT }] },
   })),
   "scale by hand": onOne(objects, ({ metadata }, world) => {
-    const { namespace, name } = world.workloads.of(metadata);
+    const { namespace, name, replicas, pods } = world.workloads.of(metadata);
     const spec = { replicas: world.random.pick([0, 1, 3]) };
     const service = world.api.get(kinds.SERVICES, namespace, metadata.name);
-    if (service?.spec.selector.app !== name) world.hasUnseenCount = true;
+    const awaitsPods = replicas > 0 && pods.length === 0;
+    if (service?.spec.selector.app !== name || awaitsPods) world.hasUnseenCount = true;
     world.edit(world.api.get(kinds.DEPLOYMENTS, namespace, name), { spec });
     return spec;
   }),

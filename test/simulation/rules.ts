@@ -1,7 +1,7 @@
 /** The rules that hold after every step. They read the API server and the interceptors' tables, never a controller. */
 import { isDeepStrictEqual } from "node:util";
 import { destinationsOf } from "../../services/controller/cache/generated-routes.ts";
-import { controllerOf, keyOf } from "../../shared/api/meta.ts";
+import { controllerOf, keyOf, makeKey } from "../../shared/api/meta.ts";
 import {
   LAST_FRONT_SERVICE_ANNOTATION,
   ownerOf,
@@ -12,7 +12,6 @@ import * as kinds from "../../shared/api/resources.ts";
 import { memberKeys } from "../../shared/model/splits.ts";
 import { hostOf } from "./changes.ts";
 import { shardsOf } from "./cluster/gateway.ts";
-import { USUAL_LAG_MS } from "./history.ts";
 import type { Pod } from "./pods.ts";
 import { PERIODS } from "./shards.ts";
 import type { Change } from "./stand-ins/api-server.ts";
@@ -114,17 +113,23 @@ export class Rules {
       if (!this.#expected.has(pod)) this.#expected.set(pod, new Set());
       const expected = this.#expected.get(pod)!;
       if (pod.serves(host)) expected.add(host);
-      else if (!moved && (this.#isDeselectedAtOnce(route, shard) || this.#hasLeftSplit(route, host, pod)))
+      else if (!moved && (this.#isDeselectedAtOnce(route, pod) || this.#hasLeftSplit(route, host, pod)))
         expected.delete(host);
       else if (moved || expected.has(host)) world.violate(SERVED, `${what}, where ${pod.name} answers 404`);
     }
   }
 
   /** An interceptor may learn that its shard no longer selects a new object before it learns of the claim. */
-  #isDeselectedAtOnce(route: any, shard: string): boolean {
+  #isDeselectedAtOnce(route: any, pod: Pod): boolean {
     const world = this.#world;
-    const isNew = !world.history.throughout(world.scheduler.now - USUAL_LAG_MS, keyOf(route));
-    return isNew && ownerOf(route) === shard && !world.isSelectedBy(shard, this.parentOf(route));
+    const known = world.history.knownUntil(pod);
+    if (world.history.throughout(known, keyOf(route)) || ownerOf(route) !== pod.shard) return false;
+    const parent = this.parentOf(route);
+    const { selects } = world.releases.get(pod.shard)!;
+    const namespaces = world.history.since(known, makeKey("Namespace", "", route.metadata.namespace));
+    return (
+      !world.isSelectedBy(pod.shard, parent) || namespaces.some((each) => each && !selects(parent, each))
+    );
   }
 
   /** A shard whose backends have left a split answers its host until that is idle for a drain period, though the route may still be refused. */
