@@ -30,7 +30,7 @@ export class AppRules {
   readonly #world: World;
   /** Since when each object, by uid and owner, has said `Ready=True` although its owner could know better. */
   #wrongSince = new Map<string, number>();
-  /** Sleeping workloads whose route object a tenant took away while a fault may have kept every scaler from seeing it. */
+  /** Sleeping workloads whose route object was taken away or released while a fault may have kept every scaler from seeing it. */
   readonly #unseenLoss = new Set<Workload>();
 
   constructor(world: World) {
@@ -59,6 +59,9 @@ export class AppRules {
       const objection = this.#whyNotIdle(workload, by.process as Pod);
       if (objection)
         world.violate(SLEEPS_ONLY_IDLE, `${by.pod} put ${apps.nameOf(workload)} to sleep, but ${objection}`);
+      // A scaler that lags by a whole grace period knows of no release, and an uninstall may end it before it catches up.
+      const lagMs = world.scheduler.now - world.history.knownUntil(by.process as Pod);
+      if (lagMs > PERIODS.grace && world.shardObject(by.shard)?.spec.drain) this.#unseenLoss.add(workload);
     }
     const isRouteObject = kinds.ROUTE_RESOURCES.some(({ kind }) => kind === before?.kind);
     if (!isRouteObject || ownerOf(before) === undefined || (now && ownerOf(now) !== undefined)) return;
