@@ -125,9 +125,10 @@ export class AppRules {
     if (interceptor.shard === scaler.shard) {
       const stalled = Math.max(interceptor.cutOffUntil, ...scaler.pauses.map(({ to }) => to)) > arrivedAt;
       const heard = arrivedAt < scheduler.now - (stalled ? SILENCE_MS : REPORT_LAG_MS);
-      // An object that has no owner and that the shard does not select is as good as none.
+      // An object that the shard neither serves nor selects is as good as none.
       const [object] = history.since(Math.min(known, arrivedAt), key);
-      const isKnown = object && (ownerOf(object) !== undefined || selects(object, namespaces[0]));
+      const isKnown =
+        object && (servingShards(object).includes(scaler.shard) || selects(object, namespaces[0]));
       return heard && interceptor.readyAt < known && isKnown;
     }
     return history.throughout(
@@ -195,8 +196,10 @@ export class AppRules {
     const { scheduler, history } = world;
     const lostAt = scheduler.now;
     const watched = apps.hasRunningOwner(world, object) && !apps.isDistrusted(world, object);
+    // A paused app keeps the count that it has, even if the pause has only just asked for another.
+    const isPaused = apps.hasPause(["atTwo"])(object);
     scheduler.after(WAKE_WITHIN_MS, () => {
-      if (!watched || history.calmSince > lostAt - USUAL_LAG_MS)
+      if (!watched || isPaused || history.calmSince > lostAt - USUAL_LAG_MS)
         this.#unseenLoss.add(world.workloads.of(object.metadata));
     });
   }
