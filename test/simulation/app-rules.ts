@@ -30,7 +30,10 @@ export class AppRules {
   readonly #world: World;
   /** Since when each object, by uid and owner, has said `Ready=True` although its owner could know better. */
   #wrongSince = new Map<string, number>();
-  /** Sleeping workloads whose route object was taken away or released while a fault may have kept every scaler from seeing it. */
+  /**
+   * Workloads that may stay asleep after their route object was taken away or released: a fault may have kept every
+   * scaler from seeing that, or the object was paused at a count.
+   */
   readonly #unseenLoss = new Set<Workload>();
 
   constructor(world: World) {
